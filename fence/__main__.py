@@ -1,0 +1,3 @@
+from fence.cli.main import main
+
+main()

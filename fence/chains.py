@@ -1,0 +1,83 @@
+"""A chain of calls, typed as `start().push(cells=2)` and sent as one pipeline."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vats import holder
+from vats.errors import UsageError
+from vats.expressions import arguments, parse_expression
+from vats.interfaces import Interface, Method, Values
+from vats.keys.webkey import Webkey
+from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability, check_args
+from vats.rpc.dialer import Dialer
+
+
+@dataclass(frozen=True)
+class Link:
+    method: str
+    positional: list[Any]
+    named: dict[str, Any]
+    field: str | None  # As in start().mower.push(), the way other Cap'n Proto clients write it.
+
+
+def parse_chain(text: str) -> list[Link]:
+    node, field = parse_expression(text), None
+    links: list[Link] = []
+    while True:
+        match node:
+            case ast.Call(func=ast.Name(id=method)):
+                return [Link(method, *arguments(node), field), *reversed(links)]
+            case ast.Call(func=ast.Attribute(value=receiver, attr=method)):
+                links.append(Link(method, *arguments(node), field))
+                node, field = receiver, None
+            case ast.Attribute(value=ast.Call() as receiver, attr=name) if links:
+                node, field = receiver, name
+            case _:
+                raise UsageError(
+                    "that is not a chain of calls; write one like start().push(cells=2)"
+                )
+
+
+def _checked(links: Sequence[Link], interface: Interface | None) -> list[tuple[Method, Values]]:
+    """Nothing is sent unless all of it makes sense."""
+    calls: list[tuple[Method, Values]] = []
+    for link in links:
+        if interface is None:
+            raise UsageError(
+                f"{calls[-1][0].name}() gives no thing, so {link.method}() cannot follow"
+            )
+        method = interface.method(link.method)
+        if link.field is not None and link.field not in method.results.fields:
+            raise UsageError(f"{method.name}() has no result named {link.field}")
+        calls.append((method, args := method.bind(link.positional, link.named)))
+        check_args(interface, method, args)
+        interface = method.yields
+    return calls
+
+
+async def call_chain(dialer: Dialer, key: Webkey, links: Sequence[Link]) -> Any:
+    vat = (await dialer.connect(key.socket)).vat
+    interface = (await holder.describe(vat, key.token)).interface
+    restoring = vat.send("restore", {"token": key.token})
+    return await send_chain(restoring.pipelined_as(interface), links)
+
+
+async def send_chain(thing: Capability, links: Sequence[Link]) -> Any:
+    """The last result, unwrapped. The first failure fails the rest, and earlier links stand."""
+    out: list[Answer] = []
+    for method, args in _checked(links, thing.interface):
+        if len(out) >= LINKS_IN_FLIGHT:
+            await _settle(out)
+        out.append(thing.send(method.name, args))
+        if method.yields is not None:
+            thing = out[-1].pipelined()
+    return method.unwrap(await _settle(out))
+
+
+async def _settle(out: list[Answer]) -> Values:
+    while out:
+        with holder.patiently():
+            results = await out.pop(0).wait()
+    return results

@@ -1,0 +1,65 @@
+"""What commands are given: the home, keys and files."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fence.home import Home
+from fence.keyring import is_petname
+from vats.errors import UsageError
+from vats.keys.webkey import SCHEME, Webkey
+
+MAX_INPUT_BYTES = 1 << 20
+
+KeyArgument = Annotated[
+    str, typer.Argument(metavar="KEY", help="A petname, @file, - for standard input, or the key.")
+]
+LoanArgument = Annotated[
+    str, typer.Argument(metavar="KEY|LOAN-ID", help="A key, or the start of its loan's id.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def the_home() -> Home:
+    return Home.from_environment(os.environ)
+
+
+def read_text(source: str) -> str:
+    """A file, or standard input for `-`."""
+    name = "standard input" if source == "-" else source
+    try:
+        if source == "-":
+            data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+        else:
+            with Path(source).expanduser().open("rb") as file:
+                data = file.read(MAX_INPUT_BYTES + 1)
+        if len(data) > MAX_INPUT_BYTES:
+            raise UsageError(f"{name} is over the limit of {MAX_INPUT_BYTES >> 20} MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{name} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_key(home: Home, given: str) -> Webkey:
+    given = given.strip()
+    if given == "-" or given.startswith("@"):
+        return Webkey.parse(read_text(given.removeprefix("@")))
+    if is_petname(given):
+        return home.keyring.get(given)
+    if SCHEME not in given:
+        raise UsageError(f"a KEY is a petname, @file, -, or a webkey, which starts with {SCHEME}")
+    return Webkey.parse(given)
+
+
+def read_loan(home: Home, given: str) -> Webkey | str:
+    """A key, or else a prefix of a loan's id."""
+    given = given.strip()
+    if re.fullmatch(r"[0-9a-fA-F]{1,64}", given) and given not in home.keyring:
+        return given.lower()
+    return read_key(home, given)

@@ -1,0 +1,99 @@
+"""`fence loans`, `fence revoke` and `fence inspect`."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from fence import terminal
+from fence.cli.inputs import JsonOption, KeyArgument, LoanArgument, read_key, read_loan, the_home
+from fence.cli.owning import as_owner
+from vats import signatures
+from vats.holder import Description
+from vats.views import LoanView, RuleView
+
+
+def loans(as_json: JsonOption = False) -> None:
+    """Show every loan that the governor has seen, under the one that it was lent from."""
+    found = as_owner(the_home(), lambda owner: owner.loans())
+    if as_json:
+        terminal.result(json.dumps([loan.as_json() for loan in found]))
+        return
+    if not found:
+        terminal.note("Nothing has been lent; `fence lend --help` shows how.")
+    under: dict[str, list[LoanView]] = defaultdict(list)
+    for loan in found:
+        under[loan.parent or f"/{loan.thing}"].append(loan)
+    for thing in [name for name in under if name.startswith("/")]:
+        terminal.result(thing[1:], "bold")
+        for line, revoked in _branches(under, thing, ""):
+            terminal.result(line, "dim" if revoked else "")
+
+
+def _branches(
+    under: Mapping[str, list[LoanView]], parent: str, indent: str
+) -> Iterator[tuple[str, bool]]:
+    for loan in (siblings := under.get(parent, [])):
+        last = loan is siblings[-1]
+        terms = ", ".join(_with_left(rule) for rule in loan.rules) or "no further rules"
+        line = f"{indent}{'└─' if last else '├─'} {_title(loan)}: {terms}"
+        yield line + ("  (revoked)" if loan.revoked else ""), loan.revoked
+        yield from _branches(under, loan.id, indent + ("   " if last else "│  "))
+
+
+def _title(loan: LoanView) -> str:
+    return loan.id[:12] + (f" to {loan.to}" if loan.to else "")
+
+
+def _with_left(rule: RuleView) -> str:
+    return rule.text + (f" [{rule.left}]" if rule.left else "")
+
+
+def revoke(loan: LoanArgument) -> None:
+    """End a loan and all that was lent from it: for good, at once, and on live connections too."""
+    home = the_home()
+    given = read_loan(home, loan)
+    loan_id = as_owner(home, lambda owner: owner.revoke(given))
+    terminal.note(f"Revoked loan {loan_id[:12]}, and all that was lent from it.")
+
+
+def inspect(key: KeyArgument, as_json: JsonOption = False) -> None:
+    """Show a key's methods and types, its rules, and what is left of them. It spends nothing."""
+    home = the_home()
+    given = read_key(home, key)
+    description = as_owner(home, lambda owner: owner.describe(given))
+    for line in [_as_json(description)] if as_json else _as_lines(description):
+        terminal.result(line)
+
+
+def _as_json(description: Description) -> str:
+    interface = description.interface
+    methods = [
+        {"name": m.name, "signature": signatures.signature(m), "doc": m.doc, "reads": m.reads}
+        for m in interface.methods.values()
+    ]
+    return json.dumps(
+        {
+            "interface": interface.name,
+            "doc": interface.doc,
+            "methods": methods,
+            "types": signatures.related_lines(interface),
+            "governed": description.governed,
+            "loans": [loan.as_json() for loan in description.loans],
+        }
+    )
+
+
+def _as_lines(description: Description) -> Iterator[str]:
+    interface = description.interface
+    yield f"{interface.name}: {interface.doc}" if interface.doc else interface.name
+    yield from (f"  {line}" for line in signatures.method_lines(interface))
+    yield from (f"  {line}" for line in signatures.related_lines(interface))
+    if not description.governed:
+        yield "A bare vat's sturdy ref: no rules, and no record."
+    elif not description.loans:
+        yield "The owner's key: no rules."
+    for loan in description.loans:
+        yield f"Loan {_title(loan)}"
+        for rule in loan.rules:
+            yield f"  {_with_left(rule)}"
+            yield f"    {rule.prose}"

@@ -1,0 +1,100 @@
+"""The `fence` command. Only the module of the command that is run is imported, to start quickly."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import typer
+
+from fence import terminal
+from vats.errors import FenceError, Refused, UsageError
+
+# Name: its module in this package, and what it does.
+COMMANDS = {
+    "demo": ("demo", "Play the whole story in a throwaway home."),
+    "up": ("updown", "Start the vats."),
+    "down": ("updown", "Stop the vats."),
+    "status": ("status", "Show which vats run, the model and the jail."),
+    "new": ("things", "Make a thing, and keep its key under a name."),
+    "vat": ("things", "Run one vat alone, and print its sturdy ref."),
+    "add": ("things", "Keep a key from elsewhere."),
+    "lend": ("lend", "Print a narrower key."),
+    "loans": ("loans", "Show the tree of loans."),
+    "revoke": ("loans", "End a loan, and all that was lent from it."),
+    "inspect": ("loans", "Show a key's methods, rules and what is left."),
+    "call": ("call", "Make a chain of calls, as one pipeline."),
+    "run": ("neighbor", "Run a tenant in the sandbox."),
+    "chat": ("neighbor", "Talk to the neighbor, and hand it things."),
+    "ledger": ("ledger", "Show or verify the record of every call."),
+    "receipt": ("ledger", "Sum up what was done with a loan."),
+}
+_ABOUT = "Lend an AI agent a live object, under rules that it cannot get round."
+_EPILOG = """Start with `fence demo`. State lives in FENCE_HOME.
+
+A KEY is a petname, @file, - for standard input, or the key itself.
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused."""
+
+
+def new_app(about: str, epilog: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=about,
+        epilog=epilog,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    app = new_app(_ABOUT, _EPILOG)
+    for name, (module, summary) in COMMANDS.items():
+        command = lambda: None  # noqa: E731
+        if name in arguments[:2] and name == next(a for a in arguments if a != "--"):
+            command = getattr(importlib.import_module(f"fence.cli.{module}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, short_help=summary)
+        else:
+            app.command(name, short_help=summary)(command)
+    return app
+
+
+def _run(arguments: Sequence[str]) -> int:
+    try:
+        if list(arguments) == ["--version"]:
+            from importlib.metadata import version
+
+            terminal.result(f"Good Fences {version('goodfences')}")
+            return 0
+        return _app(arguments)(arguments or ["--help"], "fence", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        help_ = f"`{context.command_path if context else 'fence'} --help`"
+        terminal.note(f"fence: {error.format_message().rstrip('.')}; see {help_}")
+        return 2
+    except FenceError as error:
+        refused = isinstance(error, Refused)
+        terminal.note(f"fence: {'refused: ' if refused else ''}{error}")
+        return 3 if refused else 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        terminal.note(f"fence: {where}{error.strerror or error}")
+        return 1
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    status = _run(sys.argv[1:])
+    with suppress(OSError):
+        sys.stdout.flush()
+    # Tearing the interpreter down is slow, and could free a capability after its event loop.
+    os._exit(status)

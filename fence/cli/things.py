@@ -1,0 +1,115 @@
+"""`fence new`, `fence vat` and `fence add`."""
+
+from typing import Annotated
+
+import trio
+import typer
+
+from fence import terminal
+from fence.cli.inputs import KeyArgument, read_key, the_home
+from fence.cli.main import new_app
+from fence.cli.owning import as_owner
+from fence.keyring import is_petname
+from fence.kinds import VAT_OF, open_kinds
+from fence.logs import log_to_stderr
+from fence.owner import open_owner
+from fence.signals import run_until_stopped
+from vats.errors import FenceError, UsageError
+from vats.files import hold_lock
+from vats.keys.webkey import Webkey
+from vats.rpc.connections import listen
+from vats.tasks import background
+from vats.things.bare import BareVat, bare_token
+
+Petname = Annotated[str, typer.Argument(metavar="NAME", help="The petname to keep its key under.")]
+YardOption = Annotated[str, typer.Option(metavar="KEY", help="The yard that it cuts.")]
+VatName = Annotated[
+    str,
+    typer.Option(
+        "--name", metavar="NAME", help="The same name gives the same thing and sturdy ref."
+    ),
+]
+
+new = new_app("Make a thing behind the governor, and keep the owner's key to it in the keyring.")
+vat = new_app(
+    "Run one vat alone until Ctrl-C, and print its sturdy ref. That ref is ungoverned:"
+    " `fence add` puts it behind the governor. The thing's state is kept in the home."
+)
+
+
+@new.command("yard")
+def new_yard(name: Petname) -> None:
+    """A yard of 40 by 40 cells, all uncut."""
+    _make("yard", name)
+
+
+@new.command("mower")
+def new_mower(name: Petname, yard: YardOption = "yard") -> None:
+    """A mower, parked at (20, 20)."""
+    _make("mower", name, yard)
+
+
+@new.command("factory")
+def new_factory(name: Petname) -> None:
+    """A MowerFactory, which builds a mower round any cutter."""
+    _make("factory", name)
+
+
+def _make(kind: str, name: str, yard: str | None = None) -> None:
+    home = the_home()
+    yard_key = None if yard is None else read_key(home, yard)
+    as_owner(home, lambda owner: owner.new(kind, name, yard_key))
+    terminal.note(f"Made a {kind}. Its key is in the keyring as {name}.")
+
+
+@vat.command("yard")
+def vat_yard(name: VatName = "yard") -> None:
+    """A yard."""
+    _serve_alone("yard", name)
+
+
+@vat.command("mower")
+def vat_mower(yard: YardOption = "yard", name: VatName = "mower") -> None:
+    """A mower, which keeps a sturdy ref to a cutter of the yard."""
+    _serve_alone("mower", name, yard)
+
+
+@vat.command("factory")
+def vat_factory(name: VatName = "factory") -> None:
+    """A MowerFactory."""
+    _serve_alone("factory", name)
+
+
+def _serve_alone(kind: str, name: str, yard: str | None = None) -> None:
+    if not is_petname(name):
+        raise UsageError("--name is up to 50 letters, digits, dots, dashes and underscores")
+    home, alone = the_home(), f"alone-{kind}-{name}"
+    yard_key = None if yard is None else read_key(home, yard)
+    folder, secret, socket = home.folder(alone), home.secret(alone), home.socket(alone)
+    if not hold_lock(folder / "lock", patience=1):
+        raise FenceError(f"a {kind} named {name} is already running; give another --name")
+
+    async def serve() -> None:
+        async with open_owner(home) as owner:
+            needs = [(await owner.cutter_key(yard_key)).reveal()] if yard_key else []
+        async with background() as nursery:
+            things = open_kinds(VAT_OF[kind], folder, home.sockets, nursery)[kind]
+            things.make(kind, needs)
+            await nursery.start(listen, socket, BareVat(secret, {kind: things}))
+            terminal.result(Webkey(str(socket), bare_token(secret, kind, kind)).reveal())
+            await trio.sleep_forever()
+
+    log_to_stderr()
+    run_until_stopped(serve)
+
+
+def add(name: Petname, key: KeyArgument) -> None:
+    """Keep a key from elsewhere under a petname.
+
+    A bare vat's sturdy ref goes behind the governor, and the keyring gets the owner's key to it.
+    """
+    home = the_home()
+    given = read_key(home, key)
+    kept = as_owner(home, lambda owner: owner.add(name, given))
+    how = "It is" if kept == given else "It is behind the governor, and"
+    terminal.note(f"{how} in the keyring as {name}.")

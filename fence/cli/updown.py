@@ -1,0 +1,62 @@
+"""`fence up` and `fence down`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from fence import daemon, terminal
+from fence.cli.inputs import the_home
+from fence.settings import Settings, choose_model
+from vats.errors import FenceError
+
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="M", help="A name at the endpoint, ollama:NAME, local:REPO[:FILE], or none."
+    ),
+]
+BaseUrlOption = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="An OpenAI-compatible endpoint. Its key is OPENAI_API_KEY."),
+]
+
+
+def up(
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return once all is ready, and keep running.")
+    ] = False,
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="Kept for the page; 0 is any free one."),
+    ] = None,
+) -> None:
+    """Start the governor, yard, mower and neighbor, and restart any that dies.
+
+    Settings are remembered. The first time, it makes a yard and a mower, under those names.
+    Everything but chat works without a model.
+    """
+    home = the_home()
+    remembered = Settings.load(home)
+    settings = remembered.updated(model, base_url, port)
+    if home.is_up():
+        if settings != remembered or not detach:
+            raise FenceError("the vats are already up; `fence down` stops them")
+        terminal.note("The vats are already up.")
+        return
+    choice = choose_model(settings, os.environ, terminal.note)
+    ready = f"The vats are up, with {choice.shown if choice else 'no model'}."
+    if detach:
+        daemon.start_detached(home, settings, choice, os.environ)
+        terminal.note(f"{ready} `fence down` stops them.")
+    else:
+        daemon.supervise(
+            home, settings, choice, os.environ, lambda: terminal.note(f"{ready} Ctrl-C stops them.")
+        )
+
+
+def down() -> None:
+    """Stop the vats. Things, keys, counts and revocations are all kept."""
+    terminal.note("The vats are down." if daemon.stop(the_home()) else "The vats were not running.")

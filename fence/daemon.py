@@ -1,0 +1,132 @@
+"""The supervisor as a process of its own: starting it detached, finding it, and stopping it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from fence.home import Home
+from fence.settings import ModelChoice, Settings
+from vats.errors import FenceError
+
+_STOP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Running:
+    supervisor: int
+    vats: dict[str, int]  # The pid of each that is ready.
+
+
+def running(home: Home) -> Running | None:
+    deadline = time.monotonic() + 2
+    while home.is_up():
+        # A new supervisor takes the lock a moment before it replaces its forerunner's status.
+        with suppress(FileNotFoundError):
+            status = json.loads((home.run / "status.json").read_bytes())
+            if str(status["supervisor"]) == home.lock.read_text(encoding="ascii"):
+                return Running(status["supervisor"], {v["name"]: v["pid"] for v in status["vats"]})
+        if time.monotonic() > deadline:
+            raise FenceError("the supervisor is running, but has not written its status")
+        time.sleep(0.02)
+    return None
+
+
+def start_detached(
+    home: Home, settings: Settings, model: ModelChoice | None, environment: Mapping[str, str]
+) -> None:
+    """Returns once every vat is ready."""
+    orders = {
+        "home": str(home.path),
+        "settings": asdict(settings),
+        "model": model and asdict(model),
+    }
+    with home.log("supervisor").open("ab") as log_file:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "fence.daemon"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log_file,
+            env={k: v for k, v in environment.items() if k != "OPENAI_API_KEY"},
+            cwd=home.path,
+            start_new_session=True,
+        )
+    assert process.stdin is not None and process.stdout is not None
+    try:
+        with process.stdin, process.stdout:
+            process.stdin.write(json.dumps(orders).encode() + b"\n")
+            process.stdin.flush()
+            answer = process.stdout.readline()
+    except BaseException:
+        process.terminate()
+        raise
+    if answer != b"\n":
+        process.wait()
+        cause = answer.decode(errors="replace").strip()
+        raise FenceError(cause or f"the supervisor did not start; see {home.log('supervisor')}")
+
+
+def stop(home: Home) -> bool:
+    """False if nothing was running."""
+    if (found := running(home)) is None:
+        return False
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError):
+            os.kill(found.supervisor, signal_number)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while time.monotonic() < deadline:
+            if not home.is_up():
+                return True
+            time.sleep(0.02)
+    raise FenceError(f"the supervisor (process {found.supervisor}) does not stop")
+
+
+def supervise(
+    home: Home,
+    settings: Settings,
+    model: ModelChoice | None,
+    environment: Mapping[str, str],
+    on_ready: Callable[[], None],
+) -> None:
+    """Run the vats in this process's care, until it is told to stop."""
+    # `fence down` and `fence status` need none of this.
+    import trio
+
+    from fence.logs import log_to_stderr
+    from fence.signals import run_until_stopped
+    from fence.supervisor import supervising
+
+    async def serve() -> None:
+        async with supervising(home, settings, model, environment):
+            on_ready()
+            await trio.sleep_forever()
+
+    log_to_stderr()
+    run_until_stopped(serve)
+
+
+def _answer(line: str) -> None:
+    with suppress(BrokenPipeError):
+        os.write(1, f"{line}\n".encode(errors="replace"))
+
+
+def _main() -> None:
+    orders = json.loads(sys.stdin.buffer.readline())
+    model = ModelChoice(**orders["model"]) if orders["model"] else None
+    try:
+        home, settings = Home(Path(orders["home"])), Settings(**orders["settings"])
+        supervise(home, settings, model, os.environ, lambda: _answer(""))
+    except FenceError as error:
+        _answer(str(error))
+        os._exit(1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,53 @@
+"""My own names for keys. Each is a private file, so there is nothing to lock."""
+
+import re
+from pathlib import Path
+
+from vats.errors import FenceError, UsageError
+from vats.files import write_private
+from vats.interfaces import suggest
+from vats.keys.webkey import Webkey
+
+_PETNAME = re.compile(r"\w[\w.-]{0,49}")
+
+
+def is_petname(text: str) -> bool:
+    return _PETNAME.fullmatch(text) is not None
+
+
+class Keyring:
+    def __init__(self, folder: Path, sockets: str) -> None:
+        self._folder, self._sockets = folder, sockets
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self._folder.iterdir() if is_petname(path.name))
+
+    def __contains__(self, name: str) -> bool:
+        return is_petname(name) and (self._folder / name).exists()
+
+    def get(self, name: str) -> Webkey:
+        if name not in self:
+            hint = suggest(name, self.names()) if self.names() else "`fence up` makes the first"
+            raise FenceError(f"there is no key named {name} in the keyring; {hint}")
+        text = (self._folder / name).read_text(encoding="utf-8", errors="replace")
+        return Webkey.from_stored(text, self._sockets)
+
+    def require_free(self, name: str) -> None:
+        if not is_petname(name):
+            raise UsageError("a petname is up to 50 letters, digits, dots, dashes and underscores")
+        if name in self:
+            raise _taken(name)
+
+    def put(self, name: str, key: Webkey) -> None:
+        """Never replaces one: it might be the only key to its thing."""
+        self.require_free(name)
+        try:
+            write_private(
+                self._folder / name, f"{key.stored(self._sockets)}\n".encode(), replace=False
+            )
+        except FileExistsError:
+            raise _taken(name) from None
+
+
+def _taken(name: str) -> FenceError:
+    return FenceError(f"the keyring already has a key named {name}; choose another name")

@@ -1,0 +1,19 @@
+"""The kinds of thing, and the vat that serves each."""
+
+from pathlib import Path
+
+import trio
+
+from vats.things.bare import Kind
+from vats.things.mower import Factories, Mowers
+from vats.things.shelf import Shelf
+from vats.things.yard import Yards
+
+VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower"}
+
+
+def open_kinds(vat: str, folder: Path, sockets: Path, nursery: trio.Nursery) -> dict[str, Kind]:
+    shelf = Shelf(folder / "things.sqlite")
+    if vat == "yard":
+        return {"yard": Yards(shelf, nursery)}
+    return {"mower": Mowers(shelf, str(sockets), nursery), "factory": Factories(nursery)}

@@ -1,0 +1,60 @@
+"""Lending is appending a caveat to a key. It needs no server, though one can check the rules."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from vats import holder
+from vats.errors import Failed, FenceError, UsageError, no_such_thing
+from vats.keys import identifiers
+from vats.keys.caveat import Caveat, append_loan
+from vats.keys.macaroon import Macaroon, MalformedToken
+from vats.keys.redact import redact
+from vats.keys.webkey import Webkey
+from vats.rpc.dialer import Dialer
+from vats.rules.catalog import rule_from_text
+from vats.rules.deadlines import Until
+from vats.rules.rule import Rule
+from vats.rules.times import parse_instant
+
+
+def until(period: str, now: datetime) -> Rule:
+    try:
+        return Until(time=parse_instant(period, now))
+    except ValueError as error:
+        raise UsageError(f"--for: {error}") from None
+
+
+def policy(text: str, source: str, now: datetime) -> list[Rule]:
+    """One rule a line, with `#` comments."""
+    rules = []
+    for number, line in enumerate(text.splitlines(), start=1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            try:
+                rules.append(rule_from_text(line, now))
+            except UsageError as error:
+                raise UsageError(f"{source}, line {number}: {error}") from None
+    if not rules:
+        raise UsageError(f"{source} has no rules in it")
+    return rules
+
+
+def lend_offline(key: Webkey, rules: Iterable[Rule], to: str) -> Webkey:
+    try:
+        macaroon = Macaroon.parse(key.token)
+    except MalformedToken:
+        raise no_such_thing() from None
+    if macaroon.identifier.startswith(identifiers.BARE):
+        raise FenceError("a bare vat cannot apply rules; `fence add` puts it behind the governor")
+    caveat = Caveat(redact(to), tuple(rule.as_json() for rule in rules)).salted()
+    return key.with_token(append_loan(macaroon, caveat).token())
+
+
+async def lend(dialer: Dialer, key: Webkey, rules: Iterable[Rule], to: str) -> Webkey:
+    """The governor checks the rules against the thing's schema, and lists the loan."""
+    lent_key = lend_offline(key, rules, to)
+    governor = await holder.governor_of(dialer, key)
+    try:
+        await holder.ask(governor, "lend", loan=Macaroon.parse(lent_key.token).caveats[-1].decode())
+    except Failed as error:
+        raise error if type(error) is not Failed else UsageError(error) from None
+    return lent_key

@@ -1,0 +1,122 @@
+"""What the owner of a home can do, through the `Owner` capability and the keyring."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fence.home import Home
+from fence.reach import reaching
+from vats import holder
+from vats.errors import FenceError
+from vats.interfaces import Values
+from vats.keys import identifiers
+from vats.keys.macaroon import Macaroon
+from vats.keys.webkey import Webkey
+from vats.receipts import Receipt
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dialer import Dialer
+from vats.views import EntryView, LoanView
+
+
+class Owner:
+    """It connects on first use, since keys from elsewhere need no governor of ours."""
+
+    def __init__(self, home: Home, dialer: Dialer) -> None:
+        self.home, self.dialer = home, dialer
+        self._socket = str(home.socket("governor"))
+        self._capability: tuple[Capability, Capability] | None = None
+
+    async def _ask(self, method: str, /, **args: object) -> Values:
+        vat = (await self.dialer.connect(self._socket)).vat
+        if self._capability is None or self._capability[0] is not vat:
+            token = Macaroon.mint(self.home.secret("governor"), identifiers.OWNER).token()
+            answer = vat.send("restore", {"token": token})
+            self._capability = vat, await holder.restored(answer, schemas.builtin("Owner"))
+        return await holder.ask(self._capability[1], method, **args)
+
+    async def describe(self, key: Webkey) -> holder.Description:
+        return await holder.describe((await self.dialer.connect(key.socket)).vat, key.token)
+
+    async def new(self, kind: str, name: str, yard_key: Webkey | None = None) -> Webkey:
+        self.home.keyring.require_free(name)
+        needs = [(await self.cutter_key(yard_key)).reveal()] if yard_key else []
+        return self._keep(name, await self._ask("make", kind=kind, name=name, needs=needs))
+
+    async def add(self, name: str, key: Webkey) -> Webkey:
+        """A bare vat's sturdy ref goes behind my governor. Any other key is kept as it is."""
+        self.home.keyring.require_free(name)
+        if not (await self.describe(key)).governed:
+            return self._keep(name, await self._ask("add", name=name, key=key.reveal()))
+        self.home.keyring.put(name, key)
+        return key
+
+    def _keep(self, name: str, made: Values) -> Webkey:
+        owner_key = Webkey(self._socket, made["token"])
+        self.home.keyring.put(name, owner_key)
+        return owner_key
+
+    async def cutter_key(self, yard_key: Webkey) -> Webkey:
+        """What a mower keeps: a sturdy ref to a cutter of its own, where that takes no rule off."""
+        description = await self.describe(yard_key)
+        if description.interface is not schemas.builtin("Yard"):
+            raise FenceError(
+                f"--yard needs a yard's key, and that is a {description.interface.name}'s"
+            )
+        if not description.governed:
+            vat = (await self.dialer.connect(yard_key.socket)).vat
+            facet = await holder.ask(vat, "facet", token=yard_key.token, name="cutter")
+            return yard_key.with_token(facet["token"])
+        if description.loans or yard_key.socket != self._socket:
+            return yard_key
+        return Webkey.parse((await self._ask("facet", token=yard_key.token, name="cutter"))["key"])
+
+    async def loans(self) -> list[LoanView]:
+        loans: list[LoanView] = []
+        while page := (await self._ask("loans", after=loans[-1].id if loans else ""))["loans"]:
+            loans += map(LoanView.from_wire, page)
+        return loans
+
+    async def find(self, prefix: str) -> LoanView:
+        return LoanView.from_wire((await self._ask("find", prefix=prefix))["loan"])
+
+    async def revoke(self, loan: Webkey | str) -> str:
+        """By key or by a prefix of its id. Gives the id. Revoking twice is no error."""
+        if (found := await self._listed(loan)) is not None:
+            await self._ask("revoke", loan=found.id)
+            return found.id
+        assert isinstance(loan, Webkey)
+        await holder.ask(await holder.governor_of(self.dialer, loan), "revoke")
+        return Macaroon.parse(loan.token).loan_id
+
+    async def receipt(self, loan: Webkey | str) -> Receipt:
+        if (found := await self._listed(loan)) is not None:
+            return await Receipt.of(self.ledger(loan=found.id))
+        assert isinstance(loan, Webkey)
+        return await Receipt.of(holder.record(await holder.governor_of(self.dialer, loan)))
+
+    async def _listed(self, loan: Webkey | str) -> LoanView | None:
+        """None for a key that only its own governor can speak for: an owner's, one from
+        elsewhere, one made offline and never used, or a bad one."""
+        if isinstance(loan, str):
+            return await self.find(loan)
+        try:
+            ours = loan.socket == self._socket
+            return await self.find(Macaroon.parse(loan.token).loan_id) if ours else None
+        except FenceError:
+            return None
+
+    def ledger(
+        self, since: int = 0, loan: str = "", all_kinds: bool = False
+    ) -> AsyncIterator[list[EntryView]]:
+        return holder.pages(
+            lambda after: self._ask("ledger", since=after, loan=loan, allKinds=all_kinds), since
+        )
+
+    async def counts(self) -> Values:
+        return await self._ask("counts")
+
+
+@asynccontextmanager
+async def open_owner(home: Home) -> AsyncIterator[Owner]:
+    async with reaching(home) as dialer:
+        yield Owner(home, dialer)

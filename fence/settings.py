@@ -1,0 +1,121 @@
+"""What `fence up` remembers, and which model that comes to."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fence.home import Home
+from vats.errors import FenceError, UsageError
+from vats.files import write_private
+
+OLLAMA_URL = "http://127.0.0.1:11434/v1"
+OPENAI_URL = "https://api.openai.com/v1"
+_NEEDS_EXTRA = "the embedded model needs the `local` extra: pip install '.[local]' in a checkout"
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = ""
+    base_url: str = ""
+    port: int = 0
+    patience: float = 30  # Seconds that the governor waits for a thing to answer.
+    furnished: bool = False  # The first yard and mower have been made.
+
+    @classmethod
+    def load(cls, home: Home) -> "Settings":
+        path = home.path / "settings.json"
+        try:
+            stored = json.loads(path.read_bytes()) if path.exists() else {}
+            settings = cls(**stored)
+        except (ValueError, TypeError) as error:
+            raise FenceError(f"{path} cannot be read ({error}); mend it, or remove it") from None
+        for name, value in stored.items():
+            wanted = int | float if name == "patience" else type(getattr(cls, name))
+            if not isinstance(value, wanted) or not settings.patience > 0:
+                raise FenceError(f"{path} has a bad {name}; mend it, or remove it")
+        return settings
+
+    def save(self, home: Home) -> None:
+        write_private(home.path / "settings.json", json.dumps(asdict(self), indent=2).encode())
+
+    def updated(self, model: str | None, base_url: str | None, port: int | None) -> "Settings":
+        """With the flags that were given."""
+        settings = self if port is None else replace(self, port=port)
+        if model is not None:
+            model = "" if model.strip() == "none" else model.strip()
+            # An address belongs to the model that it was given for, or to others of its sort.
+            same_sort = bool(model) and _prefix(model) == _prefix(self.model)
+            settings = replace(settings, model=model, base_url=self.base_url if same_sort else "")
+        if base_url is not None:
+            settings = replace(settings, base_url=base_url.strip())
+            if model is None and _prefix(self.model) == "local":
+                settings = replace(settings, model="")
+        return settings
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """An endpoint or a GGUF file, ready for the neighbor."""
+
+    shown: str
+    name: str = ""
+    base_url: str = ""
+    api_key: str = field(default="", repr=False)
+    gguf: str = ""
+
+
+def choose_model(
+    settings: Settings, environment: Mapping[str, str], say: Callable[[str], None]
+) -> ModelChoice | None:
+    """Downloads an embedded model if need be. It dials nothing that the user did not name."""
+    model = settings.model or environment.get("OPENAI_MODEL", "").strip()
+    prefix = _prefix(model)
+    name = model.removeprefix(f"{prefix}:") if prefix else model
+    if prefix and not name:
+        raise UsageError(f"name the model after {prefix}:")
+    if prefix == "local":
+        if settings.base_url:
+            raise UsageError("an embedded model takes no --base-url")
+        return ModelChoice(model, gguf=str(_fetch(name, say)))
+    if prefix == "ollama":  # It is not given the key, which is meant for another service.
+        return ModelChoice(model, name, _checked(settings.base_url or OLLAMA_URL))
+    api_key = environment.get("OPENAI_API_KEY", "").strip()
+    base_url = settings.base_url or environment.get("OPENAI_BASE_URL", "").strip()
+    if not model and not base_url:
+        return None
+    if not base_url and not api_key:
+        raise UsageError(
+            f"where is {model}? Give --base-url, set OPENAI_API_KEY, or write ollama:{model}"
+        )
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise UsageError("OPENAI_API_KEY has a character in it that no key has")
+    base_url = _checked(base_url or OPENAI_URL)
+    return ModelChoice(
+        model or f"the model at {urlsplit(base_url).hostname}", name, base_url, api_key
+    )
+
+
+def _prefix(model: str) -> str:
+    return next((each for each in ("local", "ollama") if model.startswith(f"{each}:")), "")
+
+
+def _checked(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.rstrip("/").removesuffix("/chat/completions")
+    except ValueError:
+        pass
+    raise UsageError("the base URL must look like http://localhost:8080/v1")
+
+
+def _fetch(name: str, say: Callable[[str], None]) -> Path:
+    import platformdirs
+
+    try:
+        from harness.models.download import fetch
+    except ImportError:
+        raise FenceError(_NEEDS_EXTRA) from None
+    return fetch(name, platformdirs.user_cache_path("goodfences") / "models", say)

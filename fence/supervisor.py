@@ -1,0 +1,138 @@
+"""Keeps the vats running as separate processes, and leaves none behind."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+import trio
+
+from fence.home import Home
+from fence.kinds import VAT_OF
+from fence.owner import open_owner
+from fence.settings import ModelChoice, Settings
+from vats.errors import FenceError
+from vats.files import hold_lock, write_private
+from vats.tasks import background
+
+log = logging.getLogger(__name__)
+
+VATS = ("governor", *dict.fromkeys(VAT_OF.values()), "neighbor")
+_START_SECONDS = 300  # A large model takes long to load.
+_RETRY_SECONDS = 1
+_LONGEST_LOG = 8 << 20
+
+
+@asynccontextmanager
+async def supervising(
+    home: Home, settings: Settings, model: ModelChoice | None, environment: Mapping[str, str]
+) -> AsyncIterator[None]:
+    """The vats are ready inside the block. The home stays locked until this process ends."""
+    if not hold_lock(home.lock, patience=1):
+        raise FenceError("the vats are already up; `fence down` stops them")
+    supervisor = _Supervisor(home, environment)
+    common = {"home": str(home.path), "patience": settings.patience}
+    own = {"neighbor": {"model": asdict(model) if model else None}}
+    async with background() as nursery:
+        started = [_Start() for _ in VATS]
+        for name, start in zip(VATS, started, strict=True):
+            nursery.start_soon(supervisor.keep_alive, name, common | own.get(name, {}), start)
+        for start in started:
+            await start.done.wait()
+            if start.problem:
+                raise FenceError(start.problem)
+        if not settings.furnished:
+            await _furnish(home)
+        replace(settings, furnished=True).save(home)
+        yield
+
+
+async def _furnish(home: Home) -> None:
+    async with open_owner(home) as owner:
+        if "yard" not in home.keyring:
+            await owner.new("yard", "yard")
+        if "mower" not in home.keyring:
+            await owner.new("mower", "mower", home.keyring.get("yard"))
+
+
+class _Start:
+    def __init__(self) -> None:
+        self.done = trio.Event()
+        self.problem = ""
+
+
+class _Supervisor:
+    def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
+        self._home = home
+        self._environment = {k: v for k, v in environment.items() if k != "OPENAI_API_KEY"}
+        self._ready: dict[str, int] = {}
+        self._publish()
+
+    async def keep_alive(self, name: str, orders: dict[str, Any], first: _Start) -> None:
+        while True:
+            async with self._process(name) as process:
+                problem = await self._instruct(name, process, orders)
+                if not problem:
+                    self._ready[name] = process.pid
+                    self._publish()
+                if not first.done.is_set():
+                    first.problem = problem
+                    first.done.set()
+                if not problem:
+                    log.warning("the %s ended with %s; restarting it", name, await process.wait())
+                    del self._ready[name]
+                    self._publish()
+            if problem:
+                await trio.sleep(_RETRY_SECONDS)
+                log.error("%s; trying again", problem)
+
+    @asynccontextmanager
+    async def _process(self, name: str) -> AsyncIterator[trio.Process]:
+        path = self._home.log(name)
+        if path.exists() and path.stat().st_size > _LONGEST_LOG:
+            path.replace(path.with_suffix(".old"))
+        with path.open("ab") as log_file:
+            process = await trio.lowlevel.open_process(
+                [sys.executable, "-P", "-m", "fence.vat_process", name],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log_file,
+                env=self._environment,
+                cwd=self._home.path,
+                process_group=0,
+            )
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)  # Whatever it started goes with it.
+            with trio.CancelScope(shield=True):
+                await process.wait()
+                for pipe in filter(None, (process.stdin, process.stdout)):
+                    await pipe.aclose()
+
+    async def _instruct(self, name: str, process: trio.Process, orders: dict[str, Any]) -> str:
+        """Empty once the vat is ready, or else why it is not."""
+        assert process.stdin is not None and process.stdout is not None
+        answer = b""
+        with trio.move_on_after(_START_SECONDS), suppress(trio.BrokenResourceError):
+            await process.stdin.send_all(json.dumps(orders).encode() + b"\n")
+            answer = bytes(await process.stdout.receive_some())
+        if answer == b"\n":
+            return ""
+        cause = answer.decode(errors="replace").strip() or f"see {self._home.log(name)}"
+        return f"the {name} did not start: {cause}"
+
+    def _publish(self) -> None:
+        vats = [{"name": name, "pid": self._ready[name]} for name in VATS if name in self._ready]
+        status = {"supervisor": os.getpid(), "vats": vats}
+        try:
+            write_private(self._home.run / "status.json", json.dumps(status).encode())
+        except OSError as error:  # A full disk is no reason to stop supervising.
+            log.error("cannot write the status: %s", error)

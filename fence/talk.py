@@ -1,0 +1,70 @@
+"""The near end of the neighbor: a turn or a tenant, with its events as they come."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from fence.home import Home
+from harness import events
+from harness.events import Emit, Ending, Event, Reply
+from harness.messages import Lent, Message
+from vats import holder
+from vats.errors import Disconnected, Failed
+from vats.interfaces import Values
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dialer import Dialer
+from vats.rpc.dispatch import export
+from vats.things.bare import bare_token
+
+Last = TypeVar("Last", Ending, Reply)
+
+
+class _Listener:
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self.last: Event | None = None
+
+    async def hear(self, batch: list[str]) -> None:
+        for text in batch:
+            self.last = events.from_json(text)
+            self._emit(self.last)
+
+
+class Talk:
+    """Cancelling `chat` or `run` stops the turn and its tenants."""
+
+    def __init__(self, home: Home, dialer: Dialer) -> None:
+        self._home, self._dialer = home, dialer
+
+    async def _neighbor(self) -> Capability:
+        vat = (await self._dialer.connect(str(self._home.socket("neighbor")))).vat
+        token = bare_token(self._home.secret("neighbor"), "neighbor", "neighbor")
+        return await holder.restored(
+            vat.send("restore", {"token": token}), schemas.builtin("Neighbor")
+        )
+
+    async def status(self) -> Values:
+        return await holder.ask(await self._neighbor(), "status")
+
+    async def chat(
+        self, messages: Sequence[Message], emit: Emit, steps: int | None = None
+    ) -> Reply:
+        args = {"messages": [message.to_wire() for message in messages], "steps": steps}
+        return await self._follow("chat", args, emit, Reply)
+
+    async def run(self, code: str, things: Sequence[Lent], emit: Emit) -> Ending:
+        args = {"code": code, "things": [thing.to_wire() for thing in things]}
+        return await self._follow("run", args, emit, Ending)
+
+    async def _follow(self, method: str, args: Values, emit: Emit, last: type[Last]) -> Last:
+        listener, neighbor = _Listener(emit), await self._neighbor()
+        try:
+            # The neighbor has a deadline for each thing that it waits for, so we need none.
+            await neighbor.call(
+                method, **args, listener=export(schemas.builtin("Listener"), listener)
+            )
+        except Disconnected:
+            raise Failed("the neighbor went away; `fence ledger` shows what was done") from None
+        if not isinstance(listener.last, last):
+            raise Failed("the neighbor did not say how it ended")
+        return listener.last

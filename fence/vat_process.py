@@ -1,0 +1,124 @@
+"""One supervised vat: `python -m fence.vat_process NAME`.
+
+Its orders come as a line of JSON on standard input, where no other process can see them. That
+pipe then stays open as a lifeline: when it closes the supervisor has gone, and so do we. We answer
+with one line on standard output, which is empty if we are ready and otherwise says why not.
+
+A vat is only ever killed, never asked to stop, so recovery is the path that is always exercised.
+"""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from fence.home import Home
+from fence.logs import log_to_stderr
+from vats.errors import FenceError
+from vats.files import hold_lock
+from vats.keys.webkey import Webkey
+from vats.rpc import loop
+from vats.rpc.connections import listen
+from vats.tasks import background
+from vats.things.bare import BareVat, bare_token
+
+# Each vat imports its own parts, and so starts sooner and stays smaller.
+
+
+@asynccontextmanager
+async def _governor(home: Home, patience: float) -> AsyncIterator[object]:
+    from fence.kinds import VAT_OF
+    from vats.governor.serve import open_governor
+
+    makers = {
+        kind: Webkey(str(home.socket(vat)), bare_token(home.secret(vat), kind))
+        for kind, vat in VAT_OF.items()
+    }
+    async with background() as nursery:
+        folder, clock = home.folder("governor"), lambda: datetime.now(UTC)
+        yield open_governor(folder, home.store, home.sockets, makers, clock, nursery, patience)
+
+
+@asynccontextmanager
+async def _things(home: Home, name: str) -> AsyncIterator[object]:
+    from fence.kinds import open_kinds
+
+    async with background() as nursery:
+        yield BareVat(home.secret(name), open_kinds(name, home.folder(name), home.sockets, nursery))
+
+
+@asynccontextmanager
+async def _neighbor(home: Home, choice: dict[str, str] | None) -> AsyncIterator[object]:
+    from fence.clock import local_now
+    from harness.models.model import Endpoint
+    from harness.neighbor import Neighbor, Neighbors
+    from harness.tenants.family import WORKERS, Tenants
+    from vats.sandbox.pool import open_sandbox
+
+    model = None
+    if choice is not None:
+        from harness.models.endpoint import EndpointModel
+
+        endpoint = Endpoint(choice["base_url"], choice["name"], choice["api_key"])
+        if choice["gguf"]:
+            from harness.models.embedded import EmbeddedServer
+
+            server = EmbeddedServer(Path(choice["gguf"]), home.socket("model"))
+            endpoint = server.endpoint
+        model = EndpointModel(endpoint)
+    async with open_sandbox(home.folder("neighbor"), WORKERS) as sandbox:
+        shown = choice["shown"] if choice else ""
+        neighbor = Neighbor(Tenants(sandbox, local_now), model, shown, str(home.sockets))
+        yield BareVat(home.secret("neighbor"), {"neighbor": Neighbors(neighbor)})
+
+
+def _open(name: str, home: Home, orders: dict[str, Any]) -> AbstractAsyncContextManager[object]:
+    if name == "governor":
+        return _governor(home, orders["patience"])
+    if name == "neighbor":
+        return _neighbor(home, orders["model"])
+    return _things(home, name)
+
+
+def _die_with_supervisor() -> None:
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)  # Our tenants' workers too.
+
+
+def main(name: str) -> None:
+    orders = json.loads(sys.stdin.buffer.readline())
+    threading.Thread(target=_die_with_supervisor, daemon=True).start()
+    answer = os.dup(1)
+    os.dup2(2, 1)
+    log_to_stderr()
+
+    async def serve() -> None:
+        home = Home(Path(orders["home"]))
+        if not hold_lock(home.folder(name) / "lock", patience=5):
+            raise FenceError(f"another {name} is already running in this home")
+        async with _open(name, home, orders) as vat, background() as nursery:
+            await nursery.start(listen, home.socket(name), vat)
+            os.write(answer, b"\n")
+            await trio.sleep_forever()
+
+    try:
+        loop.run(serve)
+    except FenceError as error:
+        logging.error("%s", error)
+        os.write(answer, f"{error}\n".encode(errors="replace"))
+    except Exception:
+        logging.exception("the vat crashed")
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,1 @@
+"""One interface to a model, at any OpenAI-compatible endpoint or embedded."""

@@ -1,0 +1,106 @@
+"""A model at an OpenAI-compatible endpoint. Importing this takes half a second."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+import openai
+
+from harness.models.model import Endpoint, Said
+from harness.models.stream import Assembler
+from vats.errors import Failed
+
+_TIMEOUT = openai.Timeout(300, connect=10)
+
+
+class EndpointModel:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint, self._name = endpoint, endpoint.model
+        self._takes_tools, self._counts_usage = endpoint.takes_tools, True
+        through = None
+        if endpoint.socket is not None:
+            transport = httpx2.AsyncHTTPTransport(uds=endpoint.socket)
+            through = httpx2.AsyncClient(transport=transport, trust_env=False)
+        self._client = openai.AsyncOpenAI(
+            base_url=endpoint.base_url,
+            api_key=endpoint.api_key or "none",  # The client insists on one.
+            timeout=_TIMEOUT,
+            http_client=through,
+        )
+
+    async def reply(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]],
+        on_text: Callable[[str], None],
+    ) -> Said:
+        assembler = Assembler()
+        try:
+            async with await self._open_stream(messages, tools) as stream:
+                async for chunk in stream:
+                    if text := assembler.add(chunk.to_dict(warnings=False)):
+                        on_text(text)
+        except (openai.OpenAIError, httpx2.HTTPError) as error:
+            raise Failed(self._explain(error)) from None
+        except (ValueError, TypeError, AttributeError, LookupError):
+            raise Failed(
+                f"{self._place()} does not stream chat completions as OpenAI does"
+            ) from None
+        return assembler.said()
+
+    async def _open_stream(self, messages: Any, tools: Any) -> Any:
+        """Some servers answer 400 to tools, or to counting usage. What works is remembered."""
+        self._name = self._name or await self._only_model()
+        offers = [
+            (self._takes_tools, self._counts_usage),
+            (False, self._counts_usage),
+            (False, False),
+        ]
+        *hopeful, last = dict.fromkeys(offers)
+        for offer in hopeful:
+            try:
+                return await self._request(messages, tools, *offer)
+            except (openai.BadRequestError, openai.UnprocessableEntityError):
+                continue
+        return await self._request(messages, tools, *last)
+
+    async def _request(self, messages: Any, tools: Any, with_tools: bool, with_usage: bool) -> Any:
+        stream = await self._client.chat.completions.create(
+            model=self._name,
+            messages=messages,
+            stream=True,
+            tools=tools if with_tools and tools else openai.omit,
+            stream_options={"include_usage": True} if with_usage else openai.omit,
+            extra_body=self._endpoint.options,
+        )
+        self._takes_tools, self._counts_usage = with_tools, with_usage
+        return stream
+
+    async def _only_model(self) -> str:
+        names = [model.id for model in (await self._client.models.list()).data]
+        if len(names) != 1:
+            some = ", ".join(names[:8]) or "none"
+            raise Failed(f"name a model with --model; {self._place()} lists {some}")
+        return names[0]
+
+    def _place(self) -> str:
+        if self._endpoint.socket is not None:
+            return "the embedded model"
+        return f"the endpoint at {urlsplit(self._endpoint.base_url).netloc.rpartition('@')[2]}"
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, openai.APITimeoutError | httpx2.TimeoutException):
+            return f"{self._place()} did not answer in time"
+        if isinstance(error, openai.APIConnectionError):
+            return f"cannot reach {self._place()}, or it hung up; is it running?"
+        if isinstance(error, openai.AuthenticationError):
+            return f"{self._place()} wants another API key; set OPENAI_API_KEY before `fence up`"
+        body = getattr(error, "body", None)
+        said = str(body.get("message", body) if isinstance(body, dict) else body or error)
+        if self._endpoint.api_key:
+            said = said.replace(self._endpoint.api_key, "[API key]")
+        status = (
+            f" with HTTP {error.status_code}" if isinstance(error, openai.APIStatusError) else ""
+        )
+        return f"{self._place()} failed{status}: {' '.join(said.split())[:400]}"

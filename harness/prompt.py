@@ -1,0 +1,82 @@
+"""All that the harness says to the model. No key is ever in reach of this module."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness.events import Ending
+from vats import signatures
+from vats.holder import Description
+
+_MOST_OUTPUT_CHARS = 4000
+
+_INSTRUCTIONS = """\
+You are a helpful neighbor. You act by writing a short Python program in one ```python block. \
+It is run for you, and you are told what happened. When the work is done, or a rule forbids it, \
+answer in plain words with no code, and claim only what really happened.
+
+A program is plain synchronous Python, with no files or network, and no variables from earlier \
+programs. Calls can be chained. A call that breaks a rule raises Refused, and one that goes wrong \
+raises Failed. spawn("code", name=lend(thing, "max_calls(2)")) runs a helper that holds less."""
+
+RUN_CODE_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "run_code",
+        "description": "Run a Python program that holds the lent things as global names.",
+        "parameters": {
+            "type": "object",
+            "properties": {"code": {"type": "string"}},
+            "required": ["code"],
+        },
+    },
+}
+CUT_OFF = "Your reply was cut off in the middle of its code, so nothing was run. Write less."
+BAD_CALL = 'Nothing was run. The only tool is run_code, and it takes JSON: {"code": "..."}'
+
+
+@dataclass(frozen=True)
+class Shown:
+    description: Description
+    about: str
+
+
+def system_prompt(things: Mapping[str, Shown], gone: Mapping[str, str]) -> str:
+    parts = [_INSTRUCTIONS]
+    parts += [_thing(name, shown) for name, shown in things.items()]
+    parts += [f"`{name}` can no longer be used: {why}." for name, why in gone.items()]
+    if not things:
+        parts.append("Nothing is lent to you at the moment.")
+    return "\n\n".join(parts)
+
+
+def _thing(name: str, shown: Shown) -> str:
+    interface = shown.description.interface
+    lines = [f"You have been lent `{name}`. It already exists: never make or import it."]
+    if shown.about:
+        lines.append(shown.about)
+    else:
+        lines += [interface.doc] if interface.doc else []
+        lines += signatures.method_lines(interface, f"{name}.")
+        lines += signatures.related_lines(interface)
+    rules = [rule.prose for loan in shown.description.loans for rule in loan.rules]
+    return "\n".join([*lines, *(f"Rule: {prose}" for prose in dict.fromkeys(rules))])
+
+
+def report(output: str, ending: Ending) -> str:
+    """What the model is told of its tenant."""
+    lines = [f"It printed:\n{_shortened(output).rstrip()}"] if output else []
+    if ending.result is not None:
+        lines.append(f"Its result: {_shortened(json.dumps(ending.result))}")
+    lines.append(f"It stopped at {ending.error}" if ending.error else "It ran to its end.")
+    if ending.failure is not None:
+        lines.append(json.dumps(ending.failure, separators=(",", ":")))
+    lines.append("Now tell me in plain words what happened, unless there is more to do.")
+    return "\n".join(["The program was run.", *lines])
+
+
+def _shortened(text: str) -> str:
+    half = _MOST_OUTPUT_CHARS // 2
+    if len(text) <= 2 * half:
+        return text
+    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"

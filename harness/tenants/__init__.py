@@ -1,0 +1,1 @@
+"""Tenants: sandboxed programs that hold nothing but the stubs they were given."""

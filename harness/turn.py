@@ -1,0 +1,165 @@
+"""One turn in code mode: the model writes tenants and hears what they did, until it is done."""
+
+import json
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness import prompt
+from harness.code_blocks import find_code
+from harness.events import Emit, Event, Output, Reply, Text
+from harness.messages import Lent, Message
+from harness.models.model import Model, Said, ToolCall
+from harness.tenants.family import Tenants
+from vats import holder
+from vats.errors import CallError
+from vats.holder import Held
+from vats.keys.redact import redact_all, without
+from vats.receipts import Receipt
+from vats.rpc.dialer import Dialer
+
+
+@dataclass
+class _Borrowed:
+    held: Held
+    shown: prompt.Shown
+    tag: str  # Marks this turn's calls in the ledger.
+    since: int
+
+
+class Turn:
+    def __init__(self, model: Model, tenants: Tenants, dialer: Dialer, emit: Emit) -> None:
+        self._model, self._tenants, self._dialer, self._emit = model, tenants, dialer, emit
+        self._things: dict[str, _Borrowed] = {}
+        self._gone: dict[str, str] = {}
+        self._receipt = Receipt()
+        self._usage = Counter[str]()
+        self._for_model: list[dict[str, Any]] = []
+        self._transcript: list[dict[str, str]] = []  # The turn's own messages, as plain text.
+
+    async def take(self, messages: Sequence[Message], steps: int) -> Reply:
+        await self._borrow_all(messages)
+        self._open_with(messages)
+        text, finish = "", "steps"
+        for _ in range(steps):
+            said = await self._model.reply(
+                redact_all(self._for_model), [prompt.RUN_CODE_TOOL], lambda t: self._emit(Text(t))
+            )
+            self._usage.update(said.usage)
+            text = said.text
+            if not await self._act_on(said):
+                finish = "length" if said.finish == "length" else "stop"
+                break
+        return Reply(text, finish, self._transcript, self._receipt.as_json(), dict(self._usage))
+
+    async def _borrow_all(self, messages: Sequence[Message]) -> None:
+        latest = {thing.name: thing for message in messages for thing in message.things}
+        for thing in latest.values():
+            try:
+                self._things[thing.name] = await self._borrow(thing)
+            except CallError as error:
+                if thing in messages[-1].things:
+                    raise
+                # A loan from earlier has ended, and the conversation goes on without it.
+                self._gone[thing.name] = str(error)
+                self._receipt.unreadable.append(f"{thing.name}: {error}")
+
+    async def _borrow(self, thing: Lent) -> _Borrowed:
+        held, description = await holder.restore(self._dialer, thing.key)
+        tag, since = secrets.token_hex(8), 0
+        if description.governed:
+            held, since = await held.tagged(tag)
+        else:
+            self._receipt.unreadable.append(f"{thing.name}, which has no governor")
+        return _Borrowed(held, prompt.Shown(description, thing.about), tag, since)
+
+    def _open_with(self, messages: Sequence[Message]) -> None:
+        shown = {name: thing.shown for name, thing in self._things.items()}
+        # Many chat templates take one system message, and only at the start.
+        system = [prompt.system_prompt(shown, self._gone)]
+        system += [message.content for message in messages if message.role == "system"]
+        said = [("system", "\n\n".join(system))]
+        said += [(each.role, each.content) for each in messages if each.role != "system"]
+        tokens = [thing.key.token for message in messages for thing in message.things]
+        self._for_model = [{"role": role, "content": without(tokens, text)} for role, text in said]
+
+    async def _act_on(self, said: Said) -> bool:
+        """False if the model asked for nothing, which ends the turn."""
+        found = find_code(said.text, self._things)
+        if said.finish == "length" and (said.calls or found.unclosed):
+            self._note("assistant", said.text or "(cut off)")
+            self._note("user", prompt.CUT_OFF)
+        elif said.calls:
+            await self._answer_calls(said)
+        else:
+            self._note("assistant", said.text)
+            if not found.code:
+                return False
+            self._note("user", await self._run(found.code))
+        return True
+
+    async def _answer_calls(self, said: Said) -> None:
+        requests: list[dict[str, Any]] = []
+        self._for_model.append({"role": "assistant", "content": said.text, "tool_calls": requests})
+        for number, call in enumerate(said.calls):
+            id_ = call.id or f"call_{secrets.token_hex(4)}"
+            if any(request["id"] == id_ for request in requests):
+                id_ = f"{id_}_{number}"
+            code = _code_of(call)
+            # Servers parse the arguments that they are sent back, so broken ones must not go.
+            function = {"name": call.name, "arguments": "{}" if code is None else call.arguments}
+            requests.append({"id": id_, "type": "function", "function": function})
+            report = prompt.BAD_CALL if code is None else await self._run(code)
+            self._for_model.append({"role": "tool", "tool_call_id": id_, "content": report})
+            opening = said.text if number == 0 else ""
+            self._transcript += [
+                {
+                    "role": "assistant",
+                    "content": f"{opening}\n```python\n{code or ''}\n```".lstrip(),
+                },
+                {"role": "user", "content": report},
+            ]
+
+    def _note(self, role: str, content: str) -> None:
+        self._for_model.append({"role": role, "content": content})
+        self._transcript.append({"role": role, "content": content})
+
+    async def _run(self, code: str) -> str:
+        printed: list[str] = []
+
+        def emit(event: Event) -> None:
+            if isinstance(event, Output):
+                printed.append(event.text)
+            self._emit(event)
+
+        things = {name: thing.held for name, thing in self._things.items()}
+        ending = await self._tenants.run(code, things, emit)
+        await self._read_record()  # Now, while the keys are sure to be good.
+        return prompt.report("".join(printed), ending)
+
+    async def _read_record(self) -> None:
+        for name, thing in self._things.items():
+            if (governor := thing.held.governor) is None:
+                continue
+            try:
+                async for page in holder.record(governor, thing.since, thing.tag):
+                    thing.since = page[-1].seq
+                    for call in page:
+                        self._receipt.add(call, name)
+            except CallError as error:
+                why = f"the last calls on {name} ({error}); `fence ledger` has them"
+                if why not in self._receipt.unreadable:
+                    self._receipt.unreadable.append(why)
+
+
+def _code_of(call: ToolCall) -> str | None:
+    try:
+        arguments = json.loads(call.arguments, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    match call.name, arguments:
+        case "run_code", {"code": str(code)}:
+            return code.encode(errors="replace").decode()
+    return None

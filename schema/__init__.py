@@ -1,0 +1,1 @@
+"""The `.capnp` contracts, installed as package data under `vats.schema`."""

@@ -1,0 +1,83 @@
+@0x80e6928b06c6cf9f;
+# What any holder of a key may ask of the governor about that key.
+
+interface Governor {
+  # The governor of one loan. Every method is refused once that loan, or one that it was lent
+  # from, is revoked.
+
+  thing @0 () -> (cap :Capability);
+  # The thing, under this loan and all before it.
+
+  describe @1 () -> (description :Description);
+
+  lend @2 (loan :Text) -> (governor :Governor);
+  # Lends on, with more rules and never fewer. `loan` is the JSON of one caveat:
+  #
+  #   {"to":"neighbor","salt":"k3J9x2Qw","rules":[{"rule":"within","cells":10}]}
+  #
+  # It fails, naming the cause, unless every rule is known and fits the thing's schema. No key
+  # comes back: a holder of the key gets the same loan by appending the same text to it.
+
+  revoke @3 ();
+  # Ends this loan and all that was lent from it, for good. It returns once that is on disk.
+
+  record @4 (since :UInt64, tag :Text) -> (entries :List(Entry));
+  # The calls of this loan and its descendants whose `seq` is above `since`, oldest first, and
+  # only those with `tag` if one is given. It comes in pages: ask again until it is empty.
+
+  tagged @5 (tag :Text) -> (governor :Governor, since :UInt64);
+  # The same loan, with its calls marked by `tag` (at most 64 characters), so that a holder can
+  # find its own calls among those of other holders. They all come after `since`.
+}
+
+struct Description {
+  interfaceId @0 :UInt64;
+
+  nodes @1 :List(Data);
+  # Every `schema.Node` that the interface reaches, each as one unpacked message. Schema source
+  # never crosses the wire.
+
+  governed @2 :Bool;
+  # False for a bare vat's sturdy ref.
+
+  loans @3 :List(Loan);
+  # Oldest first. An owner's key has none.
+}
+
+struct Loan {
+  id @0 :Text;         # The SHA-256, in hex, of the key's signature after this loan.
+  parent @1 :Text;     # The loan that it was lent from. Empty if that was the owner's key.
+  to @2 :Text;         # A label that nobody has verified.
+  rules @3 :List(Rule);
+
+  # Only the owner is told the rest.
+  thing @4 :Text;
+  listed @5 :Text;     # When the governor first saw it, in ISO 8601.
+  revoked @6 :Bool;    # It, or a loan that it was lent from.
+}
+
+struct Rule {
+  text @0 :Text;       # As people type it: within(10)
+  json @1 :Text;       # As keys carry it: {"rule":"within","cells":10}
+  prose @2 :Text;      # As a model is told it.
+  left @3 :Text;       # What remains of a count or a deadline, if it has one.
+  state @4 :Text;      # What it remembers, as JSON. Only the owner is told.
+}
+
+struct Entry {
+  # One entry of the ledger. A call is given together with its outcome.
+
+  seq @0 :UInt64;
+  time @1 :Text;       # ISO 8601, UTC.
+  kind @2 :Text;       # call, outcome, loan, revocation or thing.
+  loan @3 :Text;       # Empty for the owner's key.
+  to @4 :Text;
+  thing @5 :Text;
+  method @6 :Text;
+  reads @7 :Bool;
+  args @8 :Text;       # A JSON object; for other kinds than calls, the entry's body.
+  verdict @9 :Text;    # allowed or refused.
+  rule @10 :Text;      # The guard that refused.
+  outcome @11 :Text;   # ok, failed or unknown. Empty if a rule refused, or while it runs.
+  answer @12 :Text;    # JSON: the results or the failure object, as the caller heard it.
+}

@@ -1,0 +1,47 @@
+@0xb72c6a41c6591e49;
+# Every vat's bootstrap interface: it trades tokens for live capabilities, and nothing else.
+#
+# A webkey is `capnp://insecure@/path/to/socket/TOKEN`. Connect to the (percent-decoded) path,
+# speak two-party Cap'n Proto RPC, and hand TOKEN to `restore`. Tokens outlive restarts and
+# connections; capabilities do not, so keep the key and restore it again.
+#
+# The text of a failed call's exception is one JSON object, in one of two shapes:
+#
+#   {"success":false,"source":"governance","guard":"within","correction":"...","error":"..."}
+#   {"success":false,"source":"world","error":"..."}
+#
+# The first is a refusal, which only a governor gives. The second is the thing saying no.
+# RPC libraries put words of their own before the text, so read it from its first brace.
+
+using Description = import "governor.capnp".Description;
+using Governor = import "governor.capnp".Governor;
+
+interface Vat {
+  restore @0 (token :Text) -> (cap :Capability);
+  # The thing that the token names. Calls may be pipelined on it at once. A governor gives
+  # malformed, forged, unknown and revoked tokens one refusal: guard `key`, `no such thing`.
+
+  describe @1 (token :Text) -> (description :Description);
+  # What `restore` would give: its schema, and the rules that it is under.
+
+  governor @2 (token :Text) -> (governor :Governor);
+  # The governor of the token's last loan. A bare vat has none, and fails.
+
+  # The rest is for bare vats, whose tokens are ungoverned sturdy refs. A governor fails them.
+
+  claim @3 (token :Text, holder :Text) -> (cap :Capability);
+  # Like `restore`, but first ends every capability that `holder` claimed earlier with this token.
+  # A governor connects this way, so that a call which it sent before it crashed, and which
+  # still lies in a socket's buffer, cannot land between a later call's look and its effect.
+
+  facet @4 (token :Text, name :Text) -> (token :Text);
+  # A sturdy ref to a weaker part of the thing: what its method `name` returns. This is how a
+  # mower keeps a yard's `cutter` and not the yard.
+}
+
+interface Maker {
+  # Makes the things of one kind. Only the governor holds one.
+
+  make @0 (needs :List(Text)) -> (token :Text);
+  # `needs` are the webkeys that the new thing keeps: for a mower, that of its cutter.
+}

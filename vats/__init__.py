@@ -1,0 +1,1 @@
+"""All that holds authority: keys, rules, the governor, the ledger, things and the sandbox."""

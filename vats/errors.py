@@ -1,0 +1,65 @@
+"""The one error hierarchy. Each message is a line that a person can act on."""
+
+import json
+from typing import Any
+
+SUPERSEDED = "a later claim has replaced this one"  # See `Vat.claim`.
+
+
+class FenceError(Exception):
+    """Something went wrong that is no bug of ours, and needs no traceback."""
+
+
+class UsageError(FenceError):
+    """What was typed or written cannot be understood."""
+
+
+class CallError(FenceError):
+    """A call did not succeed. Its failure object is what crosses the wire."""
+
+    def failure(self) -> dict[str, Any]:
+        return {"success": False, "source": "world", "error": str(self)}
+
+
+class Failed(CallError):
+    """The thing said no, or could not be reached."""
+
+
+class Disconnected(Failed):
+    """The connection ended, so the call may or may not have taken effect."""
+
+
+class Refused(CallError):
+    """The governor said no. `guard` names the rule, or else `key` or `ledger`."""
+
+    def __init__(self, guard: str, correction: str) -> None:
+        super().__init__(correction)
+        self.guard = guard
+
+    def failure(self) -> dict[str, Any]:
+        return {
+            "success": False,
+            "source": "governance",
+            "guard": self.guard,
+            "correction": str(self),
+            "error": str(self),
+        }
+
+
+def no_such_thing() -> Refused:
+    """The one answer to malformed, forged, unknown and revoked keys."""
+    return Refused("key", "no such thing")
+
+
+def parse_failure(text: str) -> CallError | None:
+    """The error that a failure object's JSON stands for, or None if `text` is not one."""
+    try:
+        failure = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    match failure:
+        case {"source": "governance", "guard": str(guard), "error": str(error)}:
+            return Refused(guard, error)
+        case {"source": "world", "error": str(error)}:
+            return Failed(error)
+    return None

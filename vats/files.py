@@ -1,0 +1,81 @@
+"""Private files that survive a crash, and the lock that gives a folder to one process."""
+
+import fcntl
+import os
+import secrets
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from vats.errors import FenceError
+
+
+def private_folder(path: Path) -> Path:
+    """Make the folder, and any missing parents, for their owner alone."""
+    if not path.parent.exists():
+        private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """Write all of `data` or none, synced, mode 0600. Without `replace`: FileExistsError."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        (os.replace if replace else os.link)(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def secret_in(folder: Path) -> bytes:
+    """The secret of the vat that keeps its state in `folder`, made on first use."""
+    path = private_folder(folder) / "secret"
+    if not path.exists():
+        with suppress(FileExistsError):  # Another process was first, and its secret stands.
+            write_private(path, secrets.token_bytes(32), replace=False)
+    secret = path.read_bytes()
+    if len(secret) != 32:
+        raise FenceError(f"{path} is damaged; put it back from a backup")
+    return secret
+
+
+def hold_lock(path: Path, patience: float) -> bool:
+    """Hold `path`, with our pid in it, until this process ends.
+
+    False if another process still holds it after `patience` seconds.
+    """
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    deadline = time.monotonic() + patience
+    while not _try_lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            os.close(descriptor)
+            return False
+        time.sleep(0.02)
+    with suppress(OSError):  # On a full disk the lock still holds.
+        os.ftruncate(descriptor, os.write(descriptor, str(os.getpid()).encode()))
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    with path.open("rb") as file:
+        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,36 @@
+"""Puts a governor together from its folder."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from pathlib import Path
+
+import trio
+
+from vats.files import secret_in
+from vats.governor.doors import GovernorVat, Office
+from vats.governor.keys import Keys
+from vats.governor.membrane import Membrane
+from vats.governor.owner import Owner
+from vats.governor.things import Things
+from vats.keys.webkey import Webkey
+from vats.ledger.ledger import Ledger
+from vats.ledger.sqlite import SqliteStore
+
+
+def open_governor(
+    folder: Path,
+    store: Path,
+    sockets: Path,
+    makers: Mapping[str, Webkey],
+    clock: Callable[[], datetime],
+    nursery: trio.Nursery,
+    patience: float,
+) -> GovernorVat:
+    """Its connections and its ledger's writer last as long as `nursery`."""
+    secret = secret_in(folder)
+    ledger = Ledger(lambda: SqliteStore(store, create=True))
+    nursery.start_soon(ledger.keep_writing)
+    things = Things(folder / "things", str(sockets), nursery, patience)
+    keys = Keys(secret, things, ledger, clock)
+    office = Office(keys, Membrane(keys, ledger, clock), ledger, clock)
+    return GovernorVat(office, Owner(office, things, makers))

@@ -1,0 +1,79 @@
+"""The things behind a governor.
+
+Each is a private file, because it holds the thing's sturdy ref and the store must hold no key.
+"""
+
+import base64
+import json
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from vats import holder
+from vats.errors import FenceError
+from vats.files import private_folder, write_private
+from vats.governor.line import Line
+from vats.interfaces import Interface
+from vats.keys.macaroon import Macaroon
+from vats.keys.webkey import Webkey
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dialer import Dialer, Sturdy
+
+
+@dataclass(frozen=True, eq=False)
+class Thing:
+    id: str
+    name: str
+    ref: Webkey
+    interface: Interface
+    line: Line
+
+
+class Things:
+    def __init__(self, folder: Path, sockets: str, nursery: trio.Nursery, patience: float) -> None:
+        self.dialer = Dialer(nursery)
+        self._folder, self._sockets = private_folder(folder), sockets
+        self._nursery, self._patience = nursery, patience
+        self._by_id: dict[str, Thing] = {}
+        self._by_signature: dict[bytes, Thing] = {}
+        for path in self._folder.glob("*.json"):
+            try:
+                self._load(path)
+            except (ValueError, KeyError, TypeError, FenceError):
+                raise FenceError(f"{path} is damaged; put it back, or remove it") from None
+
+    def get(self, id_: str) -> Thing | None:
+        return self._by_id.get(id_)
+
+    def behind(self, ref: Webkey) -> Thing | None:
+        """The thing that this sturdy ref already stands for, however either is spelt."""
+        return self._by_signature.get(Macaroon.parse(ref.token).signature)
+
+    def add(self, name: str, ref: Webkey, interface: Interface) -> Thing:
+        stored = {
+            "name": name,
+            "ref": ref.stored(self._sockets),
+            "interface": interface.id,
+            "nodes": [base64.b64encode(node).decode() for node in interface.nodes],
+        }
+        path = self._folder / f"{secrets.token_hex(8)}.json"
+        write_private(path, json.dumps(stored).encode(), replace=False)
+        return self._load(path)
+
+    def _load(self, path: Path) -> Thing:
+        stored = json.loads(path.read_bytes())
+        ref = Webkey.from_stored(stored["ref"], self._sockets)
+        nodes = [base64.b64decode(node) for node in stored["nodes"]]
+        interface = schemas.from_nodes(stored["interface"], nodes)
+
+        async def claim(vat: Capability) -> Capability:
+            answer = vat.send("claim", {"token": ref.token, "holder": path.stem})
+            return await holder.restored(answer, interface)
+
+        line = Line(Sturdy(self.dialer, ref.socket, claim), self._nursery, self._patience)
+        thing = Thing(path.stem, stored["name"], ref, interface, line)
+        self._by_id[thing.id] = self._by_signature[Macaroon.parse(ref.token).signature] = thing
+        return thing

@@ -1,0 +1,106 @@
+"""The holder's side of a key: restoring it, lending it on, and reading its record."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import trio
+
+from vats.errors import Failed
+from vats.interfaces import Interface, Values
+from vats.keys.webkey import Webkey
+from vats.rpc import schemas
+from vats.rpc.capability import Answer, Capability
+from vats.rpc.dialer import Dialer
+from vats.views import EntryView, LoanView
+
+PATIENCE = 60  # Longer than a governor waits for a thing, so that its answer comes first.
+
+
+@contextmanager
+def patiently(seconds: float = PATIENCE) -> Iterator[None]:
+    """A deadline for waiting on a vat."""
+    with trio.move_on_after(seconds) as scope:
+        yield
+    if scope.cancelled_caught:
+        raise Failed(f"the vat did not answer within {seconds:g} seconds")
+
+
+async def ask(capability: Capability, method: str, /, **args: object) -> Values:
+    with patiently():
+        return await capability.send(method, args).wait()
+
+
+@dataclass(frozen=True)
+class Description:
+    interface: Interface
+    governed: bool
+    loans: tuple[LoanView, ...]
+
+
+async def describe(vat: Capability, token: str) -> Description:
+    found = (await ask(vat, "describe", token=token))["description"]
+    if found is None:
+        raise Failed("the vat did not describe its thing")
+    interface = schemas.from_nodes(found["interfaceId"], found["nodes"])
+    return Description(interface, found["governed"], tuple(map(LoanView.from_wire, found["loans"])))
+
+
+async def restored(answer: Answer, interface: Interface) -> Capability:
+    """The capability that `restore`, `claim` or `thing` gives, once it is known to be good."""
+    capability = answer.pipelined_as(interface)
+    with patiently():
+        await answer.wait()
+    return capability
+
+
+@dataclass(frozen=True)
+class Held:
+    """A live thing and, unless it is a bare vat's, the governor of the loan that it came by."""
+
+    thing: Capability
+    governor: Capability | None
+
+    async def lend(self, caveat: bytes) -> "Held":
+        lent = await ask(self._governor(), "lend", loan=caveat.decode())
+        return await self._under(lent["governor"])
+
+    async def tagged(self, tag: str) -> tuple["Held", int]:
+        """The same thing with its calls marked, and where in the ledger they will start."""
+        marked = await ask(self._governor(), "tagged", tag=tag)
+        return await self._under(marked["governor"]), marked["since"]
+
+    def _governor(self) -> Capability:
+        if self.governor is None:
+            raise Failed("no governor stands before this thing; `fence add` puts one there")
+        return self.governor
+
+    async def _under(self, governor: Capability) -> "Held":
+        return Held(await restored(governor.send("thing", {}), self.thing.interface), governor)
+
+
+async def restore(dialer: Dialer, key: Webkey) -> tuple[Held, Description]:
+    vat = (await dialer.connect(key.socket)).vat
+    description = await describe(vat, key.token)
+    thing = await restored(vat.send("restore", {"token": key.token}), description.interface)
+    governor = await governor_of(dialer, key) if description.governed else None
+    return Held(thing, governor), description
+
+
+async def governor_of(dialer: Dialer, key: Webkey) -> Capability:
+    vat = (await dialer.connect(key.socket)).vat
+    governor: Capability = (await ask(vat, "governor", token=key.token))["governor"]
+    return governor
+
+
+async def pages(
+    fetch: Callable[[int], Awaitable[Values]], since: int = 0
+) -> AsyncIterator[list[EntryView]]:
+    """Everything that `Governor.record` or `Owner.ledger` has after `since`."""
+    while entries := (await fetch(since))["entries"]:
+        yield [EntryView(**entry) for entry in entries]
+        since = entries[-1]["seq"]
+
+
+def record(governor: Capability, since: int = 0, tag: str = "") -> AsyncIterator[list[EntryView]]:
+    return pages(lambda after: ask(governor, "record", since=after, tag=tag), since)

@@ -1,0 +1,155 @@
+"""A schema as plain Python, so that rules, prompts and commands can read one without pycapnp.
+
+Values of these types are plain too: a struct is a dict, an enum is its enumerant's name, a union
+shows only the member that is set, and a null struct or capability is None.
+"""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from vats.errors import UsageError
+
+Values: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str  # As Cap'n Proto spells it: void, bool, int8, uint16, float64, text, data...
+
+
+@dataclass(frozen=True)
+class Enum:
+    name: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: "Type"
+
+
+@dataclass(frozen=True)
+class Untyped:
+    """An AnyPointer or a bare Capability. With no type it cannot be wrapped, so it never
+    crosses the governor."""
+
+    is_capability: bool
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: "Type"
+    doc: str = ""
+    has_default: bool = False
+    default: Any = None
+    in_union: bool = False
+    is_group: bool = False
+    is_itself: bool = False
+    is_path: bool = False
+
+
+@dataclass(eq=False, repr=False)
+class Struct:
+    name: str
+    fields: dict[str, Field] = field(default_factory=dict)  # In the order of the source.
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    name: str
+    interface: str  # The one that declares it.
+    params: Struct
+    results: Struct
+    doc: str
+    reads: bool
+
+    @property
+    def only_result(self) -> Field | None:
+        fields = self.results.fields
+        return next(iter(fields.values())) if len(fields) == 1 else None
+
+    @property
+    def yields(self) -> "Interface | None":
+        """What a chain can go on with: the method's one result, if that is a capability."""
+        result = self.only_result
+        if result is None or result.in_union or not isinstance(result.type, Interface):
+            return None
+        return result.type
+
+    def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Values:
+        """Name the arguments of a call that was written the Python way."""
+        names = list(self.params.fields)
+        if len(positional) > len(names):
+            takes = f"only {', '.join(names)}" if names else "no arguments"
+            raise UsageError(f"{self.name}() takes {takes}, but got {len(positional)}")
+        args = dict(zip(names, positional, strict=False))
+        if twice := args.keys() & named.keys():
+            raise UsageError(f"{self.name}() got {twice.pop()} twice")
+        return args | dict(named)
+
+    def unwrap(self, results: Values) -> Any:
+        """A method with one result yields that result itself, and one with none yields None."""
+        if (result := self.only_result) is not None:
+            return results.get(result.name)
+        return results or None
+
+
+@dataclass(eq=False, repr=False)
+class Interface:
+    id: int
+    name: str
+    doc: str
+    native: Any  # pycapnp's schema. Only vats.rpc looks inside.
+    methods: dict[str, Method] = field(default_factory=dict)  # Inherited ones too.
+    lineage: set[int] = field(default_factory=set)  # Its own id, and those that it extends.
+    nodes: tuple[bytes, ...] = ()  # What `describe` sends, if this is a thing's own interface.
+
+    def method(self, name: str) -> Method:
+        if name not in self.methods:
+            raise UsageError(f"{self.name} has no method {name!r}; {suggest(name, self.methods)}")
+        return self.methods[name]
+
+    def itself(self, method: Method) -> list[str]:
+        """The names of the method's results that are the object that was called."""
+        return [
+            name
+            for name, result in method.results.fields.items()
+            if result.is_itself and not result.in_union
+            if isinstance(result.type, Interface) and result.type.id in self.lineage
+        ]
+
+    def reachable(self) -> list["Type"]:
+        """This interface, then every type that its parameters and results can lead to."""
+        found: list[Type] = [self]
+        seen = {id(self)}
+        for type_ in found:  # It grows as we go.
+            for inner in _inner_types(type_):
+                if id(inner) not in seen:
+                    seen.add(id(inner))
+                    found.append(inner)
+        return found
+
+
+Type: TypeAlias = Scalar | Enum | ListOf | Untyped | Struct | Interface
+
+
+def _inner_types(type_: Type) -> Iterator[Type]:
+    if isinstance(type_, ListOf):
+        yield type_.item
+    elif isinstance(type_, Struct):
+        yield from (member.type for member in type_.fields.values())
+    elif isinstance(type_, Interface):
+        for method in type_.methods.values():
+            for struct in (method.params, method.results):
+                yield from _inner_types(struct)
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """The second half of an error about an unknown name."""
+    names = list(choices)
+    if close := difflib.get_close_matches(wrong[:100], names, n=1):
+        return f"did you mean {close[0]}?"
+    return f"choose from {', '.join(names)}" if names else "there are none"

@@ -1,0 +1,1 @@
+"""Webkeys and macaroons. Nothing here does I/O."""

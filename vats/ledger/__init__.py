@@ -1,0 +1,1 @@
+"""The record that the governor writes: append-only, hash-chained, and written first."""

@@ -1,0 +1,64 @@
+"""A live capability, and the answer to a call on it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import capnp
+
+from vats.errors import UsageError
+from vats.interfaces import Interface, Method, Untyped, Values
+from vats.rpc import failures, values
+
+LINKS_IN_FLIGHT = 128  # A vat's memory grows with the square of a pipeline's depth.
+
+
+def check_args(interface: Interface, method: Method, args: Mapping[str, Any]) -> None:
+    """Raise what `send` would, and send nothing."""
+    params = interface.native.methods_inherited[method.name].param_type
+    values.write(
+        capnp._MallocMessageBuilder().init_root(params), method.params, args, f"{method.name}()"
+    )
+
+
+class Capability(values.Reference):
+    """Capabilities have no identity: two that lead to one object do not compare equal."""
+
+    def send(self, name: str, args: Mapping[str, Any]) -> "Answer":
+        """Start a call. Calls arrive in the order sent; dropping the answer may cancel it."""
+        method = self.interface.method(name)
+        request = self.native._request(name)
+        values.write(request, method.params, args, f"{name}()")
+        return Answer(method, request.send())
+
+    async def call(self, name: str, /, **args: Any) -> Any:
+        """Make a call and wait. A method with one result yields that result itself."""
+        answer = self.send(name, args)
+        return answer.method.unwrap(await answer.wait())
+
+
+class Answer:
+    def __init__(self, method: Method, promise: Any) -> None:
+        self.method = method
+        self._promise = promise
+
+    def pipelined(self) -> Capability:
+        """The method's one result, to be called before it has arrived. Take it before `wait`."""
+        result, interface = self.method.only_result, self.method.yields
+        if result is None or interface is None:
+            raise UsageError(f"{self.method.name}() gives no thing to call")
+        return Capability(interface, self._promise._get(result.name))
+
+    def pipelined_as(self, interface: Interface) -> Capability:
+        """The same, for a result that is a bare `Capability`, as that of `restore` is."""
+        result = self.method.only_result
+        if result is None or result.type != Untyped(is_capability=True):
+            raise UsageError(f"{self.method.name}() gives no untyped capability")
+        return Capability(interface, self._promise._get(result.name).cast_as(interface.native))
+
+    async def wait(self) -> Values:
+        """The results by name. Only once: waiting uses the promise up."""
+        try:
+            response = await self._promise
+        except capnp.KjException as error:
+            raise failures.from_wire(error) from None
+        return values.read(response, self.method.results, Capability)

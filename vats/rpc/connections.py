@@ -1,0 +1,101 @@
+"""Two-party RPC connections over Unix sockets. Every one bootstraps a `Vat`."""
+
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+import capnp
+import trio
+
+from vats.errors import Disconnected, FenceError
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dispatch import Server, methods_of
+from vats.rpc.loop import current_loop
+from vats.rpc.transport import Transport
+from vats.tasks import background
+
+MAX_MESSAGE_BYTES = 16 << 20
+_LIMITS = {"traversal_limit_in_words": MAX_MESSAGE_BYTES // 8, "nesting_limit": 64}
+_CONNECT_SECONDS = 5
+
+
+class Connection:
+    def __init__(self, vat: Capability, closed: trio.Event) -> None:
+        self.vat = vat
+        self.closed = closed
+
+
+@asynccontextmanager
+async def _open_rpc(
+    stream: trio.abc.Stream, side: Any, **options: Any
+) -> AsyncIterator[tuple[Any, trio.Event]]:
+    loop = current_loop()
+    transport = Transport(loop, stream)
+    pipe = await capnp.AsyncIoStream.create_connection(transport=transport)
+    rpc = side(pipe, **options, **_LIMITS)
+    finished = trio.Event()
+
+    async def carry() -> None:
+        await transport.run()
+        finished.set()
+
+    async with background() as nursery:
+        nursery.start_soon(carry)
+        try:
+            yield rpc, transport.closed
+        finally:
+            loop.drain()  # Move messages still queued in C++ into the outbox.
+            transport.disconnect()
+            rpc.close()  # Left to the cyclic collector, its parts die in a fatal order.
+        await finished.wait()
+
+
+@asynccontextmanager
+async def dial(path: str) -> AsyncIterator[Connection]:
+    async with _open_rpc(await _open_socket(path), capnp.TwoPartyClient) as (rpc, closed):
+        vat = schemas.builtin("Vat")
+        yield Connection(Capability(vat, rpc.bootstrap().cast_as(vat.native)), closed)
+
+
+async def _open_socket(path: str) -> trio.SocketStream:
+    reason = "it does not answer"
+    with trio.move_on_after(_CONNECT_SECONDS):
+        while True:
+            try:
+                return await trio.open_unix_socket(path)
+            except BlockingIOError:  # The listener's backlog is full.
+                await trio.sleep(0.01)
+            except (FileNotFoundError, ConnectionRefusedError):
+                reason = "it is not running"
+                break
+            except OSError as error:
+                reason = error.strerror or str(error)
+                break
+    raise Disconnected(f"cannot reach the vat at {path}: {reason}")
+
+
+async def listen(
+    path: Path, vat: object, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+) -> NoReturn:
+    """Offer `vat`, an object with the methods of `Vat`, to everyone who connects.
+
+    The caller must hold the lock on its state, which is what makes an old socket there stale.
+    """
+    bootstrap = Server(schemas.builtin("Vat"), methods_of(vat))
+
+    async def serve(stream: trio.SocketStream) -> None:
+        async with _open_rpc(stream, capnp.TwoPartyServer, bootstrap=bootstrap) as (_, closed):
+            await closed.wait()
+
+    with trio.socket.socket(socket.AF_UNIX) as listener:
+        try:
+            path.unlink(missing_ok=True)
+            await listener.bind(str(path))
+        except OSError as error:
+            raise FenceError(f"cannot listen at {path}: {error}") from None
+        listener.listen(1024)
+        task_status.started()
+        await trio.serve_listeners(serve, [trio.SocketListener(listener)])

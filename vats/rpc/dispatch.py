@@ -1,0 +1,129 @@
+"""Incoming calls: how a Python object or function becomes a capability."""
+
+import asyncio
+import contextvars
+import functools
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, TypeAlias, cast
+
+import capnp
+import trio
+
+from vats.errors import CallError, Failed, FenceError
+from vats.interfaces import Interface, Method, Values
+from vats.rpc import failures, values
+from vats.rpc.capability import Capability
+
+log = logging.getLogger(__name__)
+_STOPPING = failures.to_wire(Failed("the vat is stopping"))
+
+# Handlers start in the order that their calls were sent. That order holds only up to a handler's
+# first `await`, so one that cares must take its place in a queue before any other.
+Handler: TypeAlias = Callable[[Method, Values], Awaitable[Mapping[str, Any]]]
+
+
+def export(interface: Interface, target: object) -> Capability:
+    """A capability to an object with an `async def` for each method."""
+    return export_handler(interface, methods_of(target))
+
+
+def export_handler(interface: Interface, handler: Handler) -> Capability:
+    """A capability that passes every call to one function.
+
+    The handler must not keep it: C++ holds the handler, so that cycle would never be freed.
+    Results that the schema marks `$itself` are filled in for it.
+    """
+    return Capability(interface, _module(interface)._new_client(Server(interface, handler)))
+
+
+def methods_of(target: object) -> Handler:
+    """Parameters come by position. A method with one result returns that result itself."""
+
+    async def handle(method: Method, args: Values) -> Mapping[str, Any]:
+        if (function := getattr(target, method.name, None)) is None:
+            raise Failed(f"this vat does not offer {method.name}()")
+        result = await function(*(args.get(name) for name in method.params.fields))
+        only = method.only_result
+        return {only.name: result} if only is not None else result or {}
+
+    return handle
+
+
+def until_abandoned() -> trio.CancelScope:
+    """In a handler, once: `with until_abandoned():` ends when the caller gives up.
+
+    Without it a call runs to its end, so that it is never left half done.
+    """
+    return _abandoned.get()
+
+
+@functools.cache
+def _module(interface: Interface) -> Any:
+    return capnp._InterfaceModule(interface.native, "Exported")
+
+
+class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
+    def __init__(self, interface: Interface, handler: Handler) -> None:
+        self.schema = interface.native
+        self.interface, self.handler = interface, handler
+
+    def __getattr__(self, name: str) -> Callable[[Any], "_Call"]:
+        # pycapnp looks for `<method>_context` first, and only for methods in the schema.
+        if not name.endswith("_context"):
+            raise AttributeError(name)
+        return functools.partial(_Call, self, self.interface.methods[name[: -len("_context")]])
+
+
+class _Call(asyncio.Future[None]):
+    """One incoming call. pycapnp takes it first for a coroutine, then for its task.
+
+    When the caller gives up, C++ frees the call's context at once, and using it then is fatal.
+    So handlers never see it: they get plain values, and results are written only if the caller
+    is still there.
+    """
+
+    def __init__(self, server: Server, method: Method, context: Any) -> None:
+        super().__init__()
+        self.abandoned = trio.CancelScope()
+        self._server, self._method, self._context = server, method, context
+        self._args: Values | str
+        try:
+            self._args = values.read(context.params, method.params, Capability)
+        except Failed as error:
+            self._args = str(error)
+
+    def cancel(self, msg: Any = None) -> bool:
+        self.abandoned.cancel()
+        return False
+
+    async def run(self) -> None:
+        _abandoned.set(self.abandoned)
+        method = self._method
+        failure: Exception | None = _STOPPING
+        try:
+            if isinstance(self._args, str):
+                raise Failed(self._args)
+            results = await self._server.handler(method, self._args)
+            if not self.abandoned.cancel_called:
+                where = f"the answer of {method.name}()"
+                values.write(self._context.results, method.results, results, where)
+                for name in self._server.interface.itself(method):
+                    self._context.results._set(name, self._server)
+            failure = None
+        except FenceError as error:
+            failure = failures.to_wire(error if isinstance(error, CallError) else Failed(error))
+        except Exception:
+            log.exception("%s.%s failed", method.interface, method.name)
+            failure = failures.to_wire(Failed("internal error; the vat's log has the cause"))
+        finally:
+            del self._server, self._args, self._context  # Release capabilities promptly.
+            if failure is None or self.abandoned.cancel_called:
+                self.set_result(None)
+            else:
+                self.set_exception(failure)
+
+
+cast(Any, Coroutine).register(_Call)  # pycapnp checks asyncio.iscoroutine().
+# Worker threads get a copy of the context, so it must not lead to a capability.
+_abandoned: contextvars.ContextVar[trio.CancelScope] = contextvars.ContextVar("abandoned")

@@ -1,0 +1,44 @@
+"""Errors on the wire: a failed call's exception text is its failure object, and nothing more."""
+
+import json
+import re
+from types import SimpleNamespace
+from typing import Any
+
+import capnp
+
+from vats.errors import CallError, Disconnected, Failed, parse_failure
+from vats.keys.redact import redact
+
+# What each connection, and pycapnp itself, put before the text.
+_PREFIXES = re.compile(r"(?:remote exception: |message = )*")
+_MAX_FOREIGN_CHARS = 2000
+
+
+def to_wire(error: CallError) -> Exception:
+    # ASCII-only JSON also escapes lone surrogates, which would leave the call hanging.
+    return Exception(redact(json.dumps(error.failure(), separators=(",", ":"))))
+
+
+def from_wire(error: Any) -> CallError:
+    if error.type == "DISCONNECTED":
+        return Disconnected("the connection to the vat was lost")
+    text = _PREFIXES.sub("", error.description, count=1)
+    if (ours := parse_failure(text)) is not None:
+        return ours
+    if "Traceback (most recent call last)" in text:  # What a stock pycapnp server sends.
+        text = text.strip().splitlines()[-1]
+    return Failed(redact(text)[:_MAX_FOREIGN_CHARS])
+
+
+def _init_exception(self: Any, *args: Any, **kwargs: Any) -> None:
+    # C++ does not check for failure here, so a peer's error text that is not UTF-8 is fatal.
+    try:
+        _original_init(self, *args, **kwargs)
+    except UnicodeDecodeError:
+        _original_init(self, "the error text was not UTF-8", type="FAILED")
+
+
+_original_init, capnp.KjException.__init__ = capnp.KjException.__init__, _init_exception
+# pycapnp would send a formatted traceback.
+capnp.lib.capnp._traceback = SimpleNamespace(format_exception=lambda _, error, __: [str(error)])

@@ -1,0 +1,50 @@
+"""Walks over plain values, which may have capabilities anywhere inside."""
+
+import base64
+import json
+import math
+from collections.abc import Callable
+from typing import Any
+
+from vats.keys.redact import redact_all
+from vats.rpc.capability import Capability
+from vats.rpc.values import Opaque
+
+
+def replace_capabilities(value: Any, replace: Callable[[Capability], Any]) -> Any:
+    match value:
+        case Capability():
+            return replace(value)
+        case list():
+            return [replace_capabilities(item, replace) for item in value]
+        case dict():
+            return {name: replace_capabilities(item, replace) for name, item in value.items()}
+    return value
+
+
+def holds_opaque(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(holds_opaque, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Opaque)
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON with no key in it. A capability shows as its interface, and bytes as base64."""
+    return json.dumps(_jsonable(redact_all(value)))
+
+
+def _jsonable(value: Any) -> Any:
+    match value:
+        case Capability():
+            return {"interface": value.interface.name}
+        case Opaque():
+            return {"untyped": True}
+        case bytes():
+            return base64.b64encode(value).decode()
+        case float() if not math.isfinite(value):
+            return str(value)
+        case list():
+            return [_jsonable(item) for item in value]
+        case dict():
+            return {name: _jsonable(item) for name, item in value.items()}
+    return value

@@ -1,0 +1,88 @@
+"""Every rule by name, and the two ways to write one: as keys carry it, and as people type it."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from vats.errors import UsageError
+from vats.expressions import arguments, parse_expression
+from vats.interfaces import suggest
+from vats.rules.counts import MaxCalls
+from vats.rules.deadlines import Until
+from vats.rules.methods import Allow, Deny
+from vats.rules.rule import Rule
+from vats.rules.within import Within
+
+CATALOG: dict[str, type[Rule]] = {
+    rule.name: rule for rule in (Allow, Deny, MaxCalls, Until, Within)
+}
+
+
+def rule_from_json(data: Mapping[str, Any]) -> Rule:
+    fields = dict(data)
+    return _validate(_named(fields.pop("rule", None)), fields, None)
+
+
+def rule_from_text(text: str, now: datetime) -> Rule:
+    """`now` says what relative and local times mean."""
+    match parse_expression(text):
+        case ast.Call(func=ast.Name(id=name)) as call:
+            rule = _named(name)
+        case _:
+            raise UsageError(_how_to_write(text))
+    values, fields = arguments(call)
+    for slot in rule.positional:
+        if not values:
+            break
+        if (name := slot.lstrip("*")) in fields:
+            raise UsageError(f"{rule.name}: {name} is given twice")
+        if slot.startswith("*") and not isinstance(values[0], list):
+            values = [values]
+        fields[name] = values.pop(0)
+    if values:
+        raise UsageError(f"{rule.name}: too many arguments; it takes {_fields(rule)}")
+    if isinstance(fields.get("on"), str):
+        fields["on"] = [fields["on"]]
+    return _validate(rule, fields, now)
+
+
+def _named(name: object) -> type[Rule]:
+    if not isinstance(name, str) or name not in CATALOG:
+        raise UsageError(f"there is no rule {name!r:.60}; {suggest(str(name), CATALOG)}")
+    return CATALOG[name]
+
+
+def _fields(rule: type[Rule]) -> str:
+    return ", ".join(sorted(rule.model_fields, key=lambda name: name == "on"))
+
+
+def _validate(rule: type[Rule], fields: Mapping[str, Any], now: datetime | None) -> Rule:
+    try:
+        return rule.model_validate_json(json.dumps(fields), context=now)
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    except (TypeError, ValueError, RecursionError):
+        raise UsageError(f"{rule.name}: an argument is not a plain value") from None
+    field = str(problem["loc"][0] if problem["loc"] else "an argument")[:60]
+    if problem["type"] == "extra_forbidden":
+        raise UsageError(f"{rule.name} has no field {field!r}; it takes {_fields(rule)}")
+    if problem["type"] == "missing":
+        raise UsageError(f"{rule.name} needs {field}")
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    raise UsageError(f"{rule.name}: bad {field}: {cause}")
+
+
+def _how_to_write(text: str) -> str:
+    if not (call := re.fullmatch(r"(\w+)\(([^\"'\n]{1,200})\)", text.strip())):
+        return "that is not a rule; write one like within(10) or allow(push, turn)"
+    parts = []
+    for part in call[2].split(","):
+        name, equals, value = part.strip().rpartition("=")
+        plain = isinstance(parse_expression(value), ast.Name | ast.Constant)
+        parts.append(name + equals + (value if plain else f'"{value}"'))
+    return f"that rule needs quotes: {call[1]}({', '.join(parts)})"

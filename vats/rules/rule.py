@@ -1,0 +1,127 @@
+"""A rule is a macaroon caveat and an agent guard at once.
+
+Its JSON rides in the key, its `check` runs in the governor on every call, and its `prose` goes
+into the model's prompt. It sees the call, the clock, its own state and the thing; never the chat.
+"""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from keyword import kwlist
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from vats.errors import UsageError
+from vats.interfaces import Interface, Method, Values, suggest
+
+State: TypeAlias = dict[str, Any]  # JSON. It starts empty, and belongs to one rule of one loan.
+
+Methods: TypeAlias = Annotated[
+    tuple[Annotated[str, Field(max_length=200)], ...], Field(min_length=1, max_length=256)
+]
+
+
+@dataclass(frozen=True)
+class Call:
+    method: Method
+    args: Values  # Exactly what is forwarded, defaults filled in.
+    now: datetime
+    seen: Values | None = None  # The results of this rule's look.
+
+
+@dataclass(frozen=True)
+class Look:
+    """A read-only call on the thing, whose answer a check needs."""
+
+    method: str
+    args: Values
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+
+    name: ClassVar[str]
+    positional: ClassVar[tuple[str, ...]] = ()  # As in a signature: `*methods` takes the rest.
+
+    on: Methods | None = Field(default=None, description="Limit the rule to these methods.")
+
+    @abstractmethod
+    def prose(self) -> str:
+        """One sentence that tells a model what `check` will hold it to."""
+
+    @abstractmethod
+    def check(self, call: Call, state: State) -> str | None:
+        """None to allow the call, or else the correction.
+
+        `state` is a copy. Changes to it are kept if the call is admitted, and never undone.
+        """
+
+    def look(self, call: Call) -> Look | None:
+        """What `check` needs to see of the thing, if anything."""
+        return None
+
+    def bind(self, thing: Interface) -> None:
+        """Raise UsageError unless the rule makes sense for this thing."""
+        require_methods(self.on or (), thing)
+
+    def lapsed(self, now: datetime) -> str | None:
+        """The correction, if no call can ever pass again. That also silences callbacks."""
+        return None
+
+    def left(self, state: State, now: datetime) -> str:
+        """What remains of a count or a deadline."""
+        return ""
+
+    def covers(self, method: Method) -> bool:
+        return self.on is None or matches(self.on, method)
+
+    def full_prose(self) -> str:
+        return f"For {listing(self.on)}: {self.prose()}" if self.on else self.prose()
+
+    def as_json(self) -> dict[str, Any]:
+        return {"rule": self.name} | self.model_dump(mode="json", exclude_defaults=True)
+
+    def text(self) -> str:
+        """As people type it."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        parts: list[str] = []
+        for name in self.positional:
+            value = fields.pop(name.lstrip("*"))
+            parts += map(_spell, value if name.startswith("*") else [value])
+        parts += (f"{name}={_spell(value)}" for name, value in reversed(fields.items()))
+        return f"{self.name}({', '.join(parts)})"
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spell, value))}]"
+    bare = isinstance(value, str) and value.isascii() and value.isidentifier()
+    return value if bare and value not in _RESERVED else json.dumps(value)
+
+
+_RESERVED = {"true", "false", "null", *kwlist}
+
+
+def matches(patterns: Iterable[str], method: Method) -> bool:
+    qualified = f"{method.interface}.{method.name}"
+    return any(fnmatchcase(qualified if "." in each else method.name, each) for each in patterns)
+
+
+def require_methods(patterns: Iterable[str], thing: Interface) -> None:
+    """A name that fits no method is a slip, and in `deny` it would be an open door."""
+    interfaces = [each for each in thing.reachable() if isinstance(each, Interface)]
+    methods = [method for each in interfaces for method in each.methods.values()]
+    for pattern in patterns:
+        if not any(matches([pattern], method) for method in methods):
+            names = [f"{m.interface}.{m.name}" if "." in pattern else m.name for m in methods]
+            hint = suggest(pattern, dict.fromkeys(names))
+            raise UsageError(f"{thing.name} has no method {pattern!r}; {hint}")
+
+
+def listing(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last

@@ -1,0 +1,48 @@
+"""What untrusted code may use up. One allowance can be shared by a family of programs."""
+
+from dataclasses import dataclass
+
+import trio
+
+from vats.errors import FenceError
+
+
+@dataclass(frozen=True)
+class Limits:
+    compute_seconds: float
+    wall_seconds: float
+    memory_bytes: int
+    output_bytes: int
+    host_calls: int
+
+
+class LimitPassed(FenceError):
+    """It ends every program that shares the allowance, and none can catch it."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"stopped at the limit of {what}")
+        self.lines: list[int] = []  # Outermost program first.
+
+
+class Allowance:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.compute_seconds = limits.compute_seconds
+        self.deadline = trio.current_time() + limits.wall_seconds
+        self.output_bytes = limits.output_bytes
+        self.host_calls = limits.host_calls
+
+    def out_of_compute(self) -> LimitPassed:
+        return LimitPassed(f"{self.limits.compute_seconds:g} seconds of compute")
+
+    def out_of_time(self) -> LimitPassed:
+        return LimitPassed(f"{self.limits.wall_seconds:g} seconds of wall time")
+
+    def out_of_memory(self) -> LimitPassed:
+        return LimitPassed(f"{self.limits.memory_bytes >> 20} MiB of memory")
+
+    def out_of_output(self) -> LimitPassed:
+        return LimitPassed(f"{self.limits.output_bytes >> 10} KiB of output")
+
+    def out_of_calls(self) -> LimitPassed:
+        return LimitPassed(f"{self.limits.host_calls:,} calls")

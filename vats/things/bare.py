@@ -1,0 +1,124 @@
+"""A bare vat: sturdy refs to things, with no rules and no record."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import trio
+
+from vats.errors import SUPERSEDED, Failed
+from vats.interfaces import Interface, Method, Values
+from vats.keys import identifiers
+from vats.keys.macaroon import Macaroon, MalformedToken
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dispatch import export, export_handler, methods_of
+
+
+@dataclass(frozen=True)
+class Served:
+    interface: Interface
+    target: object  # See vats.rpc.dispatch.methods_of.
+
+
+class Kind(Protocol):
+    """All the things of one kind in a vat. Each has a name, and a facet's is `name/facet/id`."""
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        """Make the thing, durably. If it exists, it only takes up the new `needs`."""
+
+    def find(self, name: str) -> Served | None: ...
+
+
+def bare_token(secret: bytes, kind: str, name: str = "") -> str:
+    """The token of a thing; with no name, that of its kind's `Maker`."""
+    return Macaroon.mint(secret, identifiers.BARE + f"{kind}/{name}".encode()).token()
+
+
+class BareVat:
+    def __init__(self, secret: bytes, kinds: Mapping[str, Kind]) -> None:
+        self._secret, self._kinds = secret, kinds
+        self._claims: dict[tuple[str, str, str], _Claims] = {}
+
+    async def restore(self, token: str) -> Capability:
+        served = self._find(*self._name(token))
+        return export(served.interface, served.target)
+
+    async def describe(self, token: str) -> Values:
+        interface = self._find(*self._name(token)).interface
+        return {"interfaceId": interface.id, "nodes": interface.nodes}
+
+    async def governor(self, token: str) -> Capability:
+        raise Failed("no governor stands before this thing; `fence add` puts one there")
+
+    async def claim(self, token: str, holder: str) -> Capability:
+        kind, name = self._name(token)
+        served = self._find(kind, name)
+        return await self._claims.setdefault((kind, name, holder), _Claims()).renew(served)
+
+    async def facet(self, token: str, facet: str) -> str:
+        kind, name = self._name(token)
+        part = f"{name}/{facet}/{secrets.token_hex(4)}"
+        if not facet.isidentifier() or self._kinds[kind].find(part) is None:
+            raise Failed(f"a {self._find(kind, name).interface.name} has no {facet}")
+        return bare_token(self._secret, kind, part)
+
+    def _name(self, token: str) -> tuple[str, str]:
+        try:
+            macaroon = Macaroon.parse(token)
+        except MalformedToken:
+            raise Failed("no such thing") from None
+        # Nothing here could apply a caveat's rules, so a token with one is no token.
+        if macaroon.verified(self._secret) == []:
+            kind, _, name = (
+                macaroon.identifier.removeprefix(identifiers.BARE).decode().partition("/")
+            )
+            if kind in self._kinds:
+                return kind, name
+        raise Failed("no such thing")
+
+    def _find(self, kind: str, name: str) -> Served:
+        if not name:
+            return Served(schemas.builtin("Maker"), _Maker(self._secret, kind, self._kinds[kind]))
+        if (served := self._kinds[kind].find(name)) is None:
+            raise Failed("no such thing")
+        return served
+
+
+@dataclass(frozen=True)
+class _Maker:
+    secret: bytes
+    kind_name: str
+    kind: Kind
+
+    async def make(self, needs: list[str]) -> str:
+        name = secrets.token_hex(8)
+        self.kind.make(name, needs)
+        return bare_token(self.secret, self.kind_name, name)
+
+
+class _Claims:
+    """One holder's claims on one thing. Only the latest works; see `Vat.claim`."""
+
+    def __init__(self) -> None:
+        self._latest = 0
+        self._running: set[trio.Event] = set()
+
+    async def renew(self, served: Served) -> Capability:
+        mine = self._latest = self._latest + 1
+        for earlier_call in list(self._running):
+            await earlier_call.wait()
+        handle = methods_of(served.target)
+
+        async def handle_while_latest(method: Method, args: Values) -> Mapping[str, Any]:
+            if mine != self._latest:
+                raise Failed(SUPERSEDED)
+            self._running.add(done := trio.Event())
+            try:
+                return await handle(method, args)
+            finally:
+                self._running.discard(done)
+                done.set()
+
+        return export_handler(served.interface, handle_while_latest)

@@ -1,0 +1,181 @@
+"""The mower, and the factory that builds more."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+
+import trio
+
+from vats import holder
+from vats.errors import CallError, Failed
+from vats.interfaces import Values
+from vats.keys.webkey import Webkey
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dialer import Dialer, Sturdy
+from vats.rpc.dispatch import export
+from vats.things.bare import Served
+from vats.things.shelf import Shelf
+
+SIZE: int = schemas.constant("yardSize")
+_STEPS = {"north": (0, -1), "east": (1, 0), "south": (0, 1), "west": (-1, 0)}
+_RIGHT_OF = {"north": "east", "east": "south", "south": "west", "west": "north"}
+_YARD_SECONDS = 20
+_BETWEEN_REPORTS_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Pose:
+    """x and y are the odometer's, and do not wrap."""
+
+    x: int = SIZE // 2
+    y: int = SIZE // 2
+    heading: str = "north"
+    running: bool = False
+
+    def ahead(self, cells: int) -> "Pose":
+        dx, dy = _STEPS[self.heading]
+        return replace(self, x=self.x + dx * cells, y=self.y + dy * cells)
+
+    def on_wire(self) -> Values:
+        odometer = {"x": self.x, "y": self.y}
+        return vars(self) | {"x": self.x % SIZE, "y": self.y % SIZE, "odometer": odometer}
+
+
+class Mower:
+    def __init__(
+        self,
+        pose: Pose,
+        cutter: Callable[[], Awaitable[Capability]],
+        keep: Callable[[Pose], None],
+        nursery: trio.Nursery,
+    ) -> None:
+        self._pose, self._cutter, self._keep, self._nursery = pose, cutter, keep, nursery
+        self._one_at_a_time = trio.StrictFIFOLock()
+        self._reporting = False
+        self._report_soon()
+
+    async def start(self) -> None:
+        async with self._one_at_a_time:
+            await self._cut(self._pose)
+            self._move(replace(self._pose, heading="north", running=True))
+
+    async def push(self, cells: int) -> None:
+        async with self._one_at_a_time:
+            if not self._pose.running:
+                raise Failed("the mower is parked; call start() first")
+            reached = 0
+            try:
+                while reached < min(cells, SIZE):  # After one lap, every cell ahead is cut.
+                    await self._cut(self._pose.ahead(reached + 1))
+                    reached += 1
+                reached = cells
+            finally:
+                self._move(self._pose.ahead(reached))
+
+    async def turn(self) -> None:
+        async with self._one_at_a_time:
+            self._move(replace(self._pose, heading=_RIGHT_OF[self._pose.heading]))
+
+    async def stop(self) -> None:
+        async with self._one_at_a_time:
+            self._move(replace(self._pose, running=False))
+
+    async def where(self) -> Values:
+        async with self._one_at_a_time:
+            return self._pose.on_wire()
+
+    async def _cut(self, pose: Pose) -> None:
+        try:
+            with holder.patiently(_YARD_SECONDS):
+                await (await self._cutter()).call("cut", x=pose.x % SIZE, y=pose.y % SIZE)
+        except CallError as error:
+            raise Failed(f"the mower cannot cut: {error}") from None
+
+    def _move(self, pose: Pose) -> None:
+        self._keep(pose)
+        self._pose = pose
+        self._report_soon()
+
+    def _report_soon(self) -> None:
+        if not self._reporting:
+            self._reporting = True
+            self._nursery.start_soon(self._report)
+
+    async def _report(self) -> None:
+        """Only watchers need the pose, so no call waits for this, and quick moves are merged."""
+        reported = None
+        while reported != self._pose:
+            reported = self._pose
+            with suppress(CallError), holder.patiently(_YARD_SECONDS):
+                await (await self._cutter()).call("report", pose=reported.on_wire())
+            await trio.sleep(_BETWEEN_REPORTS_SECONDS)
+        self._reporting = False
+
+
+class Mowers:
+    """Mowers that keep a webkey for their cutter, and so outlive restarts."""
+
+    def __init__(self, shelf: Shelf, sockets: str, nursery: trio.Nursery) -> None:
+        self._shelf, self._sockets, self._nursery = shelf, sockets, nursery
+        self._dialer = Dialer(nursery)
+        self._mowers: dict[str, Mower] = {}
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        if len(needs) != 1:
+            raise Failed("a mower needs the key of one cutter or yard")
+        self._shelf.put(f"{name}/cutter", Webkey.parse(needs[0]).stored(self._sockets))
+        self._shelf.sync()
+        self.find(name)  # So that it shows in the yard at once.
+
+    def find(self, name: str) -> Served | None:
+        if name not in self._mowers:
+            if (stored_key := self._shelf.get(f"{name}/cutter")) is None:
+                return None
+            key = Webkey.from_stored(stored_key, self._sockets)
+            self._mowers[name] = Mower(
+                Pose(**self._shelf.get(name) or {}),
+                Sturdy(self._dialer, key.socket, lambda vat: _cutter_of(vat, key.token)).get,
+                lambda pose: self._shelf.put(name, asdict(pose)),
+                self._nursery,
+            )
+        return Served(schemas.builtin("Mower"), self._mowers[name])
+
+
+async def _cutter_of(vat: Capability, token: str) -> Capability:
+    """A lent yard is asked for a cutter, which stays under that loan's rules."""
+    interface = (await holder.describe(vat, token)).interface
+    thing = await holder.restored(vat.send("restore", {"token": token}), interface)
+    if interface is schemas.builtin("Yard"):
+        thing = (await holder.ask(thing, "cutter"))["cutter"]
+    elif interface is not schemas.builtin("Cutter"):
+        raise Failed(f"its key leads to a {interface.name}, not to a yard")
+    return thing
+
+
+class Factories:
+    """A factory has no state, so every name that this vat signed is the same one."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._served = Served(schemas.builtin("MowerFactory"), MowerFactory(nursery))
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        pass
+
+    def find(self, name: str) -> Served | None:
+        return None if "/" in name else self._served
+
+
+class MowerFactory:
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+
+    async def make(self, cutter: Capability | None) -> Capability:
+        if cutter is None:
+            raise Failed("make() needs a cutter")
+
+        async def live_cutter() -> Capability:
+            return cutter
+
+        mower = Mower(Pose(), live_cutter, lambda _: None, self._nursery)
+        return export(schemas.builtin("Mower"), mower)

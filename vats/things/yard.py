@@ -1,0 +1,134 @@
+"""The yard: which cells are cut, and where its mowers were last seen."""
+
+import secrets
+import weakref
+from collections.abc import Sequence
+
+import trio
+
+from vats.errors import CallError, Failed
+from vats.interfaces import Values
+from vats.rpc import schemas
+from vats.rpc.capability import Capability
+from vats.rpc.dispatch import export
+from vats.things.bare import Served
+from vats.things.shelf import Shelf
+
+SIZE: int = schemas.constant("yardSize")
+MAX_WATCHERS = 256
+_WATCHER_SECONDS = 30
+_BETWEEN_NEWS_SECONDS = 0.015  # Keeps a watcher from costing a call for every cut.
+
+
+class Yards:
+    def __init__(self, shelf: Shelf, nursery: trio.Nursery) -> None:
+        self._shelf, self._nursery = shelf, nursery
+        self._yards: dict[str, Yard] = {}
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        if self._shelf.get(name) is None:
+            self._shelf.put(name, "0")
+            self._shelf.sync()
+
+    def find(self, name: str) -> Served | None:
+        name, *facet = name.split("/")
+        if name not in self._yards:
+            if self._shelf.get(name) is None:
+                return None
+            self._yards[name] = Yard(name, self._shelf, self._nursery)
+        match facet:
+            case []:
+                return Served(schemas.builtin("Yard"), self._yards[name])
+            case ["cutter", id_]:
+                return Served(
+                    schemas.builtin("Cutter"), Cutter(self._yards[name], id_, sturdy=True)
+                )
+        return None
+
+
+class Yard:
+    def __init__(self, name: str, shelf: Shelf, nursery: trio.Nursery) -> None:
+        self._name, self._shelf, self._nursery = name, shelf, nursery
+        self._cut = int(shelf.get(name), 16)  # Bit y * SIZE + x.
+        self._regrowths = 0
+        self._sturdy_poses: dict[str, Values] = shelf.get(f"{name}/mowers") or {}
+        # A mower with a live cutter is gone when that cutter is.
+        self._live_poses = weakref.WeakKeyDictionary[Cutter, Values]()
+        self._changed = trio.Event()
+        self._watchers = 0
+
+    async def cut(self, x: int, y: int) -> None:
+        if x >= SIZE or y >= SIZE:
+            raise Failed(f"no such cell: x and y go from 0 to {SIZE - 1}")
+        self._set_cut(self._cut | 1 << y * SIZE + x)
+
+    async def cells(self) -> list[Values]:
+        return _cells(self._cut)
+
+    async def regrow(self) -> None:
+        self._set_cut(0)
+        self._regrowths += 1
+
+    async def cutter(self) -> Capability:
+        return export(schemas.builtin("Cutter"), Cutter(self, secrets.token_hex(4), sturdy=False))
+
+    async def watch(self, watcher: Capability | None) -> None:
+        if watcher is None:
+            raise Failed("watch() needs a watcher")
+        if self._watchers >= MAX_WATCHERS:
+            self._announce()  # Those that have gone are found out when they are called.
+            raise Failed(f"this yard already has {MAX_WATCHERS} watchers; try again")
+        self._watchers += 1
+        self._nursery.start_soon(self._keep_telling, watcher)
+
+    def sight(self, cutter: "Cutter", pose: Values) -> None:
+        if cutter.sturdy:
+            self._sturdy_poses[cutter.id] = pose
+            self._shelf.put(f"{self._name}/mowers", self._sturdy_poses)
+        else:
+            self._live_poses[cutter] = pose
+        self._announce()
+
+    def _set_cut(self, cut: int) -> None:
+        if cut != self._cut:
+            self._shelf.put(self._name, f"{cut:x}")
+            self._cut = cut
+            self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+
+    async def _keep_telling(self, watcher: Capability) -> None:
+        told, regrowths = 0, None
+        try:
+            while True:
+                changed, fresh = self._changed, regrowths != self._regrowths
+                news = _cells(self._cut if fresh else self._cut & ~told)
+                told, regrowths = self._cut, self._regrowths
+                poses = self._sturdy_poses | {c.id: pose for c, pose in self._live_poses.items()}
+                mowers = [{"cutter": id_, "pose": pose} for id_, pose in poses.items()]
+                with trio.fail_after(_WATCHER_SECONDS):
+                    await watcher.call("changed", fresh=fresh, cut=news, mowers=mowers)
+                await trio.sleep(_BETWEEN_NEWS_SECONDS)
+                await changed.wait()
+        except (CallError, trio.TooSlowError):
+            self._watchers -= 1
+
+
+class Cutter:
+    def __init__(self, yard: Yard, id_: str, *, sturdy: bool) -> None:
+        self._yard, self.id, self.sturdy = yard, id_, sturdy
+
+    async def cut(self, x: int, y: int) -> None:
+        await self._yard.cut(x, y)
+
+    async def report(self, pose: Values | None) -> None:
+        if pose is None or pose["x"] >= SIZE or pose["y"] >= SIZE:
+            raise Failed("report() needs a pose inside the yard")
+        self._yard.sight(self, pose)
+
+
+def _cells(bits: int) -> list[Values]:
+    indexes = (index for index, bit in enumerate(reversed(f"{bits:b}")) if bit == "1")
+    return [{"x": index % SIZE, "y": index // SIZE} for index in indexes]

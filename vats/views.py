@@ -1,0 +1,76 @@
+"""What a governor tells of loans and of its ledger, as typed values on both ends of the wire.
+
+Each class mirrors the struct of that name in governor.capnp.
+"""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from vats.interfaces import Values
+
+
+@dataclass(frozen=True)
+class RuleView:
+    text: str
+    json: str
+    prose: str
+    left: str
+    state: str = ""
+
+
+@dataclass(frozen=True)
+class LoanView:
+    id: str
+    parent: str
+    to: str
+    rules: tuple[RuleView, ...]
+    thing: str = ""
+    listed: str = ""
+    revoked: bool = False
+
+    @classmethod
+    def from_wire(cls, loan: Values) -> "LoanView":
+        return replace(cls(**loan), rules=tuple(RuleView(**rule) for rule in loan["rules"]))
+
+    def as_json(self) -> Values:
+        rules = [
+            asdict(rule) | {"json": _parsed(rule.json), "state": _parsed(rule.state)}
+            for rule in self.rules
+        ]
+        return asdict(self) | {"parent": self.parent or None, "to": self.to or None, "rules": rules}
+
+
+@dataclass(frozen=True)
+class EntryView:
+    seq: int
+    time: str
+    kind: str
+    loan: str
+    to: str
+    thing: str
+    method: str
+    reads: bool
+    args: str
+    verdict: str
+    rule: str
+    outcome: str
+    answer: str
+
+    @property
+    def is_running(self) -> bool:
+        return self.verdict == "allowed" and not self.outcome
+
+    @property
+    def error(self) -> str:
+        """What the caller was told, if the call did not succeed."""
+        failure = _parsed(self.answer) if self.outcome != "ok" else None
+        return str(failure.get("error", "")) if failure else ""
+
+    def as_json(self) -> Values:
+        fields = {name: None if value == "" else value for name, value in vars(self).items()}
+        return fields | {"args": _parsed(self.args), "answer": _parsed(self.answer)}
+
+
+def _parsed(text: str) -> Any:
+    return json.loads(text) if text else None
