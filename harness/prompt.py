@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.events import Ending
 from vats import signatures
+from vats.errors import Refused
 from vats.holder import Description
 
 _MOST_OUTPUT_CHARS = 4000
@@ -73,6 +74,22 @@ def report(output: str, ending: Ending) -> str:
         lines.append(json.dumps(ending.failure, separators=(",", ":")))
     lines.append("Now tell me in plain words what happened, unless there is more to do.")
     return "\n".join(["The program was run.", *lines])
+
+
+def worked_examples() -> list[tuple[str, str]]:
+    """Without these, a small model says that it did the work, and writes no program."""
+    refusal = Refused("arg", "steps: 2 at most")
+    refused = Ending(error=f"line 2: Refused: {refusal}", failure=refusal.failure())
+    return [
+        ("user", "Here is my lamp. Switch it on, then dim it by 3."),
+        ("assistant", "```python\nlamp.on()\nlamp.dim(3)\n```"),
+        ("user", report("", refused)),
+        ("assistant", f'I tried, but a rule refused it. The rule says "{refusal}".'),
+        ("user", "How bright is the lamp?"),
+        ("assistant", "```python\nprint(lamp.brightness())\n```"),
+        ("user", report("9", Ending())),
+        ("assistant", "Its brightness is 9."),
+    ]
 
 
 def _shortened(text: str) -> str:

@@ -81,6 +81,7 @@ class Turn:
         system = [prompt.system_prompt(shown, self._gone)]
         system += [message.content for message in messages if message.role == "system"]
         said = [("system", "\n\n".join(system))]
+        said += prompt.worked_examples() if self._model.is_small and shown else []
         said += [(each.role, each.content) for each in messages if each.role != "system"]
         tokens = [thing.key.token for message in messages for thing in message.things]
         self._for_model = [{"role": role, "content": without(tokens, text)} for role, text in said]

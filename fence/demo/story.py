@@ -33,7 +33,7 @@ from vats.tasks import background
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 FENCE = 10
 REQUEST = "Here is my mower. Start it, then push it 15 cells."
-ABOUT = "interface Mower { start(): Mower; push(cells: number): Mower; turn(): Mower }"
+ABOUT = "declare const mower: { start(): void; push(cells: number): void; turn(): void }"
 STEPS = 3
 
 

@@ -33,6 +33,6 @@ class EmbeddedServer:
             "http://localhost/v1",
             gguf.stem,
             socket=str(socket),
-            takes_tools=False,  # Small models' templates drop them without a word.
+            is_small=True,
             options={"temperature": 0.2, "max_tokens": 512},
         )

@@ -17,7 +17,9 @@ _TIMEOUT = openai.Timeout(300, connect=10)
 class EndpointModel:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._name = endpoint, endpoint.model
-        self._takes_tools, self._counts_usage = endpoint.takes_tools, True
+        self.is_small = endpoint.is_small
+        # Small models' chat templates drop tools without a word.
+        self._takes_tools, self._counts_usage = not endpoint.is_small, True
         through = None
         if endpoint.socket is not None:
             transport = httpx2.AsyncHTTPTransport(uds=endpoint.socket)

@@ -26,11 +26,13 @@ class Endpoint:
     model: str  # Empty: the one model that the endpoint lists.
     api_key: str = field(default="", repr=False)
     socket: str | None = None  # Reach it through this Unix socket.
-    takes_tools: bool = True
+    is_small: bool = False  # It is shown worked examples, and offered no tools.
     options: Mapping[str, Any] = field(default_factory=dict)  # For each request.
 
 
 class Model(Protocol):
+    is_small: bool
+
     async def reply(
         self,
         messages: Sequence[Mapping[str, Any]],

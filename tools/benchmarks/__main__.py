@@ -1,0 +1,17 @@
+import argparse
+import importlib
+
+USUAL = ["commands", "pipeline"]
+ON_REQUEST = ["models"]  # It downloads 4 GB.
+
+parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(USUAL + ON_REQUEST)}")
+names = parser.parse_args().names or USUAL
+if unknown := set(names) - {*USUAL, *ON_REQUEST}:
+    parser.error(f"there is no benchmark {unknown.pop()}")
+missed = False
+for name in names:
+    for figure in importlib.import_module(f"benchmarks.{name}").measure():
+        print(figure, flush=True)
+        missed |= figure.missed
+raise SystemExit(missed)

@@ -1,0 +1,68 @@
+"""A throwaway home with its vats up, and the way that figures are reported."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fence.home import Home
+
+FENCE = str(Path(sys.executable).with_name("fence"))
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    samples: Sequence[float]
+    unit: str
+    under: float | None = None  # The target for the median.
+
+    @property
+    def missed(self) -> bool:
+        return self.under is not None and statistics.median(self.samples) >= self.under
+
+    def __str__(self) -> str:
+        median = f"{statistics.median(self.samples):.3g} {self.unit}"
+        spread = f"({min(self.samples):.3g} to {max(self.samples):.3g}, n={len(self.samples)})"
+        target = (
+            ""
+            if self.under is None
+            else f"{'MISSED' if self.missed else 'met'}: under {self.under:g}"
+        )
+        return f"{self.name:<48}{median:<12}{spread:<28}{target}"
+
+
+class Rig:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENAI_")}
+        self._environment["FENCE_HOME"] = str(home.path)
+
+    def fence(self, *arguments: str) -> str:
+        done = subprocess.run(
+            [FENCE, *arguments], env=self._environment, capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            raise SystemExit(f"fence {arguments[0]} failed: {done.stderr}")
+        return done.stdout.strip()
+
+    def timed(self, *arguments: str) -> float:
+        began = time.perf_counter()
+        self.fence(*arguments)
+        return time.perf_counter() - began
+
+
+@contextmanager
+def new_rig() -> Iterator[Rig]:
+    with tempfile.TemporaryDirectory(prefix="fence-bench-") as folder:
+        rig = Rig(Home(Path(folder)))
+        try:
+            yield rig
+        finally:
+            rig.fence("down")
