@@ -1,4 +1,4 @@
-"""A nursery for the common case: helpers that serve a block, and end with it."""
+"""Two small additions to trio: a nursery of helpers, and a cheap fair lock."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,3 +21,20 @@ async def background() -> AsyncIterator[trio.Nursery]:
             raise
         error = group.exceptions[0]
         raise error from error.__cause__
+
+
+class Turn:
+    """A first-come, first-served lock. Unlike trio's, taking it when it is free is no checkpoint,
+    which saves a round of the scheduler on every call."""
+
+    def __init__(self) -> None:
+        self._taken = False
+        self._queue = trio.lowlevel.ParkingLot()
+
+    async def __aenter__(self) -> None:
+        if self._taken:
+            await self._queue.park()
+        self._taken = True
+
+    async def __aexit__(self, *_: object) -> None:
+        self._taken = bool(self._queue.unpark())  # Straight to the next, so none can cut in.

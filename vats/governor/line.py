@@ -6,6 +6,7 @@ from vats.errors import SUPERSEDED, CallError, Disconnected, Failed
 from vats.interfaces import Method, Values
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Sturdy
+from vats.tasks import Turn
 
 
 class Unanswered(Failed):
@@ -24,7 +25,7 @@ class Sent:
 class Line:
     def __init__(self, root: Sturdy, nursery: trio.Nursery, patience: float) -> None:
         # Calls are judged one at a time, in the order in which they came.
-        self.turn = trio.StrictFIFOLock()
+        self.turn = Turn()
         self._root, self._nursery, self._patience = root, nursery, patience
         self._last_in_queue: trio.Event | None = None
         self._changes: set[trio.Event] = set()  # Admitted, and not yet answered.

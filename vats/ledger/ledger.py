@@ -8,6 +8,7 @@ the one behind it, which was judged on its state; then memory is read again from
 import functools
 import json
 import logging
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -20,6 +21,8 @@ from vats.views import EntryView
 log = logging.getLogger(__name__)
 
 _CACHED_STATES = 10_000
+# A store that answers sooner than this is written to in place: a thread would cost more.
+_QUICK_SECONDS = 0.002
 
 
 class Batch:
@@ -43,6 +46,7 @@ class Ledger:
         self._one_page_at_a_time = trio.CapacityLimiter(1)
         self.head, self._head_hash = self._writer.head()
         self._head_in_doubt = False
+        self._write_seconds = 0.0  # A moving average.
         self._next = Batch()
         self._appended = trio.Event()
         self._states: dict[str, list[dict[str, Any]]] = {}
@@ -95,7 +99,10 @@ class Ledger:
             await self._appended.wait()
             batch = self._take_batch()
             try:
-                head = await trio.to_thread.run_sync(self._write, batch)
+                if self._write_seconds < _QUICK_SECONDS:
+                    head = self._write(batch)
+                else:
+                    head = await trio.to_thread.run_sync(self._write, batch)
             except StoreError as error:
                 if not self._head_in_doubt:
                     log.error("%s; calls are refused until it works again", error)
@@ -119,7 +126,11 @@ class Ledger:
         for entry in batch.changes.entries:
             entry.seq, entry.previous = (seq := seq + 1), previous
             entry.hash = previous = entry.digest()
-        self._writer.write(batch.changes, sync=batch.sync)
+        began = time.perf_counter()
+        try:
+            self._writer.write(batch.changes, sync=batch.sync)
+        finally:
+            self._write_seconds += (time.perf_counter() - began - self._write_seconds) / 16
         return seq, previous
 
     def _finish(self, batch: Batch, error: str | None) -> None:

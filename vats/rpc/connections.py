@@ -13,11 +13,11 @@ from vats.errors import Disconnected, FenceError
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import Server, methods_of
+from vats.rpc.frames import MAX_MESSAGE_BYTES
 from vats.rpc.loop import current_loop
 from vats.rpc.transport import Transport
 from vats.tasks import background
 
-MAX_MESSAGE_BYTES = 16 << 20
 _LIMITS = {"traversal_limit_in_words": MAX_MESSAGE_BYTES // 8, "nesting_limit": 64}
 _CONNECT_SECONDS = 5
 
@@ -30,10 +30,10 @@ class Connection:
 
 @asynccontextmanager
 async def _open_rpc(
-    stream: trio.abc.Stream, side: Any, **options: Any
+    stream: trio.SocketStream, side: Any, **options: Any
 ) -> AsyncIterator[tuple[Any, trio.Event]]:
     loop = current_loop()
-    transport = Transport(loop, stream)
+    transport = Transport(loop, stream.socket)
     pipe = await capnp.AsyncIoStream.create_connection(transport=transport)
     rpc = side(pipe, **options, **_LIMITS)
     finished = trio.Event()

@@ -39,6 +39,7 @@ class _Promise(asyncio.Future[Any]):
         if not self.done():
             settled = trio.Event()
             self.add_done_callback(lambda _: settled.set())
+            current_loop().drain()  # Sends the call now, and not a round of the scheduler later.
             try:
                 yield from settled.wait().__await__()
             except BaseException:
@@ -54,6 +55,7 @@ class Loop:
         self._unstarted: deque[Incoming] = deque()
         self._idle = trio.lowlevel.ParkingLot()
         self._draining = False
+        self._after_drain: dict[Callable[[], None], None] = {}
         self._clean_context = contextvars.copy_context()
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
@@ -90,13 +92,22 @@ class Loop:
         # trio starts new tasks in no fixed order. Choosing the call only once the task is
         # running keeps calls starting in the order in which they arrived.
         await self._unstarted.popleft().run()
-        self.drain()
+        if not self._unstarted:  # Otherwise their answers can all go in one write.
+            self.drain()
+
+    def after_drain(self, callback: Callable[[], None]) -> None:
+        """Call it once, however often it is asked for, when no other callback is left."""
+        self._after_drain[callback] = None
+        if not self._draining:
+            self._idle.unpark()
 
     def drain(self) -> None:
         """Run all queued callbacks. Calling this directly saves a trip through the scheduler."""
         self._draining = True
-        while self._ready:
-            if not (handle := self._ready.popleft()).cancelled():
+        while self._ready or self._after_drain:
+            if not self._ready:
+                self._after_drain.popitem()[0]()
+            elif not (handle := self._ready.popleft()).cancelled():
                 handle._run()  # Passes any exception to call_exception_handler().
         self._draining = False
 

@@ -1,26 +1,40 @@
-"""Joins pycapnp's buffered protocol to a trio stream."""
+"""Joins pycapnp's buffered protocol to a socket.
 
+Waking a peer costs more than anything else in a small call, so bytes go out in as few writes as
+can be: once for each turn of the C++ loop, and later still if nobody is waiting for them.
+"""
+
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import trio
 
+from vats.rpc.frames import FINISH, RELEASE, RETURN, BadFrame, Frame, take_frames
 from vats.rpc.loop import Loop
+from vats.rpc.pacing import Pacer
 
 _FLUSH_SECONDS = 1.0  # How long a closing connection may spend sending its last bytes.
+_LINGER_SECONDS = 0.02  # How long a message that can wait does so, for one to travel with.
 _MAX_UNSENT_BYTES = 64 << 20  # A peer that falls this far behind in reading is dropped.
-_STREAM_ERRORS = (trio.BrokenResourceError, trio.ClosedResourceError)
+_READ_BYTES = 1 << 16
 
 
 class Transport:
-    def __init__(self, loop: Loop, stream: trio.abc.Stream) -> None:
+    def __init__(self, loop: Loop, socket: trio.socket.SocketType) -> None:
         self.protocol: Any = None
         self.closed = trio.Event()
-        self._loop, self._stream = loop, stream
+        self._loop, self._socket, self._descriptor = loop, socket, socket.fileno()
         self._scope = trio.CancelScope()
-        self._inbox, self._outbox = bytearray(), bytearray()
+        # socket -> received -> pacer -> inbox -> C++ -> written -> outbox -> socket
+        self._received, self._inbox = bytearray(), bytearray()
+        self._written, self._outbox = bytearray(), bytearray()
+        self._pacer = Pacer()
         self._reading = False
+        self._backed_up = False  # The socket took only part of what we had.
         self._reader, self._writer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
+        self._lingering = trio.CancelScope()
 
     def pause_reading(self) -> None:
         self._reading = False
@@ -32,10 +46,8 @@ class Transport:
             self._reader.unpark()
 
     def write(self, data: bytes) -> None:
-        self._outbox += data
-        self._writer.unpark()
-        if len(self._outbox) > _MAX_UNSENT_BYTES:
-            self.close()
+        self._written += data
+        self._loop.after_drain(self._flush)
 
     def is_closing(self) -> bool:
         return self.closed.is_set()
@@ -43,7 +55,9 @@ class Transport:
     def close(self) -> None:
         if not self.closed.is_set():
             self.closed.set()
+            self._outbox += self._written
             self._writer.unpark()
+            self._lingering.cancel()
             self._scope.deadline = trio.current_time() + _FLUSH_SECONDS
 
     def can_write_eof(self) -> bool:
@@ -58,6 +72,11 @@ class Transport:
         self.protocol.connection_lost("connection closed")
         self._loop.drain()
 
+    def _deliver(self, frames: Iterable[Frame]) -> None:
+        for frame in frames:
+            self._inbox += frame.data
+        self._feed()
+
     def _feed(self) -> None:
         # The buffer is C++ memory, valid only while a read is pending: never hold it
         # across an await. buffer_updated() pauses reading once the read is satisfied.
@@ -68,31 +87,72 @@ class Transport:
             del self._inbox[:size]
             self.protocol.buffer_updated(size)
 
+    def _flush(self) -> None:
+        if self.closed.is_set():  # The descriptor may be another's by now.
+            return
+        # Nobody waits for us to let go of something, or for an answer in the middle of a chain.
+        can_wait = (FINISH, RELEASE, RETURN) if self._pacer.mid_chain else (FINISH, RELEASE)
+        try:
+            written = list(take_frames(self._written))
+        except BadFrame:  # The peer would only drop the connection.
+            self._written.clear()
+            self.close()
+            return
+        for frame in written:
+            self._outbox += frame.data
+        if not self._backed_up and any(frame.tag not in can_wait for frame in written):
+            self._write_some()
+        self._deliver(self._pacer.answered(f.question for f in written if f.tag == RETURN))
+        if len(self._outbox) > _MAX_UNSENT_BYTES:
+            self.close()
+        if self._outbox:
+            self._writer.unpark()
+        if self._backed_up:
+            self._lingering.cancel()
+
+    def _write_some(self) -> None:
+        try:
+            del self._outbox[: os.write(self._descriptor, self._outbox)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._outbox.clear()
+            self.close()
+        self._backed_up = bool(self._outbox)
+
     async def _receive(self) -> None:
-        with suppress(*_STREAM_ERRORS):
-            while data := await self._stream.receive_some():
-                self._inbox += data
-                self._feed()
+        with suppress(OSError, BadFrame):
+            while True:
+                await trio.lowlevel.wait_readable(self._descriptor)
+                with suppress(BlockingIOError):
+                    if not (data := os.read(self._descriptor, _READ_BYTES)):
+                        break
+                    self._received += data
+                self._deliver(self._pacer.arrived(take_frames(self._received)))
                 self._loop.drain()
                 while not self._reading:
                     await self._reader.park()
         self.disconnect()
 
-    async def _send(self) -> None:
-        with suppress(*_STREAM_ERRORS):
-            while self._outbox or not self.closed.is_set():
-                if self._outbox:
-                    data, self._outbox = self._outbox, bytearray()
-                    await self._stream.send_all(data)
-                else:
-                    await self._writer.park()
+    async def _send_the_rest(self) -> None:
+        while self._outbox or not self.closed.is_set():
+            if not self._outbox:
+                await self._writer.park()
+                continue
+            if self._backed_up:
+                await trio.lowlevel.wait_writable(self._descriptor)
+            elif not self.closed.is_set():
+                with trio.move_on_after(_LINGER_SECONDS) as self._lingering:
+                    await trio.sleep_forever()
+            if self._outbox:
+                self._write_some()
 
     async def run(self) -> None:
-        with self._scope, suppress(*_STREAM_ERRORS):  # Closing a stream can fail too.
-            async with self._stream, trio.open_nursery() as nursery:
+        with self._scope, self._socket:
+            async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._receive)
                 try:
-                    await self._send()
+                    await self._send_the_rest()
                 finally:
                     self.disconnect()
                 nursery.cancel_scope.cancel()

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import trio
 
@@ -14,6 +14,7 @@ from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer, Sturdy
 from vats.rpc.dispatch import export
+from vats.tasks import Turn
 from vats.things.bare import Served
 from vats.things.shelf import Shelf
 
@@ -21,7 +22,7 @@ SIZE: int = schemas.constant("yardSize")
 _STEPS = {"north": (0, -1), "east": (1, 0), "south": (0, 1), "west": (-1, 0)}
 _RIGHT_OF = {"north": "east", "east": "south", "south": "west", "west": "north"}
 _YARD_SECONDS = 20
-_BETWEEN_REPORTS_SECONDS = 0.02
+_BETWEEN_REPORTS_SECONDS = 0.08
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Mower:
         nursery: trio.Nursery,
     ) -> None:
         self._pose, self._cutter, self._keep, self._nursery = pose, cutter, keep, nursery
-        self._one_at_a_time = trio.StrictFIFOLock()
+        self._one_at_a_time = Turn()
         self._reporting = False
         self._report_soon()
 
@@ -136,7 +137,7 @@ class Mowers:
             self._mowers[name] = Mower(
                 Pose(**self._shelf.get(name) or {}),
                 Sturdy(self._dialer, key.socket, lambda vat: _cutter_of(vat, key.token)).get,
-                lambda pose: self._shelf.put(name, asdict(pose)),
+                lambda pose: self._shelf.put(name, vars(pose)),
                 self._nursery,
             )
         return Served(schemas.builtin("Mower"), self._mowers[name])
