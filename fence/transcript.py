@@ -30,7 +30,7 @@ class Transcript:
             case Ending(error=error):
                 self._line(f"[tenant stopped] {error}" if error else "[tenant done]", "bold")
             case Reply(finish=finish, receipt=receipt):
-                if finish != "stop":
+                if finish in _LIMITS:
                     self._line(f"[the turn reached its {_LIMITS[finish]}]", "yellow")
                 self._line("Receipt, from the ledger:", "bold")
                 for line in receipt["lines"]:

@@ -14,7 +14,7 @@ from harness.messages import Lent, Message
 from harness.models.model import Model, Said, ToolCall
 from harness.tenants.family import Tenants
 from vats import holder
-from vats.errors import CallError
+from vats.errors import CallError, Failed
 from vats.holder import Held
 from vats.keys.redact import redact_all, without
 from vats.receipts import Receipt
@@ -42,17 +42,26 @@ class Turn:
     async def take(self, messages: Sequence[Message], steps: int) -> Reply:
         await self._borrow_all(messages)
         self._open_with(messages)
-        text, finish = "", "steps"
+        try:
+            text, finish = await self._step_until_done(steps)
+        except Failed:
+            if self._transcript:  # Things may have been done, and the receipt is still owed.
+                self._emit(self._reply("", "error"))
+            raise
+        return self._reply(text, finish)
+
+    def _reply(self, text: str, finish: str) -> Reply:
+        return Reply(text, finish, self._transcript, self._receipt.as_json(), dict(self._usage))
+
+    async def _step_until_done(self, steps: int) -> tuple[str, str]:
         for _ in range(steps):
             said = await self._model.reply(
                 redact_all(self._for_model), [prompt.RUN_CODE_TOOL], lambda t: self._emit(Text(t))
             )
             self._usage.update(said.usage)
-            text = said.text
             if not await self._act_on(said):
-                finish = "length" if said.finish == "length" else "stop"
-                break
-        return Reply(text, finish, self._transcript, self._receipt.as_json(), dict(self._usage))
+                return said.text, "length" if said.finish == "length" else "stop"
+        return said.text, "steps"
 
     async def _borrow_all(self, messages: Sequence[Message]) -> None:
         latest = {thing.name: thing for message in messages for thing in message.things}

@@ -88,11 +88,11 @@ def verify(chain: Iterable[tuple[Entry, str | None]]) -> tuple[int, str]:
         seq += 1
         if entry.seq != seq:
             raise FenceError(f"the ledger is broken: entry {seq} is missing")
-        if entry.hash != entry.digest():
+        if bytes in map(type, vars(entry).values()) or entry.hash != entry.digest():
             raise FenceError(f"the ledger is broken: entry {seq} was changed")
         if entry.previous != previous:
             raise FenceError(f"the ledger is broken: entry {seq} does not follow the one before")
-        if body is None or sha256(body) != entry.body:
+        if not isinstance(body, str) or sha256(body) != entry.body:
             raise FenceError(
                 f"the ledger is broken: the body of entry {seq} was changed or removed"
             )

@@ -1,0 +1,79 @@
+import shutil
+import sys
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import settings
+from support.scripted_model import ScriptedModel
+from support.world import ROOT, World
+
+from fence import daemon
+from fence.owner import open_owner
+from vats.keys.webkey import Webkey
+from vats.rpc.loop import open_loop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@contextmanager
+def _world(path):
+    world = World(path)
+    try:
+        yield world
+    finally:
+        daemon.stop(world.home)
+        shutil.rmtree(world.home.sockets, ignore_errors=True)
+
+
+@pytest.fixture
+def idle(tmp_path):
+    """A home of the test's own, with nothing running."""
+    with _world(tmp_path / "home") as world:
+        yield world
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+@pytest.fixture(scope="module")
+def up_flags():
+    return []
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, up_flags):
+    """A home that a module's tests share, with its vats up."""
+    with _world(tmp_path_factory.mktemp("home")) as world:
+        world.fence("up", "--detach", *up_flags)
+        yield world
+
+
+@pytest.fixture
+async def rpc():
+    async with open_loop():
+        yield
+
+
+@pytest.fixture
+async def owner(world, rpc):
+    async with open_owner(world.home) as owner:
+        yield owner
+
+
+@pytest.fixture(scope="module")
+def shed_ref(world, tmp_path_factory):
+    """The sturdy ref of a thing whose schema the product has never seen."""
+    socket = world.home.socket("shed")
+    command = [sys.executable, str(ROOT / "tests/support/shed_vat.py"), str(socket)]
+    with world.started(command=command, stderr=None) as vat:
+        yield Webkey(str(socket), vat.stdout.readline().strip())
+
+
+@pytest.fixture(scope="module")
+def shed_key(world, shed_ref):
+    world.fence("add", "shed", shed_ref.reveal())
+    return world.home.keyring.get("shed")

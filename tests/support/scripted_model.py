@@ -1,0 +1,83 @@
+"""A stand-in for an OpenAI-compatible server, which streams what a test tells it to."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+DONE = "[DONE]"
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+def says(text, finish="stop"):
+    pieces = [chunk(content=text[at : at + 7]) for at in range(0, len(text), 7)]
+    usage = {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 7}
+    return [*pieces, chunk(finish), {"choices": [], "usage": usage}, DONE]
+
+
+def writes(code):
+    return says(f"Here goes.\n```python\n{code}\n```\n")
+
+
+def call(arguments, index=0, id_=None, name=None):
+    return chunk(
+        tool_calls=[{"index": index, "id": id_, "function": {"name": name, "arguments": arguments}}]
+    )
+
+
+class ScriptedModel:
+    """Each reply is a list of chunks (a callable among them is run), or a (status, message)."""
+
+    def __enter__(self):
+        self.script()
+        scripted = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def log_message(self, *_):
+                pass
+
+            def do_GET(self):
+                self.answer(200, {"data": [{"id": "the-only-one"}]})
+
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                scripted.requests.append(request)
+                scripted.authorization = self.headers["Authorization"]
+                reply = scripted.replies.pop(0) if scripted.replies else says("Done.")
+                if isinstance(reply, tuple):
+                    return self.answer(reply[0], {"error": {"message": reply[1]}})
+                self.send_response(200)
+                self.send_header("Content-Type", "text/event-stream")
+                self.end_headers()
+                with suppress(ConnectionError):
+                    for item in reply:
+                        if callable(item):
+                            item(self)
+                        else:
+                            text = item if isinstance(item, str) else json.dumps(item)
+                            self.wfile.write(f"data: {text}\n\n".encode())
+                return None
+
+            def answer(self, status, body):
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps(body).encode())
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def script(self, *replies):
+        self.replies, self.requests = list(replies), []
+
+    def last_heard(self):
+        return self.requests[-1]["messages"][-1]["content"]

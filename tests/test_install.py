@@ -1,0 +1,59 @@
+"""The product as a user gets it: installed elsewhere, and used as the README says."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.world import FENCE, ROOT, optional
+
+
+def sh(*command, cwd, env=None):
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.timeout(900)
+def test_the_story_runs_from_a_wheel_and_from_a_git_url(idle, tmp_path):
+    optional(shutil.which("git"), "git is not installed")
+    source, venv = tmp_path / "source", tmp_path / "venv"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build")
+    )
+    sh("git", "init", cwd=source)
+    sh("git", "add", ".", cwd=source)
+    sh(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "commit",
+        "-m",
+        "All",
+        cwd=source,
+    )
+    sh(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
+    sh(sys.executable, "-m", "venv", venv, cwd=tmp_path)
+    origins = {"fence": next(tmp_path.glob("*.whl")), "goodfences": f"git+{source.as_uri()}"}
+    for command, origin in origins.items():
+        sh(venv / "bin/pip", "install", "--no-compile", origin, cwd=tmp_path)
+        # Without the `local` extra there is no model, and the demo has to say so and go on.
+        story = sh(venv / "bin" / command, "demo", cwd=tmp_path, env=idle.env)
+        assert "no model in this run" in story and "441 cells cut, and 0 outside" in story
+        sh(venv / "bin/pip", "uninstall", "--yes", "goodfences", cwd=tmp_path)
+
+
+def test_the_readmes_tour_prints_what_it_shows(idle):
+    (tour,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    environment = idle.env | {"PATH": f"{Path(FENCE).parent}:{idle.env['PATH']}"}
+    for step in tour.split("$ ")[1:]:
+        command, _, shown = step.partition("\n")
+        done = subprocess.run(
+            command, shell=True, env=environment, cwd=ROOT, capture_output=True, text=True
+        )
+        assert done.stdout == shown, (command, done.stderr)
+        assert done.returncode in (0, 3), (command, done.stderr)
