@@ -16,7 +16,7 @@ from vats.errors import FenceError
 from vats.files import private_folder, write_private
 from vats.governor.line import Line
 from vats.interfaces import Interface
-from vats.keys.macaroon import Macaroon
+from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.webkey import Webkey
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
@@ -38,7 +38,7 @@ class Things:
         self._folder, self._sockets = private_folder(folder), sockets
         self._nursery, self._patience = nursery, patience
         self._by_id: dict[str, Thing] = {}
-        self._by_signature: dict[bytes, Thing] = {}
+        self._by_token: dict[str, Thing] = {}
         for path in self._folder.glob("*.json"):
             try:
                 self._load(path)
@@ -49,8 +49,8 @@ class Things:
         return self._by_id.get(id_)
 
     def behind(self, ref: Webkey) -> Thing | None:
-        """The thing that this sturdy ref already stands for, however either is spelt."""
-        return self._by_signature.get(Macaroon.parse(ref.token).signature)
+        """The thing that this sturdy ref already stands for."""
+        return self._by_token.get(_identity(ref))
 
     def add(self, name: str, ref: Webkey, interface: Interface) -> Thing:
         stored = {
@@ -75,5 +75,13 @@ class Things:
 
         line = Line(Sturdy(self.dialer, ref.socket, claim), self._nursery, self._patience)
         thing = Thing(path.stem, stored["name"], ref, interface, line)
-        self._by_id[thing.id] = self._by_signature[Macaroon.parse(ref.token).signature] = thing
+        self._by_id[thing.id] = self._by_token[_identity(ref)] = thing
         return thing
+
+
+def _identity(ref: Webkey) -> str:
+    """A macaroon has many spellings, and so has its socket's path. Other tokens are opaque."""
+    try:
+        return Macaroon.parse(ref.token).loan_id
+    except MalformedToken:
+        return ref.reveal()
