@@ -56,7 +56,8 @@ def test_a_good_conversation_with_bytes_flipped(world, seed):
     key, rng = world.home.keyring.get("yard"), random.Random(seed)
     for _ in range(300):
         with RawPeer(key.socket) as peer, suppress(ConnectionError):
-            assert "results" in peer.answer(yard := peer.restore(key.token))
+            yard = peer.restore(key.token)
+            assert "results" in peer.answer(yard)
             cutter = peer.call(yard, YARD, "cutter")
             pose = {"heading": "west", "odometer": {"x": 1}}
             peer.call(

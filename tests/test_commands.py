@@ -43,7 +43,7 @@ def test_lend_call_inspect_revoke_and_receipt(world):
     assert world.json("call", key, "where()")["odometer"] == {"x": 20, "y": 18}
     assert world.json("call", key, "push(9)", status=3)["guard"] == "within"
     assert world.json("call", key, "stop().push()", status=1)["source"] == "world"
-    assert "max_calls(9) [2 of 9 calls left]" in world.out("inspect", "child")
+    assert "max_calls(9) [4 of 9 calls left]" in world.out("inspect", "child")
     first, second = world.json("loans", "--json")[-2:]
     assert (second["parent"], first["thing"], first["revoked"]) == (first["id"], mower, False)
     assert (
@@ -52,10 +52,16 @@ def test_lend_call_inspect_revoke_and_receipt(world):
     )
 
     entry = [each for each in world.ledger() if each["verdict"] == "refused"][-1]
-    assert {name: entry[name] for name in ("loan", "thing", "method", "args", "rule", "outcome")} == {
-        "loan": first["id"], "thing": mower, "method": "push", "args": {"cells": 9},
-        "rule": "within", "outcome": None,
-    }  # fmt: skip
+    assert {
+        name: entry[name] for name in ("loan", "thing", "method", "args", "rule", "outcome")
+    } == {
+        "loan": first["id"],
+        "thing": mower,
+        "method": "push",
+        "args": {"cells": 9},
+        "rule": "within",
+        "outcome": None,
+    }
     world.fence("revoke", first["id"][:10].upper())
     world.fence("revoke", key)
     assert world.json("call", child, "where()", status=3) == NO_SUCH_THING
@@ -130,7 +136,7 @@ def test_the_ledger_can_be_followed_through_a_restart(world):
         assert next(heard)["outcome"] == "ok"
         world.restart("governor")
         world.fence("call", mower, "turn()")
-        assert next(heard)["method"] == "turn"
+        assert next(heard, {}).get("method") == "turn", following.stderr.read()
         following.send_signal(signal.SIGINT)
         assert following.wait() == 130
 

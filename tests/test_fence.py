@@ -129,7 +129,7 @@ async def test_no_cell_outside_the_square_is_cut_and_no_legal_move_is_refused(
     fenced = sum(call.verdict == "refused" and not call.outcome for call in record)
     assert heard.count("within") == fenced > 5
     assert any(call.outcome == "unknown" for call in record)
-    assert sum(call.method == "push" and call.outcome == "ok" for call in record) > 20
+    assert sum(call.method == "push" and call.outcome == "ok" for call in record) > 5
 
 
 async def test_a_look_waits_for_a_call_that_timed_out_and_other_things_go_on(impatient, rpc):

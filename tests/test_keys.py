@@ -91,10 +91,19 @@ def test_like_loans_are_two_loans():
 
 @pytest.mark.parametrize(
     "text",
-    [b"time < 5", b"[]", b"{}", b'{"rules":[],"x":1}', b'{"rules":[],"rules":[]}', b'{"rules":[1]}',
-     b'{"rules":[],"to":5}', b"[" * 50_000, b"\xff"],
+    [
+        b"time < 5",
+        b"[]",
+        b"{}",
+        b'{"rules":[],"x":1}',
+        b'{"rules":[],"rules":[]}',
+        b'{"rules":[1]}',
+        b'{"rules":[],"to":5}',
+        b"[" * 50_000,
+        b"\xff",
+    ],
     ids=lambda text: repr(text[:25]),
-)  # fmt: skip
+)
 def test_a_caveat_that_is_not_a_loan_is_an_error(text):
     with pytest.raises(UsageError):
         Caveat.parse(text)

@@ -115,8 +115,10 @@ def test_a_home_of_format_1_opens_whole(idle):
             db.executescript(dump.read_text())
     idle.fence("up", "--detach")
     assert [(e["method"], e["verdict"]) for e in idle.ledger()] == [
-        ("start", "allowed"), ("push", "allowed"), ("push", "refused")
-    ]  # fmt: skip
+        ("start", "allowed"),
+        ("push", "allowed"),
+        ("push", "refused"),
+    ]
     assert "3 of 5 calls left" in idle.out("inspect", "fenced")
     assert idle.json("call", "fenced", "push().push()", status=3)["guard"] == "within"
     assert idle.json("call", "revoked", "where()", status=3)["guard"] == "key"

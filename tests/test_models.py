@@ -24,13 +24,16 @@ def local_extra():
     ("settings", "environment", "chosen"),
     [
         (Settings(), {"OPENAI_API_KEY": "k"}, None),
-        (Settings("ollama:qwen3:8b"), {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": URL},
-         ("qwen3:8b", "http://127.0.0.1:11434/v1", "")),
+        (
+            Settings("ollama:qwen3:8b"),
+            {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": URL},
+            ("qwen3:8b", "http://127.0.0.1:11434/v1", ""),
+        ),
         (Settings("big"), {"OPENAI_API_KEY": "k"}, ("big", "https://api.openai.com/v1", "k")),
         (Settings("big", URL + "/"), {"OPENAI_BASE_URL": "http://other"}, ("big", URL, "")),
         (Settings(), {"OPENAI_BASE_URL": URL, "OPENAI_MODEL": "big"}, ("big", URL, "")),
     ],
-)  # fmt: skip
+)
 def test_which_endpoint_the_settings_come_to(settings, environment, chosen):
     choice = choose_model(settings, environment, print)
     assert (choice and (choice.name, choice.base_url, choice.api_key)) == chosen
@@ -80,8 +83,8 @@ def test_a_gguf_file_is_fetched_from_a_hub_and_a_bad_one_is_an_error(idle, local
         def do_HEAD(self):
             names = ["tiny-f16.gguf", "tiny-Q4_K_M.gguf"]
             listing = [{"type": "file", "path": name, "size": 104, "oid": "1"} for name in names]
-            body = json.dumps(listing).encode() if "/api/" in self.path else content
-            self.send_response(404 if "absent" in self.path else 200)
+            body = json.dumps(listing).encode() if "tiny/tree" in self.path else content
+            self.send_response(200 if "/some/tiny/" in self.path else 404)
             for name, value in {
                 "Content-Length": len(body),
                 "ETag": "e",

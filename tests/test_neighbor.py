@@ -89,7 +89,7 @@ def test_no_key_is_in_any_model_request_log_ledger_row_error_or_command_line(wor
         assert done.returncode and len(done.stderr.splitlines()) == 1
         said.append(done.stdout + done.stderr)
     said += [json.dumps(model.requests), world.out("ledger", "--all", "--json"), world.out("loans")]
-    said += [" ".join(process.cmdline()) for process in world.processes()]
+    said += [" ".join(each["cmdline"] or []) for each in world.about_processes("cmdline")]
     files = [*world.home.path.glob("logs/*"), *world.home.store.parent.glob("ledger.sqlite*")]
     everything = b"".join(
         [*(text.encode() for text in said), *(file.read_bytes() for file in files)]
@@ -101,23 +101,62 @@ def test_no_key_is_in_any_model_request_log_ledger_row_error_or_command_line(wor
 @pytest.mark.parametrize(
     ("stream", "runs"),
     [
-        ([call("", 0, "a", "run_code"), call(TURN[:9]), call(TURN[9:]), chunk("tool_calls"), DONE], 1),
+        (
+            [
+                call("", 0, "a", "run_code"),
+                call(TURN[:9]),
+                call(TURN[9:]),
+                chunk("tool_calls"),
+                DONE,
+            ],
+            1,
+        ),
         ([call(TURN, 0, "a", "run_code"), chunk("stop"), DONE], 1),
         ([call(TURN, 0, "a", "run_code"), chunk("tool_calls")], 1),
         ([call(json.loads(TURN), 0, "a", "run_code"), chunk("tool_calls"), DONE], 1),
         ([call(TURN, 0, "a", "run_code"), call(TURN, 0, "b", "run_code"), chunk("tool_calls")], 2),
-        ([call(TURN, 0, None, "run_code"), call(TURN, None, None, "run_code"), chunk("tool_calls")], 2),
-        ([call(TURN, 0, None, "run_code"), call(TURN, 0, None, "run_code"), chunk("tool_calls")], 2),
-        ([call(TURN[:5], 0, "a", "run_code"), call(TURN[:5], 1, "b", "run_code"), call(TURN[5:], 0),
-          call(TURN[5:], 1), chunk("tool_calls")], 2),
+        (
+            [
+                call(TURN, 0, None, "run_code"),
+                call(TURN, None, None, "run_code"),
+                chunk("tool_calls"),
+            ],
+            2,
+        ),
+        (
+            [call(TURN, 0, None, "run_code"), call(TURN, 0, None, "run_code"), chunk("tool_calls")],
+            2,
+        ),
+        (
+            [
+                call(TURN[:5], 0, "a", "run_code"),
+                call(TURN[:5], 1, "b", "run_code"),
+                call(TURN[5:], 0),
+                call(TURN[5:], 1),
+                chunk("tool_calls"),
+            ],
+            2,
+        ),
         ([call(TURN[:-9], 0, "a", "run_code"), chunk("length"), DONE], 0),
         (says("```python\nmower.turn()\nmower.tu", "length"), 0),
         ([call("{oops", 0, "a", "run_code"), chunk("tool_calls")], 0),
         ([call(TURN, 0, "a", "shell"), chunk("tool_calls")], 0),
     ],
-    ids=["fragments", "one chunk", "no DONE", "object", "all index 0", "no index", "no ids",
-         "interleaved", "call cut off", "block cut off", "bad JSON", "unknown tool"],
-)  # fmt: skip
+    ids=[
+        "fragments",
+        "one chunk",
+        "no DONE",
+        "object",
+        "all index 0",
+        "no index",
+        "no ids",
+        "interleaved",
+        "call cut off",
+        "block cut off",
+        "bad JSON",
+        "unknown tool",
+    ],
+)
 def test_stream_quirks(world, model, shared_key, stream, runs):
     model.script(stream)
     events = turn(world, shared_key)
@@ -215,7 +254,7 @@ def test_a_server_without_tools_is_asked_again_without_them(idle, model):
         "the-only-one",
         "Bearer sk-private",
     )
-    assert not any("sk-private" in str(each.environ()) for each in idle.processes())
+    assert not any("sk-private" in str(each) for each in idle.about_processes("environ"))
     assert "sk-private" not in (idle.home.path / "settings.json").read_text()
 
 

@@ -71,7 +71,8 @@ def test_a_bad_rule_gets_one_line_that_names_the_cause(text, says):
     assert says in str(caught.value) and "\n" not in str(caught.value)
 
 
-PIECES = "within allow until max_calls ( ) [ ] { } : , = . - * ** ' on per 1 0.5 1e999 x null b'' \0 \ud800"
+PIECES = "within allow until max_calls ( ) [ ] { } : , = . - * ** '"
+PIECES += " on per 1 0.5 1e999 x null b'' \0 \ud800"
 
 
 @given(st.lists(st.sampled_from(PIECES.split(" ")), max_size=12).map("".join))

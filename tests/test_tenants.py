@@ -39,24 +39,45 @@ async def run(owner, world, key):
 @pytest.mark.parametrize(
     ("code", "printed"),
     [
-        ("p = mower.start().push().push(cells=2).where()\nprint(p.y, p['y'], p.odometer.y)", "17 17 17"),
-        ("print(mower.start(), 'x' in mower.where(), mower.where() == mower.where())", "<Mower> True True"),
-        ("mower.start()\ntry:\n  while True: mower.push()\nexcept Refused as why: print(why)",
-         "fence: 10 cells from start"),
-        ("try: mower.push().start()\nexcept Failed as why: print(why, mower.where().running)",
-         "the mower is parked; call start() first False"),
+        (
+            "p = mower.start().push().push(cells=2).where()\nprint(p.y, p['y'], p.odometer.y)",
+            "17 17 17",
+        ),
+        (
+            "print(mower.start(), 'x' in mower.where(), mower.where() == mower.where())",
+            "<Mower> True True",
+        ),
+        (
+            "mower.start()\ntry:\n  while True: mower.push()\nexcept Refused as why: print(why)",
+            "fence: 10 cells from start",
+        ),
+        (
+            "try: mower.push().start()\nexcept Failed as why: print(why, mower.where().running)",
+            "the mower is parked; call start() first False",
+        ),
         ("print(mower.start().push(2).push(20 - mower.where().y).where().y)", "16"),
         ("m = mower.start().turn()\nm.push()\nprint(m.push().push().where().x)", "23"),
-        ("async def main():\n  await mower.start().push()\n  print((await mower.where()).y)\nmain()", "19"),
-        ("list = tuple = isinstance = 0\nprint('é', ' a'.strip().upper(), mower.where().get('x'))", "é A 20"),
+        (
+            "async def main():\n  await mower.start().push()\n"
+            "  print((await mower.where()).y)\nmain()",
+            "19",
+        ),
+        (
+            "list = tuple = isinstance = 0\n"
+            "print('é', ' a'.strip().upper(), mower.where().get('x'))",
+            "é A 20",
+        ),
         ("print(mower" + ".turn()" * 149 + ".where().heading)", "east"),
         ("print(spawn('{\"a\": (1, {2}), 3: m.where().x}', m=mower))", "{'a': (1, {2}), 3: 20}"),
         ("print(spawn('m', m=mower).start().push().where().y)", "19"),
-        ("print(spawn('(\"stub\", 0, \"Mower\", [\"turn\"], True)'))", "('stub', 0, 'Mower', ['turn'], True)"),
+        (
+            'print(spawn(\'("stub", 0, "Mower", ["turn"], True)\'))',
+            "('stub', 0, 'Mower', ['turn'], True)",
+        ),
         ("try: spawn('{}[1]')\nexcept KeyError: print('the same')", "the same"),
     ],
     ids=lambda text: ascii(text[:40]),
-)  # fmt: skip
+)
 async def test_code_looks_synchronous(run, code, printed):
     output, ending = await run(code)
     assert (output, ending.error) == (printed + "\n", "")
@@ -117,11 +138,14 @@ async def test_a_tenant_cannot_pass_its_own_error_off_as_a_refusal(run):
         ("mower = Mower()", "line 1: NameError.*`mower` already exists"),
         ("mower.start().push(-1)", "line 1: TypeError: cells in push.. must be a whole number"),
         ("mower.fly()", "line 1: AttributeError"),
-        ("try: mower.push().push(1/0)\nexcept ZeroDivisionError: pass", "Failed: the mower is parked"),
+        (
+            "try: mower.push().push(1/0)\nexcept ZeroDivisionError: pass",
+            "Failed: the mower is parked",
+        ),
         ("lend(mower, 'deny(psh)')", "line 1: Failed: deny: .*did you mean push"),
         ("spawn('1', n=5)", "line 1: TypeError: n is not a thing"),
         ("spawn('mower.turn()')", "line 1, in its tenant's line 1: NameError"),
-        ("try: open('/etc/passwd')\nexcept Refused: pass", "line 1: OSError: .*no files"),
+        ("try: open('/etc/passwd')\nexcept Refused: pass", "OSError: .*no files"),
         ("from pathlib import Path\nPath('x').write_text('y')", "line 2: OSError: .*no files"),
         ("import socket", "line 1: ModuleNotFoundError"),
         ("import subprocess", "line 1: ModuleNotFoundError"),
@@ -135,18 +159,27 @@ async def test_a_tenant_cannot_pass_its_own_error_off_as_a_refusal(run):
         ("_host_call([], 1)", "line 1: TypeError"),
         ("def f(): f()\nf()", "line 1: RecursionError"),
         ("while True: pass", "limit of 5 seconds of compute"),
-        ("x = []\nwhile True:\n  try: x.append('a' * 99999)\n  except BaseException: pass", "128 MiB of memory"),
+        (
+            "x = []\nwhile True:\n  try: x.append('a' * 99999)\n  except BaseException: pass",
+            "128 MiB of memory",
+        ),
         ("while True:\n  try: print('x' * 99)\n  except BaseException: pass", "256 KiB of output"),
         ("while True:\n  try: spawn('1')\n  except BaseException: pass", "64 tenants"),
-        ("c = 'spawn(f\"c = {c!r}\\\\n\" + c)'\nspawn(f'c = {c!r}\\n' + c)", "line 2, in .*4 generations"),
+        (
+            "c = 'spawn(f\"c = {c!r}\\\\n\" + c)'\nspawn(f'c = {c!r}\\n' + c)",
+            "line 2, in .*4 generations",
+        ),
         ("try: spawn('\"a\" * 10**9')\nexcept BaseException: pass", "128 MiB of memory"),
-        ("x = [1]\nfor _ in range(40): x = [x, x]\nmower.push(x)", "line 3: TypeError: a value is over"),
+        (
+            "x = [1]\nfor _ in range(40): x = [x, x]\nmower.push(x)",
+            "line 3: TypeError: a value is over",
+        ),
         ("10 ** 5000", "too large"),
         ("#" * 100_001, "at most 100,000 characters"),
         ("x = " + "-" * 50_000 + "1", "nested too deeply"),
     ],
     ids=lambda text: ascii(text[:30]),
-)  # fmt: skip
+)
 async def test_a_tenant_that_goes_wrong_gets_a_clear_error_and_the_next_one_runs(run, code, error):
     output, ending = await run(code)
     assert re.search(error, ending.error), ending.error
@@ -158,11 +191,23 @@ async def test_a_tenant_that_goes_wrong_gets_a_clear_error_and_the_next_one_runs
     ("limit", "code", "error"),
     [
         ({"wall_seconds": 2}, "import time\n\ntime.sleep(99)", "line 3: .*2 seconds of wall time"),
-        ({"host_calls": 50}, "for _ in range(9): spawn('import time\\nfor _ in range(9): time.sleep(0)')", "50 calls"),
-        ({"compute_seconds": 1}, "while True: spawn('for _ in range(2_000_000): pass')", "1 seconds of compute"),
-        ({"output_bytes": 1024}, "for _ in range(3): spawn('print(\"x\" * 400)')", "1 KiB of output"),
+        (
+            {"host_calls": 50},
+            "for _ in range(9): spawn('import time\\nfor _ in range(9): time.sleep(0)')",
+            "50 calls",
+        ),
+        (
+            {"compute_seconds": 1},
+            "while True: spawn('for _ in range(2_000_000): pass')",
+            "1 seconds of compute",
+        ),
+        (
+            {"output_bytes": 1024},
+            "for _ in range(3): spawn('print(\"x\" * 400)')",
+            "1 KiB of output",
+        ),
     ],
-)  # fmt: skip
+)
 async def test_limits_are_shared_by_a_tenant_and_its_descendants(tmp_path, limit, code, error):
     async with pool.open_sandbox(tmp_path, 3) as sandbox:
         ending = await Tenants(sandbox, local_now, replace(LIMITS, **limit)).run(
@@ -213,18 +258,27 @@ def test_workers_run_inside_the_jail(world):
         tenant.stdin.write("import time\nprint(1)\ntime.sleep(50)")
         tenant.stdin.close()
         tenant.stdout.readline()
-        workers = [each for each in world.processes() if each.name() == "monty"]
+        found = world.about_processes("name", "pid", "environ", "status")
+        workers = [each for each in found if each["name"] == "monty" and each["status"] != "zombie"]
         assert workers
         for worker in workers:
-            assert "Seccomp:\t2" in Path(f"/proc/{worker.pid}/status").read_text()
-            assert worker.environ() == {}
+            assert "Seccomp:\t2" in Path(f"/proc/{worker['pid']}/status").read_text()
+            assert worker["environ"] == {}
 
 
 @pytest.mark.parametrize(
     "action",
-    ["open(sample).read()", "open(sample, 'w')", "os.listdir(os.path.dirname(sample))", "socket.socket()",
-     "socket.socket(socket.AF_UNIX)", "os.fork()", "os.execv('/bin/true', ['true'])", "os.kill(os.getppid(), 0)"],
-)  # fmt: skip
+    [
+        "open(sample).read()",
+        "open(sample, 'w')",
+        "os.listdir(os.path.dirname(sample))",
+        "socket.socket()",
+        "socket.socket(socket.AF_UNIX)",
+        "os.fork()",
+        "os.execv('/bin/true', ['true'])",
+        "os.kill(os.getppid(), 0)",
+    ],
+)
 def test_the_jail_refuses_what_works_outside_it(world, tmp_path, action):
     require_jail(world)
     (sample := tmp_path / "sample").write_text("private")

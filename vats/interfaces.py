@@ -109,7 +109,8 @@ class Interface:
 
     def method(self, name: str) -> Method:
         if name not in self.methods:
-            raise UsageError(f"{self.name} has no method {name!r}; {suggest(name, self.methods)}")
+            hint = suggest(name, self.methods)
+            raise UsageError(f"{self.name} has no method {name[:40]!r}; {hint}")
         return self.methods[name]
 
     def itself(self, method: Method) -> list[str]:

@@ -51,11 +51,11 @@ def show(
                 print_entry(entry)
 
     async def keep_up(owner: Owner) -> None:
-        await catch_up(owner)
+        await owner.counts()  # Says so if the vats are down.
         while True:
-            await trio.sleep(_POLL_SECONDS)
             with suppress(Disconnected):  # The governor is restarting.
                 await catch_up(owner)
+            await trio.sleep(_POLL_SECONDS)
 
     if follow or home.is_up():
         as_owner(home, keep_up if follow else catch_up)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -68,7 +68,7 @@ class World:
             text=True,
             check=False,
         )
-        assert "Traceback" not in done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, (done.stdout, done.stderr)
         return done
 
@@ -98,6 +98,14 @@ class World:
     def processes(self):
         supervisor = psutil.Process(daemon.running(self.home).supervisor)
         return [supervisor, *supervisor.children(recursive=True)]
+
+    def about_processes(self, *attributes):
+        """Workers come and go, so those that have just gone are left out."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                found.append(process.as_dict(attributes))
+        return found
 
     def kill(self, vat):
         os.kill(old := self.pid(vat), signal.SIGKILL)

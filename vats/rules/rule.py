@@ -119,7 +119,7 @@ def require_methods(patterns: Iterable[str], thing: Interface) -> None:
         if not any(matches([pattern], method) for method in methods):
             names = [f"{m.interface}.{m.name}" if "." in pattern else m.name for m in methods]
             hint = suggest(pattern, dict.fromkeys(names))
-            raise UsageError(f"{thing.name} has no method {pattern!r}; {hint}")
+            raise UsageError(f"{thing.name} has no method {pattern[:40]!r}; {hint}")
 
 
 def listing(names: Iterable[str]) -> str:
