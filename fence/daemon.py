@@ -22,6 +22,7 @@ _STOP_SECONDS = 10
 class Running:
     supervisor: int
     vats: dict[str, int]  # The pid of each that is ready.
+    page: str | None  # Its base URL.
 
 
 def running(home: Home) -> Running | None:
@@ -31,7 +32,8 @@ def running(home: Home) -> Running | None:
         with suppress(FileNotFoundError):
             status = json.loads((home.run / "status.json").read_bytes())
             if str(status["supervisor"]) == home.lock.read_text(encoding="ascii"):
-                return Running(status["supervisor"], {v["name"]: v["pid"] for v in status["vats"]})
+                vats = {vat["name"]: vat["pid"] for vat in status["vats"]}
+                return Running(status["supervisor"], vats, status["page"])
         if time.monotonic() > deadline:
             raise FenceError("the supervisor is running, but has not written its status")
         time.sleep(0.02)

@@ -75,5 +75,9 @@ class Home:
     def secret(self, vat: str) -> bytes:
         return secret_in(self.folder(vat))
 
+    def handed_keys(self, conversation: str) -> Path:
+        """Beside the keyring's own, so that every key is in one folder."""
+        return private_folder(self.path / "keyring" / ".handed" / conversation)
+
     def log(self, vat: str) -> Path:
         return private_folder(self.path / "logs") / f"{vat}.log"

@@ -1,10 +1,12 @@
 """The kinds of thing, and the vat that serves each."""
 
+from functools import partial
 from pathlib import Path
 
 import trio
 
-from vats.things.bare import Kind
+from vats.files import secret_in
+from vats.things.bare import Kind, bare_mark
 from vats.things.mower import Factories, Mowers
 from vats.things.shelf import Shelf
 from vats.things.yard import Yards
@@ -16,4 +18,5 @@ def open_kinds(vat: str, folder: Path, sockets: Path, nursery: trio.Nursery) -> 
     shelf = Shelf(folder / "things.sqlite")
     if vat == "yard":
         return {"yard": Yards(shelf, nursery)}
-    return {"mower": Mowers(shelf, str(sockets), nursery), "factory": Factories(nursery)}
+    mowers = Mowers(shelf, str(sockets), nursery, partial(bare_mark, secret_in(folder), "mower"))
+    return {"mower": mowers, "factory": Factories(nursery)}

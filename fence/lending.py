@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from fence.owner import Owner
 from vats import holder
-from vats.errors import Failed, FenceError, UsageError, no_such_thing
+from vats.errors import FenceError, UsageError, as_usage_error, no_such_thing
 from vats.keys import identifiers
 from vats.keys.caveat import Caveat, append_loan
 from vats.keys.macaroon import Macaroon, MalformedToken
@@ -14,14 +15,15 @@ from vats.rpc.dialer import Dialer
 from vats.rules.catalog import rule_from_text
 from vats.rules.deadlines import Until
 from vats.rules.rule import Rule
+from vats.rules.script import Script
 from vats.rules.times import parse_instant
 
 
-def until(period: str, now: datetime) -> Rule:
+def until(period: str, now: datetime, source: str = "--for") -> Rule:
     try:
         return Until(time=parse_instant(period, now))
     except ValueError as error:
-        raise UsageError(f"--for: {error}") from None
+        raise UsageError(f"{source}: {error}") from None
 
 
 def policy(text: str, source: str, now: datetime) -> list[Rule]:
@@ -36,6 +38,13 @@ def policy(text: str, source: str, now: datetime) -> list[Rule]:
     if not rules:
         raise UsageError(f"{source} has no rules in it")
     return rules
+
+
+async def scripted(owner: Owner, key: Webkey, source: str) -> Rule:
+    """Install the source, and give the rule that names it."""
+    if not owner.governs(key):
+        raise FenceError("only a governor's owner can install a script, and that key is another's")
+    return Script(sha256=await owner.install(source))
 
 
 def lend_offline(key: Webkey, rules: Iterable[Rule], to: str) -> Webkey:
@@ -53,8 +62,6 @@ async def lend(dialer: Dialer, key: Webkey, rules: Iterable[Rule], to: str) -> W
     """The governor checks the rules against the thing's schema, and lists the loan."""
     lent_key = lend_offline(key, rules, to)
     governor = await holder.governor_of(dialer, key)
-    try:
+    with as_usage_error():
         await holder.ask(governor, "lend", loan=Macaroon.parse(lent_key.token).caveats[-1].decode())
-    except Failed as error:
-        raise error if type(error) is not Failed else UsageError(error) from None
     return lent_key

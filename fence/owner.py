@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from fence.home import Home
 from fence.reach import reaching
 from vats import holder
-from vats.errors import FenceError
+from vats.errors import FenceError, as_usage_error
 from vats.interfaces import Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
@@ -66,7 +66,7 @@ class Owner:
             vat = (await self.dialer.connect(yard_key.socket)).vat
             facet = await holder.ask(vat, "facet", token=yard_key.token, name="cutter")
             return yard_key.with_token(facet["token"])
-        if description.loans or yard_key.socket != self._socket:
+        if description.loans or not self.governs(yard_key):
             return yard_key
         return Webkey.parse((await self._ask("facet", token=yard_key.token, name="cutter"))["key"])
 
@@ -100,8 +100,8 @@ class Owner:
         if isinstance(loan, str):
             return await self.find(loan)
         try:
-            ours = loan.socket == self._socket
-            return await self.find(Macaroon.parse(loan.token).loan_id) if ours else None
+            loan_id = Macaroon.parse(loan.token).loan_id
+            return await self.find(loan_id) if self.governs(loan) else None
         except FenceError:
             return None
 
@@ -111,6 +111,29 @@ class Owner:
         return holder.pages(
             lambda after: self._ask("ledger", since=after, loan=loan, allKinds=all_kinds), since
         )
+
+    async def latest(self, **filters: object) -> tuple[list[EntryView], int]:
+        """The newest calls, and the ledger's head. `Owner.latest` in the schema has the filters."""
+        found = await self._ask("latest", **filters)
+        return [EntryView(**entry) for entry in found["entries"]], found["head"]
+
+    async def grown(self, since: int) -> int:
+        """The ledger's head, once that is past `since` or a while has gone by."""
+        return int((await self._ask("grown", since=since))["head"])
+
+    async def things(self) -> list[str]:
+        return list((await self._ask("things"))["names"])
+
+    async def install(self, source: str) -> str:
+        """Keep a scripted rule's source in my governor. Gives its hash."""
+        with as_usage_error():
+            return str((await self._ask("install", source=source))["sha256"])
+
+    async def script(self, sha256: str) -> str:
+        return str((await self._ask("script", sha256=sha256))["source"])
+
+    def governs(self, key: Webkey) -> bool:
+        return key.socket == self._socket
 
     async def counts(self) -> Values:
         return await self._ask("counts")

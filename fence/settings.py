@@ -12,6 +12,7 @@ from vats.files import write_private
 
 OLLAMA_URL = "http://127.0.0.1:11434/v1"
 OPENAI_URL = "https://api.openai.com/v1"
+_RANGES = {"port": (0, 65535), "last_port": (0, 65535), "patience": (0.001, 86_400)}
 _NEEDS_EXTRA = "the embedded model needs the `local` extra: pip install '.[local]' in a checkout"
 
 
@@ -19,7 +20,8 @@ _NEEDS_EXTRA = "the embedded model needs the `local` extra: pip install '.[local
 class Settings:
     model: str = ""
     base_url: str = ""
-    port: int = 0
+    port: int = 0  # The page's. 0 is any free one.
+    last_port: int = 0  # Tried first for "any", since browsers keep passwords by address.
     patience: float = 30  # Seconds that the governor waits for a thing to answer.
     furnished: bool = False  # The first yard and mower have been made.
 
@@ -33,7 +35,8 @@ class Settings:
             raise FenceError(f"{path} cannot be read ({error}); mend it, or remove it") from None
         for name, value in stored.items():
             wanted = int | float if name == "patience" else type(getattr(cls, name))
-            if not isinstance(value, wanted) or not settings.patience > 0:
+            least, most = _RANGES.get(name, (value, value))
+            if not isinstance(value, wanted) or not least <= value <= most:
                 raise FenceError(f"{path} has a bad {name}; mend it, or remove it")
         return settings
 

@@ -4,10 +4,11 @@ import json
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from vats.tasks import background
 log = logging.getLogger(__name__)
 
 VATS = ("governor", *dict.fromkeys(VAT_OF.values()), "neighbor")
+LOOPBACK = "127.0.0.1"
 _START_SECONDS = 300  # A large model takes long to load.
 _RETRY_SECONDS = 1
 _LONGEST_LOG = 8 << 20
@@ -31,26 +33,52 @@ _LONGEST_LOG = 8 << 20
 
 @asynccontextmanager
 async def supervising(
-    home: Home, settings: Settings, model: ModelChoice | None, environment: Mapping[str, str]
+    home: Home,
+    settings: Settings,
+    model: ModelChoice | None,
+    environment: Mapping[str, str],
+    *,
+    page: bool = True,
 ) -> AsyncIterator[None]:
     """The vats are ready inside the block. The home stays locked until this process ends."""
     if not hold_lock(home.lock, patience=1):
         raise FenceError("the vats are already up; `fence down` stops them")
-    supervisor = _Supervisor(home, environment)
     common = {"home": str(home.path), "patience": settings.patience}
-    own = {"neighbor": {"model": asdict(model) if model else None}}
-    async with background() as nursery:
-        started = [_Start() for _ in VATS]
-        for name, start in zip(VATS, started, strict=True):
-            nursery.start_soon(supervisor.keep_alive, name, common | own.get(name, {}), start)
-        for start in started:
-            await start.done.wait()
-            if start.problem:
-                raise FenceError(start.problem)
-        if not settings.furnished:
-            await _furnish(home)
-        replace(settings, furnished=True).save(home)
-        yield
+    orders: dict[str, dict[str, Any]] = dict.fromkeys(VATS, common)
+    orders["neighbor"] = common | {"model": asdict(model) if model else None}
+    with ExitStack() as stack:
+        if page:
+            # We hold the port, so it stays ours, and requests wait, while the page restarts.
+            listener = stack.enter_context(_listen(settings))
+            settings = replace(settings, last_port=listener.getsockname()[1])
+            orders["page"] = common | {"listener": listener.fileno(), "port": settings.last_port}
+        address = f"http://{LOOPBACK}:{settings.last_port}" if page else None
+        supervisor = _Supervisor(home, environment, list(orders), address)
+        async with background() as nursery:
+            started = {name: _Start() for name in orders}
+            for name, start in started.items():
+                nursery.start_soon(supervisor.keep_alive, name, orders[name], start)
+            for start in started.values():
+                await start.done.wait()
+                if start.problem:
+                    raise FenceError(start.problem)
+            if not settings.furnished:
+                await _furnish(home)
+            replace(settings, furnished=True).save(home)
+            yield
+
+
+def _listen(settings: Settings) -> socket.socket:
+    if not settings.port:
+        with suppress(OSError):
+            return socket.create_server((LOOPBACK, settings.last_port))
+    try:
+        return socket.create_server((LOOPBACK, settings.port))
+    except OSError as error:
+        raise FenceError(
+            f"the page cannot have port {settings.port}: {os.strerror(error.errno or 0)};"
+            " give another --port, or 0 for any free one"
+        ) from None
 
 
 async def _furnish(home: Home) -> None:
@@ -68,15 +96,17 @@ class _Start:
 
 
 class _Supervisor:
-    def __init__(self, home: Home, environment: Mapping[str, str]) -> None:
-        self._home = home
+    def __init__(
+        self, home: Home, environment: Mapping[str, str], names: list[str], page: str | None
+    ) -> None:
+        self._home, self._names, self._page = home, names, page
         self._environment = {k: v for k, v in environment.items() if k != "OPENAI_API_KEY"}
         self._ready: dict[str, int] = {}
         self._publish()
 
     async def keep_alive(self, name: str, orders: dict[str, Any], first: _Start) -> None:
         while True:
-            async with self._process(name) as process:
+            async with self._process(name, orders.get("listener")) as process:
                 problem = await self._instruct(name, process, orders)
                 if not problem:
                     self._ready[name] = process.pid
@@ -93,7 +123,7 @@ class _Supervisor:
                 log.error("%s; trying again", problem)
 
     @asynccontextmanager
-    async def _process(self, name: str) -> AsyncIterator[trio.Process]:
+    async def _process(self, name: str, listener: int | None) -> AsyncIterator[trio.Process]:
         path = self._home.log(name)
         if path.exists() and path.stat().st_size > _LONGEST_LOG:
             path.replace(path.with_suffix(".old"))
@@ -106,6 +136,7 @@ class _Supervisor:
                 env=self._environment,
                 cwd=self._home.path,
                 process_group=0,
+                pass_fds=[] if listener is None else [listener],
             )
         try:
             yield process
@@ -130,8 +161,8 @@ class _Supervisor:
         return f"the {name} did not start: {cause}"
 
     def _publish(self) -> None:
-        vats = [{"name": name, "pid": self._ready[name]} for name in VATS if name in self._ready]
-        status = {"supervisor": os.getpid(), "vats": vats}
+        vats = [{"name": n, "pid": self._ready[n]} for n in self._names if n in self._ready]
+        status = {"supervisor": os.getpid(), "vats": vats, "page": self._page}
         try:
             write_private(self._home.run / "status.json", json.dumps(status).encode())
         except OSError as error:  # A full disk is no reason to stop supervising.

@@ -1,7 +1,10 @@
 """The near end of the neighbor: a turn or a tenant, with its events as they come."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import trio
 
 from fence.home import Home
 from harness import events
@@ -13,7 +16,7 @@ from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer
-from vats.rpc.dispatch import export
+from vats.rpc.dispatch import export, until_abandoned
 from vats.things.bare import bare_token
 
 Last = TypeVar("Last", Ending, Reply)
@@ -28,6 +31,15 @@ class _Listener:
         for text in batch:
             self.last = events.from_json(text)
             self._emit(self.last)
+
+
+class _Brake:
+    def __init__(self, stop: trio.Event) -> None:
+        self._stop = stop
+
+    async def pulled(self) -> None:
+        with until_abandoned():
+            await self._stop.wait()
 
 
 class Talk:
@@ -47,9 +59,20 @@ class Talk:
         return await holder.ask(await self._neighbor(), "status")
 
     async def chat(
-        self, messages: Sequence[Message], emit: Emit, steps: int | None = None
+        self,
+        messages: Sequence[Message],
+        emit: Emit,
+        steps: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        stop: trio.Event | None = None,
     ) -> Reply:
-        args = {"messages": [message.to_wire() for message in messages], "steps": steps}
+        """Setting `stop` ends the turn too, and still gives its reply and receipt."""
+        args = {
+            "messages": [message.to_wire() for message in messages],
+            "steps": steps,
+            "options": json.dumps(options) if options else "",
+            "brake": stop and export(schemas.builtin("Brake"), _Brake(stop)),
+        }
         return await self._follow("chat", args, emit, Reply)
 
     async def run(self, code: str, things: Sequence[Lent], emit: Emit) -> Ending:

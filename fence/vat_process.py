@@ -89,6 +89,18 @@ def _open(name: str, home: Home, orders: dict[str, Any]) -> AbstractAsyncContext
     return _things(home, name)
 
 
+async def _serve(
+    name: str, home: Home, orders: dict[str, Any], task_status: trio.TaskStatus[Any]
+) -> None:
+    if name == "page":  # It speaks HTTP to people, and RPC only as a client.
+        from fence.web.serve import serve_page
+
+        await serve_page(home, orders["listener"], orders["port"], task_status)
+    else:
+        async with _open(name, home, orders) as vat:
+            await listen(home.socket(name), vat, task_status)
+
+
 def _die_with_supervisor() -> None:
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)  # Our tenants' workers too.
@@ -105,8 +117,8 @@ def main(name: str) -> None:
         home = Home(Path(orders["home"]))
         if not hold_lock(home.folder(name) / "lock", patience=5):
             raise FenceError(f"another {name} is already running in this home")
-        async with _open(name, home, orders) as vat, background() as nursery:
-            await nursery.start(listen, home.socket(name), vat)
+        async with background() as nursery:
+            await nursery.start(_serve, name, home, orders)
             os.write(answer, b"\n")
             await trio.sleep_forever()
 

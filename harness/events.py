@@ -31,7 +31,7 @@ class Ending:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    finish: str  # stop, length, steps (the step limit), or error (the call then fails too).
+    finish: str  # stop, length, steps (the limit), stopped, or error (the call fails too).
     messages: list[dict[str, str]]  # The turn's own, to append to the conversation.
     receipt: dict[str, Any]
     usage: dict[str, int] = field(default_factory=dict)

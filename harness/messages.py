@@ -7,6 +7,10 @@ from vats.errors import UsageError
 from vats.interfaces import Values
 from vats.keys.webkey import Webkey
 
+NO_MODEL = (
+    "no model is set; run `fence down`, then `fence up --model ollama:NAME`,"
+    " `--model local:REPO`, or `--model NAME --base-url URL`"
+)
 ROLES = ("system", "user", "assistant")
 _TAKEN = {"lend", "spawn", "print", "Refused", "Failed"}
 

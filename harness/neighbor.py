@@ -1,5 +1,6 @@
 """The neighbor's vat."""
 
+import json
 import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -8,12 +9,12 @@ import trio
 
 from harness import events
 from harness.events import Emit, Event
-from harness.messages import Lent, Message
+from harness.messages import NO_MODEL, Lent, Message
 from harness.models.model import Model
 from harness.tenants.family import Tenants
 from harness.turn import Turn
 from vats import holder
-from vats.errors import Failed
+from vats.errors import CallError, Failed
 from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
@@ -22,17 +23,19 @@ from vats.rpc.dispatch import until_abandoned
 from vats.tasks import background
 from vats.things.bare import Served
 
-NO_MODEL = (
-    "no model is set; run `fence down`, then `fence up --model ollama:NAME`,"
-    " `--model local:REPO`, or `--model NAME --base-url URL`"
-)
-
 
 class Neighbor:
     def __init__(self, tenants: Tenants, model: Model | None, name: str, sockets: str) -> None:
         self._tenants, self._model, self._model_name, self._sockets = tenants, model, name, sockets
 
-    async def chat(self, messages: list[Values], steps: int, listener: Capability | None) -> None:
+    async def chat(
+        self,
+        messages: list[Values],
+        steps: int,
+        listener: Capability | None,
+        options: str,
+        brake: Capability | None,
+    ) -> None:
         if self._model is None:
             raise Failed(NO_MODEL)
         if not messages or not steps:
@@ -40,8 +43,11 @@ class Neighbor:
         conversation = [Message.from_wire(message) for message in messages]
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:
-                turn = Turn(self._model, self._tenants, dialer, emit)
-                emit(await turn.take(conversation, steps))
+                turn = Turn(self._model, self._tenants, dialer, emit, json.loads(options or "{}"))
+                async with background() as nursery:
+                    if brake is not None:
+                        nursery.start_soon(_stop_when_pulled, brake, turn)
+                    emit(await turn.take(conversation, steps))
 
     async def run(self, code: str, things: list[Values], listener: Capability | None) -> None:
         lent = [Lent.from_wire(thing) for thing in things]
@@ -65,6 +71,12 @@ class Neighbors:
 
     def find(self, name: str) -> Served | None:
         return None if "/" in name else self._served
+
+
+async def _stop_when_pulled(brake: Capability, turn: Turn) -> None:
+    with suppress(CallError):  # A brake that breaks is on.
+        await brake.call("pulled")
+    turn.stop()
 
 
 @asynccontextmanager

@@ -33,6 +33,7 @@ RUN_CODE_TOOL = {
     },
 }
 CUT_OFF = "Your reply was cut off in the middle of its code, so nothing was run. Write less."
+STOPPED = "(I was stopped here. A program that was running did not finish.)"
 BAD_CALL = 'Nothing was run. The only tool is run_code, and it takes JSON: {"code": "..."}'
 
 

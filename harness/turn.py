@@ -3,9 +3,13 @@
 import json
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
+
+import trio
 
 from harness import prompt
 from harness.code_blocks import find_code
@@ -30,8 +34,11 @@ class _Borrowed:
 
 
 class Turn:
-    def __init__(self, model: Model, tenants: Tenants, dialer: Dialer, emit: Emit) -> None:
+    def __init__(
+        self, model: Model, tenants: Tenants, dialer: Dialer, emit: Emit, options: Mapping[str, Any]
+    ) -> None:
         self._model, self._tenants, self._dialer, self._emit = model, tenants, dialer, emit
+        self._options, self._going = options, trio.CancelScope()
         self._things: dict[str, _Borrowed] = {}
         self._gone: dict[str, str] = {}
         self._receipt = Receipt()
@@ -43,12 +50,18 @@ class Turn:
         await self._borrow_all(messages)
         self._open_with(messages)
         try:
-            text, finish = await self._step_until_done(steps)
+            with self._going:
+                return self._reply(*await self._step_until_done(steps))
         except Failed:
             if self._transcript:  # Things may have been done, and the receipt is still owed.
                 self._emit(self._reply("", "error"))
             raise
-        return self._reply(text, finish)
+        await self._read_record()
+        self._note("assistant", prompt.STOPPED)
+        return self._reply("", "stopped")
+
+    def stop(self) -> None:
+        self._going.cancel()
 
     def _reply(self, text: str, finish: str) -> Reply:
         return Reply(text, finish, self._transcript, self._receipt.as_json(), dict(self._usage))
@@ -56,7 +69,10 @@ class Turn:
     async def _step_until_done(self, steps: int) -> tuple[str, str]:
         for _ in range(steps):
             said = await self._model.reply(
-                redact_all(self._for_model), [prompt.RUN_CODE_TOOL], lambda t: self._emit(Text(t))
+                redact_all(self._for_model),
+                [prompt.RUN_CODE_TOOL],
+                lambda t: self._emit(Text(t)),
+                self._options,
             )
             self._usage.update(said.usage)
             if not await self._act_on(said):
@@ -93,7 +109,11 @@ class Turn:
         said += prompt.worked_examples() if self._model.is_small and shown else []
         said += [(each.role, each.content) for each in messages if each.role != "system"]
         tokens = [thing.key.token for message in messages for thing in message.things]
-        self._for_model = [{"role": role, "content": without(tokens, text)} for role, text in said]
+        # Many also insist that roles alternate, as they do not after a turn that failed.
+        self._for_model = [
+            {"role": role, "content": without(tokens, "\n\n".join(text for _, text in run))}
+            for role, run in groupby(said, key=itemgetter(0))
+        ]
 
     async def _act_on(self, said: Said) -> bool:
         """False if the model asked for nothing, which ends the turn."""

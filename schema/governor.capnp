@@ -42,6 +42,9 @@ struct Description {
 
   loans @3 :List(Loan);
   # Oldest first. An owner's key has none.
+
+  mark @4 :Text;
+  # The same for every key to one thing, and grants nothing. Empty for a bare vat's sturdy ref.
 }
 
 struct Loan {
@@ -54,6 +57,7 @@ struct Loan {
   thing @4 :Text;
   listed @5 :Text;     # When the governor first saw it, in ISO 8601.
   revoked @6 :Bool;    # It, or a loan that it was lent from.
+  mark @7 :Text;       # Its thing's: see `Description.mark`.
 }
 
 struct Rule {

@@ -42,7 +42,9 @@ interface Mower $Say.doc("A lawn mower in a yard of 40 by 40 cells. North is tow
 
 interface Cutter $Say.doc("The part of a yard that one mower holds.") {
   cut @0 (x :UInt8, y :UInt8) $Say.doc("Cuts one cell.");
-  report @1 (pose :Pose) $Say.doc("Tells the yard where this cutter's mower stands.");
+  report @1 (pose :Pose, mark :Text = "")
+      $Say.doc("Tells the yard where this cutter's mower stands.");
+  # `mark` is the one that a governor gives the mower (see `Description.mark`), if it has one.
 }
 
 interface MowerFactory $Say.doc("Builds mowers.") {

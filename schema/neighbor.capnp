@@ -5,9 +5,11 @@
 # Cancelling a call, or hanging up, stops its turn and all of its tenants.
 
 interface Neighbor {
-  chat @0 (messages :List(Message), steps :UInt8 = 8, listener :Listener);
+  chat @0 (messages :List(Message), steps :UInt8 = 8, listener :Listener,
+           options :Text, brake :Brake);
   # One turn. Things from every message stay in reach; a later name replaces an earlier one.
   # The model is asked at most `steps` times. The last event is the turn's `reply`.
+  # `options` is empty, or a JSON object of fields for each request, such as `temperature`.
 
   run @1 (code :Text, things :List(Thing), listener :Listener);
   # Runs one tenant, with no model. The last event is its `ending`.
@@ -27,6 +29,11 @@ struct Thing {
   name @0 :Text;             # The global name that tenants know it by.
   key @1 :Text;
   about @2 :Text;            # Shown to the model in place of the schema, if given.
+}
+
+interface Brake {
+  pulled @0 ();
+  # Answer this to stop the turn and its tenants, and still hear its `reply`, with the receipt.
 }
 
 interface Listener {

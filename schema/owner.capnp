@@ -33,4 +33,21 @@ interface Owner {
   counts @7 () -> (badKeys :UInt64, unrecorded :UInt64);
   # What is counted and not recorded, since the governor started: bad keys, and refusals given
   # while the ledger could not be written.
+
+  install @8 (source :Text) -> (sha256 :Text);
+  # Keeps a scripted rule's source, so that any key may name it: {"rule":"script","sha256":...}.
+  # It fails, naming the cause, unless the source loads and defines `check(call, state)`.
+
+  script @9 (sha256 :Text) -> (source :Text);
+
+  things @10 () -> (names :List(Text));
+  # As the ledger names them.
+
+  latest @11 (since :UInt64, before :UInt64, loan :Text, thing :Text, verdict :Text,
+              count :UInt16 = 50) -> (entries :List(Entry), head :UInt64);
+  # The newest calls between `since` and `before`, newest first. Zero or empty leaves a filter
+  # out. `head` is the last entry, of any kind, that was taken into account.
+
+  grown @12 (since :UInt64) -> (head :UInt64);
+  # Returns once the ledger has an entry after `since`, or else after 20 seconds.
 }

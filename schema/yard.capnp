@@ -13,6 +13,7 @@ struct Cell {
 struct Sighting {
   cutter @0 :Text;  # Tells one mower from another, and grants nothing.
   pose @1 :Pose;
+  mark @2 :Text;    # As the mower reported it. Nobody has verified it.
 }
 
 interface Yard $Say.doc("A lawn of 40 by 40 cells. North is toward y = 0.") {

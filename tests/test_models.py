@@ -87,7 +87,7 @@ def test_a_gguf_file_is_fetched_from_a_hub_and_a_bad_one_is_an_error(idle, local
             self.send_response(200 if "/some/tiny/" in self.path else 404)
             for name, value in {
                 "Content-Length": len(body),
-                "ETag": "e",
+                "ETag": self.path.rpartition("/")[2],
                 "X-Repo-Commit": "c" * 40,
             }.items():
                 self.send_header(name, value)

@@ -199,7 +199,7 @@ async def test_a_tenant_that_goes_wrong_gets_a_clear_error_and_the_next_one_runs
         (
             {"compute_seconds": 1},
             "while True: spawn('for _ in range(2_000_000): pass')",
-            "1 seconds of compute",
+            "1 second of compute",
         ),
         (
             {"output_bytes": 1024},

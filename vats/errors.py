@@ -1,6 +1,8 @@
 """The one error hierarchy. Each message is a line that a person can act on."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 SUPERSEDED = "a later claim has replaced this one"  # See `Vat.claim`.
@@ -44,6 +46,15 @@ class Refused(CallError):
             "correction": str(self),
             "error": str(self),
         }
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    """For a call that fails only if what it was given is wrong. The wire has no such kind."""
+    try:
+        yield
+    except Failed as error:
+        raise error if type(error) is not Failed else UsageError(error) from None
 
 
 def no_such_thing() -> Refused:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
+from vats import signatures
 from vats.errors import Failed
 from vats.interfaces import Interface, Values
 from vats.keys.webkey import Webkey
@@ -36,6 +37,22 @@ class Description:
     interface: Interface
     governed: bool
     loans: tuple[LoanView, ...]
+    mark: str = ""
+
+    def as_json(self) -> Values:
+        methods = [
+            {"name": m.name, "signature": signatures.signature(m), "doc": m.doc, "reads": m.reads}
+            for m in self.interface.methods.values()
+        ]
+        return {
+            "interface": self.interface.name,
+            "doc": self.interface.doc,
+            "methods": methods,
+            "types": signatures.related_lines(self.interface),
+            "governed": self.governed,
+            "mark": self.mark or None,
+            "loans": [loan.as_json() for loan in self.loans],
+        }
 
 
 async def describe(vat: Capability, token: str) -> Description:
@@ -43,7 +60,8 @@ async def describe(vat: Capability, token: str) -> Description:
     if found is None:
         raise Failed("the vat did not describe its thing")
     interface = schemas.from_nodes(found["interfaceId"], found["nodes"])
-    return Description(interface, found["governed"], tuple(map(LoanView.from_wire, found["loans"])))
+    loans = tuple(map(LoanView.from_wire, found["loans"]))
+    return Description(interface, found["governed"], loans, found["mark"])
 
 
 async def restored(answer: Answer, interface: Interface) -> Capability:

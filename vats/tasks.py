@@ -1,4 +1,4 @@
-"""Two small additions to trio: a nursery of helpers, and a cheap fair lock."""
+"""Small additions to trio: a nursery of helpers, a cheap fair lock, and a repeating event."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,6 +21,19 @@ async def background() -> AsyncIterator[trio.Nursery]:
             raise
         error = group.exceptions[0]
         raise error from error.__cause__
+
+
+class Pulse:
+    """Wakes whoever is waiting. Test a condition and then wait, with no `await` between."""
+
+    def __init__(self) -> None:
+        self._waiting = trio.lowlevel.ParkingLot()
+
+    def send(self) -> None:
+        self._waiting.unpark_all()
+
+    async def wait(self) -> None:
+        await self._waiting.park()
 
 
 class Turn:

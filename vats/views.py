@@ -28,6 +28,7 @@ class LoanView:
     thing: str = ""
     listed: str = ""
     revoked: bool = False
+    mark: str = ""
 
     @classmethod
     def from_wire(cls, loan: Values) -> "LoanView":

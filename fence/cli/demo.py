@@ -3,9 +3,11 @@
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import trio
 import typer
 
 from fence import terminal
@@ -14,6 +16,8 @@ from fence.demo.story import DEFAULT_MODEL, Story
 from fence.home import Home
 from fence.settings import ModelChoice, Settings, choose_model
 from fence.signals import run_until_stopped
+from fence.supervisor import supervising
+from fence.web.link import offer_link
 from vats.errors import FenceError, UsageError
 
 
@@ -21,6 +25,7 @@ def demo(
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
     no_model: Annotated[bool, typer.Option("--no-model", help="Skip the model's step.")] = False,
+    page: Annotated[bool, typer.Option("--page", help="Play it in a browser.")] = False,
 ) -> None:
     """Lend a fenced mower to a model and to a tipsy tenant, watch the fence hold, and revoke it.
 
@@ -34,11 +39,20 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="fence-demo-") as folder:
         home = Home(Path(folder))
         try:
-            finished = run_until_stopped(lambda: Story(home, choice).play(os.environ))
+            finished = run_until_stopped(
+                lambda: _on_page(home, choice) if page else Story(home, choice).play(os.environ)
+            )
         finally:
             shutil.rmtree(home.sockets)  # A deep home has them outside itself.
-    if not finished:
+    if not finished and not page:
         raise typer.Exit(130)
+
+
+async def _on_page(home: Home, model: ModelChoice | None) -> None:
+    async with supervising(home, Settings(), model, os.environ):
+        await trio.to_thread.run_sync(partial(offer_link, home, os.environ, play=True))
+        terminal.note("The story plays when the page opens. Ctrl-C ends it, and removes its home.")
+        await trio.sleep_forever()
 
 
 def _model(settings: Settings) -> ModelChoice | None:

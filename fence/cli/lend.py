@@ -7,7 +7,8 @@ import typer
 from fence import lending, terminal
 from fence.cli.inputs import KeyArgument, read_key, read_text, the_home
 from fence.clock import local_now
-from fence.reach import reaching
+from fence.owner import open_owner
+from vats.errors import UsageError
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
@@ -26,6 +27,10 @@ def lend(
     period: Annotated[
         str | None,
         typer.Option("--for", metavar="TIME", help="2d, 90 min, or weekend (until Monday, 00:00)."),
+    ] = None,
+    scripts: Annotated[
+        list[str] | None,
+        typer.Option("--script", metavar="FILE", help="A rule of your own: check(call, state)."),
     ] = None,
     to: Annotated[str, typer.Option(metavar="LABEL", help="Who it is for, in the ledger.")] = "",
     petname: Annotated[
@@ -46,6 +51,9 @@ def lend(
       until("2027-01-03 18:00")   not after this local time
     Any rule takes on=[METHOD, ...], which limits it to those methods.
 
+    A script returns nothing to allow a call, or text to refuse it. It has call.method, call.args
+    and a dict, state, which is kept when the call succeeds. Its docstring tells the model.
+
     \b
     Example:
       fence lend mower --rule 'within(10)' --for weekend --to neighbor --as loan
@@ -56,13 +64,17 @@ def lend(
         rules += lending.policy(read_text(file), file, now)
     if period is not None:
         rules.append(lending.until(period, now))
+    sources = [read_text(file) for file in scripts or []]
+    if sources and offline:
+        raise UsageError("--script does not go with --offline: the governor has to keep the source")
     if petname is not None:
         home.keyring.require_free(petname)
     parent_key = read_key(home, key)
 
     async def lend_online() -> Webkey:
-        async with reaching(home) as dialer:
-            return await lending.lend(dialer, parent_key, rules, to)
+        async with open_owner(home) as owner:
+            rules.extend([await lending.scripted(owner, parent_key, each) for each in sources])
+            return await lending.lend(owner.dialer, parent_key, rules, to)
 
     lent_key = lending.lend_offline(parent_key, rules, to) if offline else loop.run(lend_online)
     if petname is not None:

@@ -61,26 +61,8 @@ def inspect(key: KeyArgument, as_json: JsonOption = False) -> None:
     home = the_home()
     given = read_key(home, key)
     description = as_owner(home, lambda owner: owner.describe(given))
-    for line in [_as_json(description)] if as_json else _as_lines(description):
+    for line in [json.dumps(description.as_json())] if as_json else _as_lines(description):
         terminal.result(line)
-
-
-def _as_json(description: Description) -> str:
-    interface = description.interface
-    methods = [
-        {"name": m.name, "signature": signatures.signature(m), "doc": m.doc, "reads": m.reads}
-        for m in interface.methods.values()
-    ]
-    return json.dumps(
-        {
-            "interface": interface.name,
-            "doc": interface.doc,
-            "methods": methods,
-            "types": signatures.related_lines(interface),
-            "governed": description.governed,
-            "loans": [loan.as_json() for loan in description.loans],
-        }
-    )
 
 
 def _as_lines(description: Description) -> Iterator[str]:

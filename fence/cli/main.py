@@ -19,6 +19,8 @@ COMMANDS = {
     "up": ("updown", "Start the vats."),
     "down": ("updown", "Stop the vats."),
     "status": ("status", "Show which vats run, the model and the jail."),
+    "page": ("page", "Open the page in a browser."),
+    "api-key": ("page", "Print the key of the OpenAI-style endpoint."),
     "new": ("things", "Make a thing, and keep its key under a name."),
     "vat": ("things", "Run one vat alone, and print its sturdy ref."),
     "add": ("things", "Keep a key from elsewhere."),
@@ -56,7 +58,9 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
     for name, (module, summary) in COMMANDS.items():
         command = lambda: None  # noqa: E731
         if name in arguments[:2] and name == next(a for a in arguments if a != "--"):
-            command = getattr(importlib.import_module(f"fence.cli.{module}"), name)
+            command = getattr(
+                importlib.import_module(f"fence.cli.{module}"), name.replace("-", "_")
+            )
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, short_help=summary)
         else:

@@ -18,11 +18,11 @@ _PATIENCE = 2  # A stuck vat must not keep the status from showing.
 
 
 def status(as_json: JsonOption = False) -> None:
-    """Show the vats that are ready, the model, and whether tenants run in the OS jail."""
+    """Show the vats that are ready, the page's address, the model, and the state of the jail."""
     home = the_home()
     running = daemon.running(home)
     report: dict[str, Any] = {
-        "page": None,
+        "page": running and running.page,
         "vats": [{"name": k, "pid": v} for k, v in (running.vats if running else {}).items()],
         "home": str(home.path),
         "supervisor": running and running.supervisor,
@@ -55,6 +55,9 @@ async def _ask_vats(home: Home, running: daemon.Running) -> dict[str, Any]:
 def _rows(report: dict[str, Any]) -> list[tuple[str, object]]:
     rows = [("home", report["home"]), ("supervisor", f"process {report['supervisor']}")]
     rows += [(vat["name"], f"process {vat['pid']}") for vat in report["vats"]]
+    if page := report["page"]:
+        rows.append(("address", f"{page} (`fence page` opens it)"))
+        rows.append(("endpoint", f"{page}/v1 (`fence api-key` prints its key)"))
     if (jail := report["jail"]) is None:
         rows.append(("model", "unknown: the neighbor does not answer"))
     else:

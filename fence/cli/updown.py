@@ -30,10 +30,10 @@ def up(
     base_url: BaseUrlOption = None,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, metavar="N", help="Kept for the page; 0 is any free one."),
+        typer.Option(min=0, max=65535, metavar="N", help="The page's port; 0 is any free one."),
     ] = None,
 ) -> None:
-    """Start the governor, yard, mower and neighbor, and restart any that dies.
+    """Start the governor, yard, mower, neighbor and page, and restart any that dies.
 
     Settings are remembered. The first time, it makes a yard and a mower, under those names.
     Everything but chat works without a model.
@@ -48,6 +48,7 @@ def up(
         return
     choice = choose_model(settings, os.environ, terminal.note)
     ready = f"The vats are up, with {choice.shown if choice else 'no model'}."
+    ready += " `fence page` opens the page."
     if detach:
         daemon.start_detached(home, settings, choice, os.environ)
         terminal.note(f"{ready} `fence down` stops them.")

@@ -53,7 +53,7 @@ class Story:
     async def play(self, environment: Mapping[str, str]) -> None:
         _heading("1. Four vats start, each a process of its own.")
         async with (
-            supervising(self._home, Settings(), self._model, environment),
+            supervising(self._home, Settings(), self._model, environment, page=False),
             open_owner(self._home) as owner,
         ):
             running = daemon.running(self._home)

@@ -36,10 +36,11 @@ class EndpointModel:
         messages: Sequence[Mapping[str, Any]],
         tools: Sequence[Mapping[str, Any]],
         on_text: Callable[[str], None],
+        options: Mapping[str, Any],
     ) -> Said:
-        assembler = Assembler()
+        assembler, options = Assembler(), {**self._endpoint.options, **options}
         try:
-            async with await self._open_stream(messages, tools) as stream:
+            async with await self._open_stream(messages, tools, options) as stream:
                 async for chunk in stream:
                     if text := assembler.add(chunk.to_dict(warnings=False)):
                         on_text(text)
@@ -51,7 +52,7 @@ class EndpointModel:
             ) from None
         return assembler.said()
 
-    async def _open_stream(self, messages: Any, tools: Any) -> Any:
+    async def _open_stream(self, messages: Any, tools: Any, options: Any) -> Any:
         """Some servers answer 400 to tools, or to counting usage. What works is remembered."""
         self._name = self._name or await self._only_model()
         offers = [
@@ -62,19 +63,21 @@ class EndpointModel:
         *hopeful, last = dict.fromkeys(offers)
         for offer in hopeful:
             try:
-                return await self._request(messages, tools, *offer)
+                return await self._request(messages, tools, options, *offer)
             except (openai.BadRequestError, openai.UnprocessableEntityError):
                 continue
-        return await self._request(messages, tools, *last)
+        return await self._request(messages, tools, options, *last)
 
-    async def _request(self, messages: Any, tools: Any, with_tools: bool, with_usage: bool) -> Any:
+    async def _request(
+        self, messages: Any, tools: Any, options: Any, with_tools: bool, with_usage: bool
+    ) -> Any:
         stream = await self._client.chat.completions.create(
             model=self._name,
             messages=messages,
             stream=True,
             tools=tools if with_tools and tools else openai.omit,
             stream_options={"include_usage": True} if with_usage else openai.omit,
-            extra_body=self._endpoint.options,
+            extra_body=options,
         )
         self._takes_tools, self._counts_usage = with_tools, with_usage
         return stream

@@ -38,5 +38,6 @@ class Model(Protocol):
         messages: Sequence[Mapping[str, Any]],
         tools: Sequence[Mapping[str, Any]],
         on_text: Callable[[str], None],
+        options: Mapping[str, Any],
     ) -> Said:
         """Raises Failed, naming the cause, unless the model finished its reply."""

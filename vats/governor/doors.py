@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
+import trio
+
 from vats.errors import Failed
 from vats.governor.keys import Keys
 from vats.governor.loans import Key
 from vats.governor.membrane import Membrane
+from vats.governor.scripts import Scripts
 from vats.interfaces import Values
 from vats.keys.redact import redact
 from vats.ledger.entries import Query
@@ -18,6 +21,7 @@ from vats.rpc.dispatch import export
 from vats.views import LoanView
 
 MAX_TAG_CHARS = 64
+_SETTLE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Office:
     keys: Keys
     membrane: Membrane
     ledger: Ledger
+    scripts: Scripts
     clock: Callable[[], datetime]
 
 
@@ -64,11 +69,17 @@ class LoanGovernor:
         key, loans, parent = self._live_key(), [], ""
         for loan in key.loans:
             states = self._office.ledger.states(loan.id, len(loan.rules))
-            rules = loan.rule_views(states, self._office.clock(), owner=False)
+            rules = loan.rule_views(states, self._office.clock(), self._office.scripts, owner=False)
             loans.append(asdict(LoanView(loan.id, parent, loan.to, rules)))
             parent = loan.id
         thing = key.thing.interface
-        return {"interfaceId": thing.id, "nodes": thing.nodes, "governed": True, "loans": loans}
+        return {
+            "interfaceId": thing.id,
+            "nodes": thing.nodes,
+            "governed": True,
+            "loans": loans,
+            "mark": key.thing.mark,
+        }
 
     async def lend(self, loan: str) -> Capability:
         lent_key = await self._office.keys.lend(self._key, loan.encode())
@@ -81,6 +92,9 @@ class LoanGovernor:
 
     async def record(self, since: int, tag: str) -> list[Values]:
         key = self._live_key()
+        if tag:  # Its caller may have just given up on a call, which is still being judged.
+            with trio.move_on_after(_SETTLE_SECONDS):
+                await self._office.membrane.caught_up(key)
         query = Query(since, thing_id=key.thing.id, tag=tag or None)
         if key.loans:
             query = replace(query, loan=key.loans[-1].id)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from vats.errors import Failed, Refused, no_such_thing
 from vats.governor.loans import Key, bound_rules, read_loan
+from vats.governor.scripts import Scripts
 from vats.governor.things import Thing, Things
 from vats.keys import identifiers
 from vats.keys.caveat import Caveat, append_loan
@@ -13,13 +14,20 @@ from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.redact import redact
 from vats.ledger.entries import Entry, LoanRow, StoreError, timestamp
 from vats.ledger.ledger import Ledger
+from vats.rules.script import Script
 
 
 class Keys:
     def __init__(
-        self, secret: bytes, things: Things, ledger: Ledger, clock: Callable[[], datetime]
+        self,
+        secret: bytes,
+        things: Things,
+        scripts: Scripts,
+        ledger: Ledger,
+        clock: Callable[[], datetime],
     ) -> None:
         self._secret, self._things, self._ledger, self._clock = secret, things, ledger, clock
+        self._scripts = scripts
         self.revoked = ledger.lookups.revoked()
         self.bad_keys = 0
         self.unrecorded = 0
@@ -50,7 +58,9 @@ class Keys:
     async def lend(self, key: Key, caveat: bytes) -> Key:
         self.require_live(key)
         macaroon = append_loan(key.macaroon, caveat)
-        bound_rules(Caveat.parse(caveat), key.thing.interface)
+        for rule in bound_rules(Caveat.parse(caveat), key.thing.interface):
+            if isinstance(rule, Script):
+                self._scripts.source(rule.sha256)
         loan = read_loan(macaroon.loan_id, caveat, key.thing.interface)
         return await self._listed(replace(key, loans=(*key.loans, loan), macaroon=macaroon))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from vats.errors import UsageError
+from vats.governor.scripts import Scripts
 from vats.governor.things import Thing
 from vats.interfaces import Interface
 from vats.keys.caveat import Caveat
@@ -14,6 +15,7 @@ from vats.keys.redact import redact, redact_all
 from vats.ledger.entries import Entry, timestamp
 from vats.rules.catalog import rule_from_json
 from vats.rules.rule import Call, Rule, State
+from vats.rules.script import Script
 from vats.views import RuleView
 
 
@@ -46,14 +48,20 @@ class Loan:
     to: str
     rules: tuple[Rule, ...]
 
+    @functools.cached_property
+    def settles(self) -> bool:
+        return any(rule.settles for rule in self.rules)
+
     def rule_views(
-        self, states: list[State], now: datetime, *, owner: bool
+        self, states: list[State], now: datetime, scripts: Scripts, *, owner: bool
     ) -> tuple[RuleView, ...]:
         return tuple(
             RuleView(
                 redact(rule.text()),
                 json.dumps(redact_all(rule.as_json())),
-                redact(rule.full_prose()),
+                redact(
+                    rule.full_prose(scripts.prose(rule.sha256) if isinstance(rule, Script) else "")
+                ),
                 rule.left(state, now),
                 json.dumps(state) if owner else "",
             )
@@ -92,6 +100,11 @@ class Key:
     loans: tuple[Loan, ...]
     macaroon: Macaroon = field(repr=False)  # In memory only, to lend on from.
     tag: str | None = None
+
+    @functools.cached_property
+    def settling(self) -> list[Loan]:
+        """The loans that take one call at a time."""
+        return [loan for loan in self.loans if loan.settles]
 
     def entry(self, kind: str, now: datetime) -> Entry:
         entry = Entry(kind, timestamp(now), self.thing.id, self.thing.name)

@@ -9,6 +9,7 @@ again, since capabilities have no identity to unwrap them by.
 """
 
 import functools
+import weakref
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from datetime import datetime
@@ -17,41 +18,63 @@ from typing import Any
 import trio
 
 from vats.errors import CallError, Failed, FenceError, Refused
-from vats.governor.judge import Hearing, LookFailed
+from vats.governor.judge import Hearing, LookFailed, outcome_of
 from vats.governor.keys import Keys
-from vats.governor.line import Place, Unanswered
+from vats.governor.line import Place
 from vats.governor.loans import Key
+from vats.governor.scripts import Scripts
 from vats.interfaces import Interface, Method, Values
 from vats.ledger.entries import Entry, StoreError
 from vats.ledger.ledger import Batch, Ledger
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export_handler, until_abandoned
 from vats.rpc.plain import holds_opaque, replace_capabilities, to_json
+from vats.tasks import Turn
 
 _UNTYPED = "a pointer with no type cannot cross the governor"
 
 
 class Membrane:
-    def __init__(self, keys: Keys, ledger: Ledger, clock: Callable[[], datetime]) -> None:
-        self._keys, self._ledger, self._clock = keys, ledger, clock
+    def __init__(
+        self, keys: Keys, ledger: Ledger, scripts: Scripts, clock: Callable[[], datetime]
+    ) -> None:
+        self._keys, self._ledger, self._scripts, self._clock = keys, ledger, scripts, clock
+        self._loans_turns = weakref.WeakValueDictionary[str, Turn]()
 
     def govern(self, key: Key, part: Capability | None = None) -> Capability:
         """The key's thing, or a part that one of its calls gave out, under the key's loans."""
         interface = key.thing.interface if part is None else part.interface
         return export_handler(interface, functools.partial(self._call, key, interface, part))
 
+    async def caught_up(self, key: Key) -> None:
+        """Wait until each call that has come with this key is in the ledger."""
+        async with AsyncExitStack() as turns:
+            await self._take_loans_turns(key, turns)
+            await turns.enter_async_context(key.thing.line.turn)
+        await self._ledger.flushed()
+
+    async def _take_loans_turns(self, key: Key, turns: AsyncExitStack) -> None:
+        # Everyone takes them oldest first, and the thing's turn last, so none can deadlock.
+        for loan in key.settling:
+            await turns.enter_async_context(self._loans_turns.setdefault(loan.id, Turn()))
+
     async def _call(
         self, key: Key, interface: Interface, part: Capability | None, method: Method, args: Values
     ) -> Values:
-        line, arrived = key.thing.line, trio.current_time()
-        hearing = Hearing(
-            key, self._ledger, self._clock, functools.partial(line.look, arrived=arrived)
-        )
         self._keys.require_live(key)
+        async with AsyncExitStack() as turns:
+            await self._take_loans_turns(key, turns)
+            results = await self._judge_and_forward(key, part, method, args)
+        return _wrapped(results, interface, method, functools.partial(self.govern, key))
+
+    async def _judge_and_forward(
+        self, key: Key, part: Capability | None, method: Method, args: Values
+    ) -> Values:
+        line, arrived = key.thing.line, trio.current_time()
+        look = functools.partial(line.look, arrived=arrived)
+        hearing = Hearing(key, self._ledger, self._scripts, self._clock, look)
         async with AsyncExitStack() as turn:
-            await turn.enter_async_context(line.turn)
-            self._keys.require_live(key)
-            refusal = await self._hear(hearing, key, method, args)
+            refusal = await self._hear(hearing, turn, key, method, args)
             entry, batch = self._record_call(key, method, args, hearing, refusal)
             place = None if refusal else line.queue(method)
             # A call that looked keeps the thing to itself until its outcome.
@@ -68,20 +91,30 @@ class Membrane:
                 )
             except CallError as error:
                 answer = error.with_traceback(None)
-        await self._record_outcome(key, entry, answer)
+        try:
+            hearing.settle(method, answer, key.settling)  # In the outcome's transaction.
+            await self._record_outcome(key, entry, answer).written()
+        except StoreError:
+            raise Failed("the call was made, but its outcome could not be recorded") from None
         if isinstance(answer, CallError):
             raise answer
-        return _wrapped(answer, interface, method, functools.partial(self.govern, key))
+        return answer
 
     async def _hear(
-        self, hearing: Hearing, key: Key, method: Method, args: Values
+        self, hearing: Hearing, turn: AsyncExitStack, key: Key, method: Method, args: Values
     ) -> Refused | LookFailed | None:
+        """Takes the thing's turn, and leaves it on `turn`."""
+        self._keys.require_live(key)
         if holds_opaque(args):
             return Refused("schema", _UNTYPED)
         try:
-            await hearing.admit(method, args, key.loans)
-        except (Refused, LookFailed) as refusal:
-            return refusal.with_traceback(None)
+            await hearing.rehearse(method, args)
+            await turn.enter_async_context(key.thing.line.turn)
+            self._keys.require_live(key)
+            try:
+                await hearing.admit(method, args)
+            except (Refused, LookFailed) as refusal:
+                return refusal.with_traceback(None)
         except StoreError:
             raise self._keys.cannot_record() from None
         return None
@@ -137,16 +170,11 @@ class Membrane:
             raise Failed(f"the call was made, but in its result {_UNTYPED}")
         return results
 
-    async def _record_outcome(self, key: Key, call: Entry, answer: Values | CallError) -> None:
+    def _record_outcome(self, key: Key, call: Entry, answer: Values | CallError) -> Batch:
         entry = key.entry("outcome", self._clock())
-        entry.call, entry.outcome = call.seq, "ok"
-        if isinstance(answer, CallError):
-            entry.outcome = "unknown" if isinstance(answer, Unanswered) else "failed"
-            answer = answer.failure()
-        try:
-            await self._ledger.append(entry, to_json(answer), sync=False).written()
-        except StoreError:
-            raise Failed("the call was made, but its outcome could not be recorded") from None
+        entry.call, entry.outcome = call.seq, outcome_of(answer)
+        body = answer.failure() if isinstance(answer, CallError) else answer
+        return self._ledger.append(entry, to_json(body), sync=False)
 
     def _reverser(self, key: Key) -> Callable[[Capability], Capability]:
         """Wraps a capability that the borrower hands to the thing."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict
 
+import trio
+
 from vats import holder
 from vats.errors import Failed
 from vats.governor.doors import Office
@@ -14,10 +16,12 @@ from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
 from vats.ledger.entries import Entry, LoanRow, Query, timestamp
 from vats.rpc import schemas
+from vats.rpc.dispatch import until_abandoned
 from vats.rpc.plain import to_json
 from vats.views import LoanView
 
 _LOANS_A_PAGE = 50
+_LONGEST_WAIT_SECONDS = 20
 
 
 class Owner:
@@ -71,6 +75,30 @@ class Owner:
         query = Query(since, self._row(loan).id if loan else None, all_kinds=all_kinds)
         return [vars(entry) for entry in await self._office.ledger.page(query)]
 
+    async def latest(
+        self, since: int, before: int, loan: str, thing: str, verdict: str, count: int
+    ) -> Values:
+        ledger, loan_id = self._office.ledger, self._row(loan).id if loan else None
+        query = Query(
+            since, loan_id, thing=thing, verdict=verdict, before=before, newest=count or 1
+        )
+        head = ledger.head
+        return {"entries": [vars(entry) for entry in await ledger.page(query)], "head": head}
+
+    async def grown(self, since: int) -> int:
+        with until_abandoned(), trio.move_on_after(_LONGEST_WAIT_SECONDS):
+            await self._office.ledger.grown_past(since)
+        return self._office.ledger.head
+
+    async def install(self, source: str) -> str:
+        return await self._office.scripts.install(source)
+
+    async def script(self, sha256: str) -> str:
+        return self._office.scripts.source(sha256)
+
+    async def things(self) -> list[str]:
+        return self._things.names()
+
     async def counts(self) -> Values:
         return {"badKeys": self._office.keys.bad_keys, "unrecorded": self._office.keys.unrecorded}
 
@@ -90,10 +118,12 @@ class Owner:
             return asdict(LoanView(row.id, row.parent or "", "", (), "", row.listed, revoked=True))
         loan = read_loan(row.id, row.caveat.encode(), thing.interface)
         states = office.ledger.states(loan.id, len(loan.rules))
-        rules = loan.rule_views(states, office.clock(), owner=True)
+        rules = loan.rule_views(states, office.clock(), office.scripts, owner=True)
         ended = self._is_revoked(row)
         return asdict(
-            LoanView(row.id, row.parent or "", loan.to, rules, thing.name, row.listed, ended)
+            LoanView(
+                row.id, row.parent or "", loan.to, rules, thing.name, row.listed, ended, thing.mark
+            )
         )
 
     def _is_revoked(self, row: LoanRow) -> bool:

@@ -11,6 +11,7 @@ from vats.governor.doors import GovernorVat, Office
 from vats.governor.keys import Keys
 from vats.governor.membrane import Membrane
 from vats.governor.owner import Owner
+from vats.governor.scripts import Scripts
 from vats.governor.things import Things
 from vats.keys.webkey import Webkey
 from vats.ledger.ledger import Ledger
@@ -31,6 +32,7 @@ def open_governor(
     ledger = Ledger(lambda: SqliteStore(store, create=True))
     nursery.start_soon(ledger.keep_writing)
     things = Things(folder / "things", str(sockets), nursery, patience)
-    keys = Keys(secret, things, ledger, clock)
-    office = Office(keys, Membrane(keys, ledger, clock), ledger, clock)
+    scripts = Scripts(folder / "scripts", nursery)
+    keys = Keys(secret, things, scripts, ledger, clock)
+    office = Office(keys, Membrane(keys, ledger, scripts, clock), ledger, scripts, clock)
     return GovernorVat(office, Owner(office, things, makers))

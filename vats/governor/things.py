@@ -18,6 +18,7 @@ from vats.governor.line import Line
 from vats.interfaces import Interface
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.webkey import Webkey
+from vats.ledger.entries import sha256
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer, Sturdy
@@ -30,6 +31,7 @@ class Thing:
     ref: Webkey
     interface: Interface
     line: Line
+    mark: str
 
 
 class Things:
@@ -38,7 +40,7 @@ class Things:
         self._folder, self._sockets = private_folder(folder), sockets
         self._nursery, self._patience = nursery, patience
         self._by_id: dict[str, Thing] = {}
-        self._by_token: dict[str, Thing] = {}
+        self._by_mark: dict[str, Thing] = {}
         for path in self._folder.glob("*.json"):
             try:
                 self._load(path)
@@ -48,9 +50,12 @@ class Things:
     def get(self, id_: str) -> Thing | None:
         return self._by_id.get(id_)
 
+    def names(self) -> list[str]:
+        return sorted({thing.name for thing in self._by_id.values()})
+
     def behind(self, ref: Webkey) -> Thing | None:
         """The thing that this sturdy ref already stands for."""
-        return self._by_token.get(_identity(ref))
+        return self._by_mark.get(_mark(ref))
 
     def add(self, name: str, ref: Webkey, interface: Interface) -> Thing:
         stored = {
@@ -74,14 +79,14 @@ class Things:
             return await holder.restored(answer, interface)
 
         line = Line(Sturdy(self.dialer, ref.socket, claim), self._nursery, self._patience)
-        thing = Thing(path.stem, stored["name"], ref, interface, line)
-        self._by_id[thing.id] = self._by_token[_identity(ref)] = thing
+        thing = Thing(path.stem, stored["name"], ref, interface, line, _mark(ref))
+        self._by_id[thing.id] = self._by_mark[thing.mark] = thing
         return thing
 
 
-def _identity(ref: Webkey) -> str:
+def _mark(ref: Webkey) -> str:
     """A macaroon has many spellings, and so has its socket's path. Other tokens are opaque."""
     try:
         return Macaroon.parse(ref.token).loan_id
     except MalformedToken:
-        return ref.reveal()
+        return sha256(ref.reveal())

@@ -71,6 +71,10 @@ class Query:
     thing_id: str | None = None
     tag: str | None = None
     all_kinds: bool = False
+    thing: str | None = None  # By name.
+    verdict: str | None = None
+    before: int | None = None
+    newest: int | None = None  # Only this many, from the far end, and newest first.
 
 
 def sha256(text: str) -> str:

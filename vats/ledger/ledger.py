@@ -16,6 +16,7 @@ import trio
 
 from vats.ledger.entries import Changes, Entry, LoanRow, Query, StoreError, sha256
 from vats.ledger.sqlite import SqliteStore
+from vats.tasks import Pulse
 from vats.views import EntryView
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,8 @@ class Ledger:
         self._head_in_doubt = False
         self._write_seconds = 0.0  # A moving average.
         self._next = Batch()
+        self._last_appended_to: Batch | None = None
+        self._grew = Pulse()
         self._appended = trio.Event()
         self._states: dict[str, list[dict[str, Any]]] = {}
         self._unlisted: dict[str, Batch] = {}
@@ -58,7 +61,7 @@ class Ledger:
 
         Whatever else is changed before the next `await` goes in the same transaction.
         """
-        batch = self._next
+        batch = self._last_appended_to = self._next
         entry.body = sha256(body)
         batch.changes.entries.append(entry)
         batch.changes.bodies[entry.body] = body
@@ -90,6 +93,15 @@ class Ledger:
         self._next.changes.revoked.append(entry.loan)
         return self.append(entry, "{}")
 
+    async def flushed(self) -> None:
+        """Wait until all that has been appended is written, or has failed to be."""
+        if self._last_appended_to is not None:
+            await self._last_appended_to.done.wait()
+
+    async def grown_past(self, seq: int) -> None:
+        while self.head <= seq:
+            await self._grew.wait()
+
     async def page(self, query: Query) -> list[EntryView]:
         read = functools.partial(self._pager.page, query, self.head, frozenset(self._running))
         return await trio.to_thread.run_sync(read, limiter=self._one_page_at_a_time)
@@ -113,6 +125,7 @@ class Ledger:
             else:
                 (self.head, self._head_hash), self._head_in_doubt = head, False
                 self._finish(batch, None)
+                self._grew.send()
                 if len(self._states) > _CACHED_STATES:
                     self._states = {id_: self._states[id_] for id_ in self._next.changes.states}
 

@@ -55,7 +55,7 @@ FROM entries e
 LEFT JOIN bodies asked ON asked.hash = e.body
 LEFT JOIN entries o ON o.call = e.seq AND o.seq <= :head
 LEFT JOIN bodies answered ON answered.hash = o.body
-WHERE e.seq > :since AND e.seq <= :head {} ORDER BY e.seq LIMIT :rows
+WHERE e.seq > :since AND e.seq <= :last {} ORDER BY e.seq {} LIMIT :rows
 """
 
 
@@ -143,11 +143,22 @@ class SqliteStore:
             _FAMILY: query.loan,
             "e.thing_id = :thing_id": query.thing_id,
             "e.tag = :tag": query.tag,
+            "e.thing = :thing": query.thing,
+            "e.verdict = :verdict": query.verdict,
         }
-        sql = _PAGE.format("".join(f" AND {each}" for each, wanted in filters.items() if wanted))
+        conditions = "".join(f" AND {each}" for each, wanted in filters.items() if wanted)
+        sql = _PAGE.format(conditions, "DESC" if query.newest else "")
+        bounds = {
+            "since": min(
+                query.since, head
+            ),  # SQLite's integers are signed, and the wire's are not.
+            "head": head,
+            "last": min(head, query.before - 1) if query.before else head,
+            "rows": min(query.newest or PAGE_ROWS, PAGE_ROWS),
+        }
         views, size = [], 0
         with _guarded():
-            rows = self._db.execute(sql, vars(query) | {"head": head, "rows": PAGE_ROWS})
+            rows = self._db.execute(sql, vars(query) | bounds)
             for row in rows:
                 views.append(view := _view(row, running))
                 if (size := size + len(view.args) + len(view.answer)) > _PAGE_BYTES:

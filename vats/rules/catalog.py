@@ -16,16 +16,18 @@ from vats.rules.counts import MaxCalls
 from vats.rules.deadlines import Until
 from vats.rules.methods import Allow, Deny
 from vats.rules.rule import Rule
+from vats.rules.script import Script
 from vats.rules.within import Within
 
 CATALOG: dict[str, type[Rule]] = {
-    rule.name: rule for rule in (Allow, Deny, MaxCalls, Until, Within)
+    rule.name: rule for rule in (Allow, Deny, MaxCalls, Script, Until, Within)
 }
 
 
-def rule_from_json(data: Mapping[str, Any]) -> Rule:
+def rule_from_json(data: Mapping[str, Any], now: datetime | None = None) -> Rule:
+    """With `now`, as for a form that a person fills in, times may be relative or local."""
     fields = dict(data)
-    return _validate(_named(fields.pop("rule", None)), fields, None)
+    return _validate(_named(fields.pop("rule", None)), fields, now)
 
 
 def rule_from_text(text: str, now: datetime) -> Rule:

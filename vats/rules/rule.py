@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from keyword import kwlist
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -19,6 +19,8 @@ from vats.errors import UsageError
 from vats.interfaces import Interface, Method, Values, suggest
 
 State: TypeAlias = dict[str, Any]  # JSON. It starts empty, and belongs to one rule of one loan.
+
+Outcome: TypeAlias = Literal["ok", "failed", "unknown"]
 
 Methods: TypeAlias = Annotated[
     tuple[Annotated[str, Field(max_length=200)], ...], Field(min_length=1, max_length=256)
@@ -30,7 +32,7 @@ class Call:
     method: Method
     args: Values  # Exactly what is forwarded, defaults filled in.
     now: datetime
-    seen: Values | None = None  # The results of this rule's look.
+    seen: Values | None = None  # The results of this rule's look, or its trial's verdict.
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,21 @@ class Look:
     args: Values
 
 
+@dataclass(frozen=True)
+class Trial:
+    """A run of one of the owner's scripts. Its verdict is `{"refusal": text}`, or else
+    `{"state": the script's new state}`."""
+
+    script: str  # The SHA-256 of its source.
+    state: str  # As JSON.
+
+
 class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
     name: ClassVar[str]
     positional: ClassVar[tuple[str, ...]] = ()  # As in a signature: `*methods` takes the rest.
+    settles: ClassVar[bool] = False  # If so, each call on its loan waits for the one before.
 
     on: Methods | None = Field(default=None, description="Limit the rule to these methods.")
 
@@ -64,6 +76,14 @@ class Rule(BaseModel):
         """What `check` needs to see of the thing, if anything."""
         return None
 
+    def trial(self, state: State) -> Trial | None:
+        """The script whose verdict on the call `check` needs, if any."""
+        return None
+
+    def settle(self, state: State, outcome: Outcome) -> None:
+        """Update `state` from the outcome of a call that was admitted. After a crash this never
+        runs, so `check` must leave the state as `unknown` would."""
+
     def bind(self, thing: Interface) -> None:
         """Raise UsageError unless the rule makes sense for this thing."""
         require_methods(self.on or (), thing)
@@ -79,8 +99,9 @@ class Rule(BaseModel):
     def covers(self, method: Method) -> bool:
         return self.on is None or matches(self.on, method)
 
-    def full_prose(self) -> str:
-        return f"For {listing(self.on)}: {self.prose()}" if self.on else self.prose()
+    def full_prose(self, instead: str = "") -> str:
+        prose = instead or self.prose()
+        return f"For {listing(self.on)}: {prose}" if self.on else prose
 
     def as_json(self) -> dict[str, Any]:
         return {"rule": self.name} | self.model_dump(mode="json", exclude_defaults=True)

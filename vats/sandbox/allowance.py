@@ -33,7 +33,8 @@ class Allowance:
         self.host_calls = limits.host_calls
 
     def out_of_compute(self) -> LimitPassed:
-        return LimitPassed(f"{self.limits.compute_seconds:g} seconds of compute")
+        seconds = self.limits.compute_seconds
+        return LimitPassed(f"{seconds:g} {'second' if seconds == 1 else 'seconds'} of compute")
 
     def out_of_time(self) -> LimitPassed:
         return LimitPassed(f"{self.limits.wall_seconds:g} seconds of wall time")

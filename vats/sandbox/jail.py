@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 # Backstops, well above Monty's own limits, which give the better messages.
+_CPU_SECONDS_A_RUN = 60
 _RLIMITS = {
     resource.RLIMIT_AS: 1 << 30,
-    resource.RLIMIT_CPU: 60,
     resource.RLIMIT_FSIZE: 0,
     resource.RLIMIT_CORE: 0,
     resource.RLIMIT_NOFILE: 16,
@@ -51,12 +51,12 @@ def _restrict_files(worker: Path) -> None:
     rules.apply()
 
 
-def confine(worker: Path) -> None:
+def confine(worker: Path, runs: int = 1) -> None:
     """Jail this process for good. seccomp goes last, as it forbids the other two steps."""
     import pyseccomp  # Before the files go out of reach.
 
     _restrict_files(worker)
-    for kind, limit in _RLIMITS.items():
+    for kind, limit in (_RLIMITS | {resource.RLIMIT_CPU: runs * _CPU_SECONDS_A_RUN}).items():
         resource.setrlimit(kind, (limit, limit))
     allow, arg = pyseccomp.ALLOW, pyseccomp.Arg
     rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
@@ -76,18 +76,18 @@ def confine(worker: Path) -> None:
     rules.load()
 
 
-def _launch(worker: Path, arguments: list[str]) -> None:
+def _launch(runs: int, worker: Path, arguments: list[str]) -> None:
     # Descriptors that are already open get past the jail. Monty talks over 0 and 1; 2 is the
     # host's log, and is kept only until the exec, to say why a launch failed.
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     sys.stderr = os.fdopen(os.dup(2), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     try:
-        confine(worker)
+        confine(worker, runs)
         os.execve(worker, [str(worker), *arguments], {})
     except Exception as error:
         sys.exit(f"{type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":
-    _launch(Path(sys.argv[1]), sys.argv[2:])
+    _launch(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

@@ -83,17 +83,20 @@ class Sandbox:
 
 
 @asynccontextmanager
-async def open_sandbox(folder: Path, workers: int) -> AsyncIterator[Sandbox]:
-    """`folder` is private, and takes the script that starts a jailed worker."""
+async def open_sandbox(folder: Path, workers: int, runs: int = 1) -> AsyncIterator[Sandbox]:
+    """`folder` is private, and takes the script that starts a jailed worker.
+
+    A worker serves `runs` programs in turn. With 1, none inherits a process from another.
+    """
     binary = Path(find_monty_binary()).absolute()
     no_jail = "the jail needs Linux"
     if sys.platform == "linux":
-        launcher = _write_launcher(folder / "jailed-monty", binary)
+        launcher = _write_launcher(folder / "jailed-monty", binary, runs)
         no_jail = await why_not_jailed(launcher)
         binary = binary if no_jail else launcher
     with monty.Monty(
         binary_path=binary,
-        max_checkouts_per_worker=1,  # No program inherits a process from another.
+        max_checkouts_per_worker=runs,
         max_processes=workers + 1,
         checkout_timeout=30,
         pre_warm=1,
@@ -101,9 +104,10 @@ async def open_sandbox(folder: Path, workers: int) -> AsyncIterator[Sandbox]:
         yield Sandbox(pool, no_jail)
 
 
-def _write_launcher(path: Path, binary: Path) -> Path:
+def _write_launcher(path: Path, binary: Path, runs: int) -> Path:
     # Monty takes one path and starts it with no environment, so the file spells everything out.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("jail.py")), str(binary)]
+    jail = Path(__file__).with_name("jail.py")
+    command = [sys.executable, "-P", str(jail), str(runs), str(binary)]
     write_private(path, os.fsencode(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'))
     path.chmod(0o700)
     return path

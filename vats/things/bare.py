@@ -36,6 +36,11 @@ def bare_token(secret: bytes, kind: str, name: str = "") -> str:
     return Macaroon.mint(secret, identifiers.BARE + f"{kind}/{name}".encode()).token()
 
 
+def bare_mark(secret: bytes, kind: str, name: str) -> str:
+    """The mark that a governor gives the thing: see `Description.mark`."""
+    return Macaroon.parse(bare_token(secret, kind, name)).loan_id
+
+
 class BareVat:
     def __init__(self, secret: bytes, kinds: Mapping[str, Kind]) -> None:
         self._secret, self._kinds = secret, kinds

@@ -50,7 +50,9 @@ class Mower:
         cutter: Callable[[], Awaitable[Capability]],
         keep: Callable[[Pose], None],
         nursery: trio.Nursery,
+        mark: str = "",
     ) -> None:
+        self._mark = mark
         self._pose, self._cutter, self._keep, self._nursery = pose, cutter, keep, nursery
         self._one_at_a_time = Turn()
         self._reporting = False
@@ -109,7 +111,8 @@ class Mower:
         while reported != self._pose:
             reported = self._pose
             with suppress(CallError), holder.patiently(_YARD_SECONDS):
-                await (await self._cutter()).call("report", pose=reported.on_wire())
+                cutter = await self._cutter()
+                await cutter.call("report", pose=reported.on_wire(), mark=self._mark)
             await trio.sleep(_BETWEEN_REPORTS_SECONDS)
         self._reporting = False
 
@@ -117,7 +120,10 @@ class Mower:
 class Mowers:
     """Mowers that keep a webkey for their cutter, and so outlive restarts."""
 
-    def __init__(self, shelf: Shelf, sockets: str, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, shelf: Shelf, sockets: str, nursery: trio.Nursery, mark_of: Callable[[str], str]
+    ) -> None:
+        self._mark_of = mark_of
         self._shelf, self._sockets, self._nursery = shelf, sockets, nursery
         self._dialer = Dialer(nursery)
         self._mowers: dict[str, Mower] = {}
@@ -139,6 +145,7 @@ class Mowers:
                 Sturdy(self._dialer, key.socket, lambda vat: _cutter_of(vat, key.token)).get,
                 lambda pose: self._shelf.put(name, vars(pose)),
                 self._nursery,
+                self._mark_of(name),
             )
         return Served(schemas.builtin("Mower"), self._mowers[name])
 

@@ -81,8 +81,12 @@ class Yard:
         self._watchers += 1
         self._nursery.start_soon(self._keep_telling, watcher)
 
-    def sight(self, cutter: "Cutter", pose: Values) -> None:
+    def sight(self, cutter: "Cutter", pose: Values, mark: str) -> None:
+        pose = pose | {"mark": mark}
         if cutter.sturdy:
+            if mark and cutter.id not in self._sturdy_poses:  # It may have had another before.
+                others = self._sturdy_poses.items()
+                self._sturdy_poses = {id_: each for id_, each in others if each.get("mark") != mark}
             self._sturdy_poses[cutter.id] = pose
             self._shelf.put(f"{self._name}/mowers", self._sturdy_poses)
         else:
@@ -107,7 +111,7 @@ class Yard:
                 news = _cells(self._cut if fresh else self._cut & ~told)
                 told, regrowths = self._cut, self._regrowths
                 poses = self._sturdy_poses | {c.id: pose for c, pose in self._live_poses.items()}
-                mowers = [{"cutter": id_, "pose": pose} for id_, pose in poses.items()]
+                mowers = [_sighting(id_, **pose) for id_, pose in poses.items()]
                 with trio.fail_after(_WATCHER_SECONDS):
                     await watcher.call("changed", fresh=fresh, cut=news, mowers=mowers)
                 await trio.sleep(_BETWEEN_NEWS_SECONDS)
@@ -123,10 +127,14 @@ class Cutter:
     async def cut(self, x: int, y: int) -> None:
         await self._yard.cut(x, y)
 
-    async def report(self, pose: Values | None) -> None:
+    async def report(self, pose: Values | None, mark: str) -> None:
         if pose is None or pose["x"] >= SIZE or pose["y"] >= SIZE:
             raise Failed("report() needs a pose inside the yard")
-        self._yard.sight(self, pose)
+        self._yard.sight(self, pose, mark[:64])
+
+
+def _sighting(cutter: str, mark: str = "", **pose: object) -> Values:
+    return {"cutter": cutter, "pose": pose, "mark": mark}
 
 
 def _cells(bits: int) -> list[Values]:

@@ -1,0 +1,43 @@
+"""`fence page` and `fence api-key`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from fence import daemon, terminal
+from fence.cli.inputs import the_home
+from fence.settings import Settings, choose_model
+from fence.web.credentials import Credentials
+from fence.web.link import offer_link
+
+
+def page(
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
+    sign_out: Annotated[
+        bool, typer.Option("--sign-out", help="First sign out every browser.")
+    ] = False,
+) -> None:
+    """Print a one-time link to the page, and open it. It starts the vats if they are down.
+
+    The browser that follows the link can do all that the owner can, and stays signed in.
+    """
+    home = the_home()
+    if sign_out:
+        Credentials(home).sign_out_all()
+    if not home.is_up():
+        settings = Settings.load(home)
+        model = choose_model(settings, os.environ, terminal.note)
+        daemon.start_detached(home, settings, model, os.environ)
+        terminal.note("The vats are up. `fence down` stops them.")
+    offer_link(home, {} if no_browser else os.environ)
+
+
+def api_key(
+    new: Annotated[bool, typer.Option("--new", help="Replace it. The old one ends.")] = False,
+) -> None:
+    """Print the key that an OpenAI client needs for the endpoint that `fence status` shows.
+
+    It opens chat and nothing else: the neighbor gets only the things whose webkeys a request holds.
+    """
+    terminal.result(Credentials(the_home()).api_key(new=new))

@@ -1,0 +1,1 @@
+"""The page and the OpenAI-style endpoint, served on loopback by a process of their own."""

@@ -1,0 +1,217 @@
+"""What the page does as the owner. Each action is a POST to /api/NAME, with a typed body."""
+
+import json
+import typing
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from importlib import resources
+from typing import Any, TypeAlias
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from fence import lending
+from fence.chains import call_chain, parse_chain
+from fence.owner import Owner
+from fence.talk import Talk
+from fence.web.bodies import Body, read_body
+from fence.web.chat_request import MAX_THINGS
+from fence.web.conversations import Conversations, Handed
+from fence.web.dialable import is_dialable
+from fence.web.problems import Problem, json_response
+from fence.web.streaming import WhileConnected, Write
+from harness import events
+from harness.messages import Lent
+from vats.errors import CallError, UsageError
+from vats.interfaces import Values
+from vats.keys.caveat import MAX_RULES
+from vats.keys.macaroon import Macaroon
+from vats.keys.webkey import Webkey
+from vats.rpc.plain import to_json
+from vats.rules.catalog import CATALOG, rule_from_json
+from vats.rules.script import Script
+
+Action: TypeAlias = Callable[[Any], Awaitable[Any]]
+
+
+class Nothing(Body):
+    pass
+
+
+class Keyed(Body):
+    """One of the two."""
+
+    petname: str = ""
+    webkey: str = Field(default="", repr=False)
+
+
+class Named(Keyed):
+    name: str
+
+
+class Drafted(Keyed):
+    rules: list[dict[str, Any]] = Field(default_factory=list, max_length=MAX_RULES)
+
+
+class Lending(Drafted):
+    script: str | None = None
+    period: str = ""
+    to: str = ""
+    keep_as: str | None = None
+    reveal: bool = False
+
+
+class Calling(Keyed):
+    chain: str
+
+
+class Running(Named):
+    code: str
+
+
+class Identified(Body):
+    id: str
+
+
+class NewMower(Body):
+    name: str
+    yard: str
+
+
+class Handing(Named):
+    despite_no_rules: bool = False
+
+
+class Asking(Body):
+    conversation: str | None = None
+    text: str
+    things: list[Handing] = Field(default_factory=list, max_length=MAX_THINGS)
+
+
+class Actions:
+    def __init__(
+        self, owner: Owner, talk: Talk, conversations: Conversations, clock: Callable[[], datetime]
+    ) -> None:
+        self._owner, self._talk, self._conversations = owner, talk, conversations
+        self._keyring, self._clock = owner.home.keyring, clock
+
+    def routes(self) -> list[Route]:
+        actions: list[Action] = [self.catalog, self.inspect, self.preview, self.script, self.lend]
+        actions += [self.revoke, self.receipt, self.call, self.run, self.new_mower]
+        return [*map(_route, [*actions, self.ask, self.stop, self.forget])]
+
+    def _key(self, given: Keyed) -> Webkey:
+        if given.petname:
+            return self._keyring.get(given.petname)
+        if not is_dialable(self._owner.home, key := Webkey.parse(given.webkey)):
+            raise UsageError("that key leads to a vat that you have not added; see `fence add`")
+        return key
+
+    async def catalog(self, _: Nothing) -> Values:
+        examples = resources.files("fence.demo")
+        return {
+            "rules": {n: r.model_json_schema() for n, r in CATALOG.items() if r is not Script},
+            "script": (examples / "fence.monty").read_text(encoding="utf-8"),
+            "tipsy": (examples / "tipsy.monty").read_text(encoding="utf-8"),
+        }
+
+    async def inspect(self, body: Keyed) -> Values:
+        return (await self._owner.describe(self._key(body))).as_json()
+
+    async def preview(self, body: Drafted) -> list[Values]:
+        """What each rule would say, or what is wrong with it. Nothing is lent."""
+        interface, previews = (await self._owner.describe(self._key(body))).interface, []
+        for fields in body.rules:
+            try:
+                (rule := rule_from_json(fields, self._clock())).bind(interface)
+                previews.append({"text": rule.text(), "prose": rule.full_prose()})
+            except UsageError as error:
+                previews.append({"error": str(error)})
+        return previews
+
+    async def script(self, body: Identified) -> Values:
+        return {"source": await self._owner.script(body.id)}
+
+    async def lend(self, body: Lending) -> Response:
+        key, now = self._key(body), self._clock()
+        rules = [rule_from_json(fields, now) for fields in body.rules]
+        if body.period.strip():
+            rules.append(lending.until(body.period, now, "the period"))
+        if body.keep_as is not None:
+            self._keyring.require_free(body.keep_as)
+        if body.script is not None:
+            rules.append(await lending.scripted(self._owner, key, body.script))
+        lent_key = await lending.lend(self._owner.dialer, key, rules, body.to)
+        if body.keep_as is not None:
+            self._keyring.put(body.keep_as, lent_key)
+        # The one answer that may hold a key, and only the one that was just asked for.
+        webkey = lent_key.reveal() if body.reveal else None
+        made = {"loan": Macaroon.parse(lent_key.token).loan_id, "webkey": webkey}
+        return Response(json.dumps(made), media_type="application/json")
+
+    async def revoke(self, body: Identified) -> Values:
+        return {"loan": await self._owner.revoke(body.id)}
+
+    async def receipt(self, body: Identified) -> Values:
+        return (await self._owner.receipt(body.id)).as_json()
+
+    async def call(self, body: Calling) -> Values:
+        """The result goes as text, since a browser would round a 64-bit number."""
+        links, key = parse_chain(body.chain), self._key(body)
+        try:
+            return {"result": to_json(await call_chain(self._owner.dialer, key, links))}
+        except CallError as error:
+            return {"failure": error.failure()}
+
+    async def run(self, body: Running) -> Response:
+        things = [Lent(body.name, self._key(body))]
+
+        async def work(write: Write) -> None:
+            def tell(event: events.Event) -> None:
+                write(events.to_json(event) + "\n")
+
+            try:
+                await self._talk.run(body.code, things, tell)
+            except CallError as error:
+                tell(events.Ending(error=str(error), failure=error.failure()))
+
+        return WhileConnected(work, "application/x-ndjson")
+
+    async def new_mower(self, body: NewMower) -> Values:
+        await self._owner.new("mower", body.name, self._keyring.get(body.yard))
+        return {}
+
+    async def ask(self, body: Asking) -> Values:
+        if not body.text.strip():
+            raise UsageError("the message is empty")
+        handed = [await self._handed(thing) for thing in body.things]
+        return {"conversation": self._conversations.ask(body.conversation, body.text, handed)}
+
+    async def _handed(self, given: Handing) -> Handed:
+        thing = Lent(given.name, self._key(given))
+        description = await self._owner.describe(thing.key)
+        rules = [rule.text for loan in description.loans for rule in loan.rules]
+        if not rules and not given.despite_no_rules:
+            raise Problem(409, "no_rules", f"the key for {thing.name} has no rules; confirm that")
+        return Handed(thing, {"interface": description.interface.name, "rules": rules})
+
+    async def stop(self, body: Identified) -> Values:
+        if (stop := self._conversations.get(body.id).stop) is not None:
+            stop.set()
+        return {}
+
+    async def forget(self, body: Identified) -> Values:
+        self._conversations.forget(body.id)
+        return {}
+
+
+def _route(action: Action) -> Route:
+    shape = next(iter(typing.get_type_hints(action).values()))
+
+    async def handle(request: Request) -> Response:
+        answer = await action(await read_body(request, shape))
+        return answer if isinstance(answer, Response) else json_response(answer)
+
+    return Route(f"/api/{action.__name__.replace('_', '-')}", handle, methods=["POST"])

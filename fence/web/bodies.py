@@ -1,0 +1,47 @@
+"""Request bodies: bounded in size and in time, then parsed into typed values."""
+
+import codecs
+from typing import TypeVar
+
+import trio
+from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.requests import ClientDisconnect, Request
+
+from fence.web.problems import Problem
+
+MAX_BODY_BYTES = 2 << 20
+_BODY_SECONDS = 10
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+
+
+B = TypeVar("B", bound=Body)
+
+
+async def read_body(request: Request, shape: type[B], most: int = MAX_BODY_BYTES) -> B:
+    too_large = Problem(413, "too_large", f"the request is over the limit of {most:,} bytes")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    data = bytearray()
+    try:
+        with trio.fail_after(_BODY_SECONDS):
+            async for piece in request.stream():
+                data += piece
+                if len(data) > most:
+                    raise too_large
+    except (trio.TooSlowError, ClientDisconnect):
+        raise Problem(408, "too_slow", f"the body took over {_BODY_SECONDS} seconds") from None
+    return parse(data.removeprefix(codecs.BOM_UTF8), shape)
+
+
+def parse(data: str | bytearray, shape: type[B]) -> B:
+    """Errors say where and why, and never repeat a value, which might be a key."""
+    try:
+        return shape.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+    where = "".join(f"[{at}]" if isinstance(at, int) else f".{at:.40}" for at in first["loc"])[1:]
+    cause = first["msg"].removeprefix("Value error, ")
+    raise Problem(400, "malformed", f"{where or 'the body'}: {cause}", where or None)

@@ -1,0 +1,71 @@
+"""A turn's events as a chat completion, whole or in chunks."""
+
+import secrets
+
+from harness.events import Ending, Event, Output, Reply, Tenant, Text
+from vats.interfaces import Values
+
+MODEL = "neighbor"
+
+
+class Completion:
+    """Its content is what the model said. What really happened is in `tenants` and `receipt`."""
+
+    def __init__(self, created: int) -> None:
+        self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": created, "model": MODEL}
+        self._pieces: list[str] = []
+        self._tenants: list[Values] = []
+        self._output: list[str] = []
+        self._gap = ""
+        self._reply: Reply | None = None
+
+    def hear(self, event: Event) -> str:
+        """Gives what the event adds to the content."""
+        match event:
+            case Text(text):
+                self._pieces.append(self._gap + text)
+                self._gap = ""
+                return self._pieces[-1]
+            case Tenant(code):
+                self._tenants.append({"code": code})
+                self._gap = "\n\n" if self._pieces else ""
+            case Output(text):
+                self._output.append(text)
+            case Ending():
+                self._tenants[-1] |= {"output": "".join(self._output)} | vars(event)
+                self._output.clear()
+            case Reply():
+                self._reply = event
+        return ""
+
+    def evidence(self) -> Values:
+        """Empty if the turn failed before it could do anything."""
+        return {"receipt": self._reply.receipt, "tenants": self._tenants} if self._reply else {}
+
+    def whole(self) -> Values:
+        message = {"role": "assistant", "content": "".join(self._pieces), "refusal": None}
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish()}
+        body = {"object": "chat.completion", "choices": [choice], "usage": self._usage()}
+        return self._head | body | self.evidence()
+
+    def chunk(self, **delta: str) -> Values:
+        return self._chunk({"delta": delta, "finish_reason": None})
+
+    def last_chunk(self) -> Values:
+        return self._chunk({"delta": {}, "finish_reason": self._finish()}) | self.evidence()
+
+    def usage_chunk(self) -> Values:
+        return self._chunk() | {"usage": self._usage()}
+
+    def _chunk(self, *choices: Values) -> Values:
+        numbered = [{"index": 0, "logprobs": None} | choice for choice in choices]
+        return self._head | {"object": "chat.completion.chunk", "choices": numbered}
+
+    def _finish(self) -> str:
+        assert self._reply is not None
+        return "stop" if self._reply.finish == "stop" else "length"
+
+    def _usage(self) -> Values:
+        assert self._reply is not None
+        read, wrote = (self._reply.usage.get(f"{of}_tokens", 0) for of in ("prompt", "completion"))
+        return {"prompt_tokens": read, "completion_tokens": wrote, "total_tokens": read + wrote}

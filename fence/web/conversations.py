@@ -1,0 +1,163 @@
+"""The page's conversations. A turn goes on when its tab is closed, and any tab can follow it.
+
+Each is a file of events, one line of JSON each: the neighbor's own, `asked` and `failed`. It holds
+no key: those that were handed over are in a keyring of the conversation's own.
+"""
+
+import json
+import logging
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import trio
+
+from fence.home import Home
+from fence.keyring import Keyring
+from fence.talk import Talk
+from fence.web.problems import Problem
+from harness import events
+from harness.messages import Lent, Message
+from vats.errors import FenceError
+from vats.files import private_folder
+from vats.interfaces import Values
+from vats.keys.redact import without
+from vats.rpc.plain import to_json
+from vats.tasks import Pulse
+
+log = logging.getLogger(__name__)
+
+_CUT_SHORT = "the page's server restarted during this turn; the ledger has what was done"
+
+
+@dataclass(frozen=True)
+class Handed:
+    thing: Lent
+    shown: Values  # What the page says of it.
+
+
+class Conversation:
+    def __init__(self, path: Path, keyring: Keyring) -> None:
+        self._path, self._keyring = path, keyring
+        self.events: list[Values] = []
+        self.grew = Pulse()
+        self.stop: trio.Event | None = None  # While a turn runs.
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            self.events = [event for line in file if (event := _event_in(line))]
+        if self.events and self.events[-1]["event"] not in ("reply", "failed"):
+            self._append({"event": "failed", "error": _CUT_SHORT})
+
+    def ask(self, text: str, handed: Sequence[Handed]) -> list[Message]:
+        """Keep the message, and give the conversation so far."""
+        if self.stop is not None:
+            raise Problem(409, "busy", "the neighbor is still answering; wait, or stop it")
+        earlier, things = self._messages(), []
+        for each in handed:
+            self._keyring.put(slot := secrets.token_hex(4), each.thing.key)
+            things.append(each.shown | {"name": each.thing.name, "slot": slot})
+        asked = Message("user", text, tuple(each.thing for each in handed))
+        tokens = [thing.key.token for message in [*earlier, asked] for thing in message.things]
+        asked = replace(asked, content=without(tokens, text))
+        self._append({"event": "asked", "text": asked.content, "things": things})
+        self.stop = trio.Event()
+        return [*earlier, asked]
+
+    async def answer(self, talk: Talk, messages: list[Message]) -> None:
+        try:
+            await talk.chat(messages, self._hear, stop=self.stop)
+        except FenceError as error:
+            self._keep({"event": "failed", "error": str(error)})
+        finally:
+            self.stop = None
+
+    def _hear(self, event: events.Event) -> None:
+        self._keep(json.loads(events.to_json(event)))
+
+    def _keep(self, event: Values) -> None:
+        try:
+            self._append(event)
+        except OSError as error:  # A full disk is no reason to hide what the neighbor is doing.
+            log.error("a conversation cannot be kept: %s", error.strerror)
+            self.events.append(event)
+            self.grew.send()
+
+    def _append(self, event: Values) -> None:
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        with os.fdopen(descriptor, "w", encoding="ascii") as file:
+            # The break comes first, so that a line which a crash tore spoils no other.
+            file.write(f"\n{to_json(event)}")
+        self.events.append(event)
+        self.grew.send()
+
+    def _messages(self) -> list[Message]:
+        messages = []
+        for event in self.events:
+            if event["event"] == "asked":
+                things = [Lent(t["name"], self._keyring.get(t["slot"])) for t in event["things"]]
+                messages.append(Message("user", event["text"], tuple(things)))
+            elif event["event"] == "reply":
+                messages += [Message(each["role"], each["content"]) for each in event["messages"]]
+        return messages
+
+
+def _event_in(line: bytes) -> Values | None:
+    with suppress(ValueError):
+        if isinstance(event := json.loads(line), dict) and "event" in event:
+            return event
+    return None
+
+
+class Conversations:
+    def __init__(self, home: Home, talk: Talk, nursery: trio.Nursery) -> None:
+        self._home, self._talk, self._nursery = home, talk, nursery
+        self._folder = private_folder(home.folder("page") / "conversations")
+        self._open = WeakValueDictionary[str, Conversation]()  # Held by its turn and its tabs.
+        paths = sorted(self._folder.glob("*.jsonl"), key=lambda path: path.stat().st_mtime)
+        self._titles = {path.stem: _title(path) for path in paths}
+
+    def listing(self) -> list[Values]:
+        """The most recent first."""
+        return [{"id": id_, "title": title} for id_, title in reversed(self._titles.items())]
+
+    def get(self, id_: str) -> Conversation:
+        if id_ not in self._titles:
+            raise Problem(404, "no_such_conversation", "that conversation is gone")
+        return self._load(id_)
+
+    def ask(self, id_: str | None, text: str, handed: Sequence[Handed]) -> str:
+        """Start a turn, in a new conversation if none is named. Gives the conversation's id."""
+        find = self.get if id_ else self._load
+        conversation = find(id_ := id_ or secrets.token_hex(8))
+        messages = conversation.ask(text, handed)
+        self._titles[id_] = self._titles.pop(id_, "") or _title(self._path(id_))
+        self._nursery.start_soon(conversation.answer, self._talk, messages)
+        return id_
+
+    def forget(self, id_: str) -> None:
+        """With its copies of keys. That revokes nothing."""
+        if self.get(id_).stop is not None:
+            raise Problem(409, "busy", "the neighbor is still answering; stop it first")
+        shutil.rmtree(self._home.handed_keys(id_))
+        self._path(id_).unlink(missing_ok=True)
+        del self._titles[id_]
+
+    def _path(self, id_: str) -> Path:
+        return self._folder / f"{id_}.jsonl"
+
+    def _load(self, id_: str) -> Conversation:
+        if (conversation := self._open.get(id_)) is None:
+            keyring = Keyring(self._home.handed_keys(id_), str(self._home.sockets))
+            conversation = self._open[id_] = Conversation(self._path(id_), keyring)
+        return conversation
+
+
+def _title(path: Path) -> str:
+    with path.open("rb") as file:
+        first = next(filter(None, map(_event_in, file)), {})
+    return re.sub(r"\s+", " ", str(first.get("text", ""))[:200]).strip()[:60] or "(untitled)"

@@ -1,0 +1,116 @@
+"""The OpenAI-style endpoint. It holds the neighbor, and neither the `Owner` nor the keyring."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+
+import trio
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from fence.talk import Talk
+from fence.web.bodies import read_body
+from fence.web.chat_request import ChatRequest, bad_key
+from fence.web.completion import MODEL, Completion
+from fence.web.problems import Problem, json_response
+from fence.web.streaming import WhileConnected, Write
+from harness.events import Emit, Event, Reply
+from harness.messages import NO_MODEL, Message
+from vats.errors import CallError, Refused
+from vats.interfaces import Values
+from vats.keys.webkey import Webkey
+from vats.rpc.plain import to_json
+
+MAX_TURNS = 32
+
+
+class Endpoint:
+    def __init__(
+        self, talk: Talk, may_dial: Callable[[Webkey], bool], clock: Callable[[], datetime]
+    ) -> None:
+        self._talk, self._may_dial, self._clock = talk, may_dial, clock
+        self._turns = trio.Semaphore(MAX_TURNS)
+        created = int(clock().timestamp())
+        self._model = {"id": MODEL, "object": "model", "created": created, "owned_by": "goodfences"}
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/v1/models", self._models),
+            Route(f"/v1/models/{MODEL}", self._one_model),
+            Route("/v1/chat/completions", self._complete, methods=["POST"]),
+        ]
+
+    async def _models(self, _: Request) -> Response:
+        return json_response({"object": "list", "data": [self._model]})
+
+    async def _one_model(self, _: Request) -> Response:
+        return json_response(self._model)
+
+    async def _complete(self, request: Request) -> Response:
+        asked = await read_body(request, ChatRequest)
+        messages = asked.conversation(self._may_dial)
+        completion = Completion(int(self._clock().timestamp()))
+        answer = self._stream if asked.stream else self._whole
+        return WhileConnected(partial(answer, asked, messages, completion), "text/event-stream")
+
+    async def _whole(
+        self, asked: ChatRequest, messages: list[Message], completion: Completion, _: Write
+    ) -> Response:
+        def hear(event: Event) -> None:
+            completion.hear(event)
+
+        await self._turn(asked, messages, completion, hear)
+        return json_response(completion.whole())
+
+    async def _stream(
+        self, asked: ChatRequest, messages: list[Message], completion: Completion, write: Write
+    ) -> None:
+        begun = False
+
+        def send(chunk: Values) -> None:
+            write(f"data: {to_json(chunk)}\n\n")
+
+        def hear(event: Event) -> None:
+            nonlocal begun
+            if not begun and not (isinstance(event, Reply) and event.finish == "error"):
+                begun = True
+                send(completion.chunk(role="assistant", content=""))
+            if text := completion.hear(event):
+                send(completion.chunk(content=text))
+
+        try:
+            await self._turn(asked, messages, completion, hear)
+        except Problem as problem:
+            if not begun:
+                raise
+            send(problem.body())
+            return
+        send(completion.last_chunk())
+        if asked.stream_options and asked.stream_options.include_usage:
+            send(completion.usage_chunk())
+        write("data: [DONE]\n\n")
+
+    async def _turn(
+        self, asked: ChatRequest, messages: list[Message], completion: Completion, hear: Emit
+    ) -> None:
+        try:
+            self._turns.acquire_nowait()
+        except trio.WouldBlock:
+            raise Problem(429, "too_many_turns", f"{MAX_TURNS} turns are running") from None
+        try:
+            await self._talk.chat(messages, hear, options=asked.sampling())
+        except CallError as error:
+            problem = _problem(error)
+            problem.extra = completion.evidence()
+            raise problem from None
+        finally:
+            self._turns.release()
+
+
+def _problem(error: CallError) -> Problem:
+    if isinstance(error, Refused) and error.guard == "key":
+        return bad_key()
+    if str(error) == NO_MODEL:
+        return Problem(503, "no_model", NO_MODEL)
+    return Problem(502, "turn_failed", str(error))

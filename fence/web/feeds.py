@@ -1,0 +1,152 @@
+"""The topics that a tab can follow. Each runs until it is cancelled, or a vat fails it."""
+
+import json
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import trio
+
+from fence.owner import Owner
+from fence.web.conversations import Conversations
+from fence.web.live import Feed, Interest, Tell
+from fence.web.overview import Overview
+from vats import holder
+from vats.errors import Failed
+from vats.interfaces import Values
+from vats.rpc import schemas
+from vats.rpc.dispatch import export
+from vats.views import EntryView
+
+LEDGER_ROWS = 50
+_EVENTS_AT_ONCE = 2000
+_LONGEST_VALUE = 300
+_LEAST_REST_SECONDS = 0.25
+_BETWEEN_PAINTS_SECONDS = 0.03
+
+
+class Feeds:
+    def __init__(self, owner: Owner, overview: Overview, conversations: Conversations) -> None:
+        self._owner, self._overview, self._conversations = owner, overview, conversations
+
+    def by_topic(self) -> dict[str, Feed]:
+        feeds = [self.home, self.conversation, self.yard, self.loans, self.ledger]
+        return {feed.__name__: feed for feed in feeds}
+
+    async def home(self, _: Interest, tell: Tell) -> None:
+        tell = _if_changed(tell)
+        while True:
+            async with _sparingly():  # Commands change the keyring, and tell nobody.
+                now = await self._overview.now()
+                await tell(now | {"conversations": self._conversations.listing()})
+
+    async def conversation(self, interest: Interest, tell: Tell) -> None:
+        conversation, told = self._conversations.get(interest.name), 0
+        while True:
+            news = conversation.events[told : told + _EVENTS_AT_ONCE]
+            await tell({"fresh": not told, "events": news})
+            told += len(news)
+            while told == len(conversation.events):
+                await conversation.grew.wait()
+
+    async def yard(self, interest: Interest, tell: Tell) -> None:
+        key = self._owner.home.keyring.get(interest.name)
+        yard = (await holder.restore(self._owner.dialer, key))[0].thing
+        heard, news = trio.open_memory_channel[Values](0)
+        with news:
+            await holder.ask(yard, "watch", watcher=export(_WATCHER, _Watcher(heard)))
+            async for each in news:
+                await tell(each)
+
+    async def loans(self, _: Interest, tell: Tell) -> None:
+        head, tell = 0, _if_changed(tell)
+        while True:
+            head = await self._owner.grown(head)  # Or a while has passed, as deadlines do.
+            async with _sparingly():
+                loans = [
+                    _without_scripts_state(loan.as_json()) for loan in await self._owner.loans()
+                ]
+                await tell({"loans": loans, "things": await self._owner.things()})
+
+    async def ledger(self, interest: Interest, tell: Tell) -> None:
+        """One screen of calls, newest first, however long the ledger is."""
+        filters = {"loan": interest.loan, "thing": interest.name, "verdict": interest.verdict}
+        rows: list[EntryView] = []
+        since, tell = 0, _if_changed(tell)
+        while True:
+            async with _sparingly():
+                new, head = await self._owner.latest(
+                    since=since, before=interest.before, count=LEDGER_ROWS + 1, **filters
+                )
+                rows = (new + [row for row in rows if row.seq <= since])[: LEDGER_ROWS + 1]
+                shown = [_shown(row) for row in rows[:LEDGER_ROWS]]
+                await tell({"calls": shown, "more": len(rows) > LEDGER_ROWS})
+            since = min((row.seq - 1 for row in rows if row.is_running), default=head)
+            await self._owner.grown(head)
+
+
+_WATCHER = schemas.builtin("Watcher")
+
+
+class _Watcher:
+    """It answers only as fast as the tab draws, and meanwhile the yard merges its changes."""
+
+    def __init__(self, heard: trio.MemorySendChannel[Values]) -> None:
+        self._heard = heard
+        # The yard lets go of us if it gives up on us, or it or the governor dies. Nothing else
+        # says so, and then it is time to watch again.
+        weakref.finalize(self, trio.lowlevel.current_trio_token().run_sync_soon, heard.close)
+
+    async def changed(self, fresh: bool, cut: list[Values], mowers: list[Values]) -> None:
+        cells = [[cell["x"], cell["y"]] for cell in cut]
+        try:
+            await self._heard.send({"fresh": fresh, "cut": cells, "mowers": mowers})
+        except trio.BrokenResourceError:
+            raise Failed("the tab has gone") from None
+        await trio.sleep(_BETWEEN_PAINTS_SECONDS)
+
+
+@asynccontextmanager
+async def _sparingly() -> AsyncIterator[None]:
+    """Rest after the block, for longer the longer it took, so that watching never costs much."""
+    began = trio.current_time()
+    yield
+    await trio.sleep(min(max(_LEAST_REST_SECONDS, 5 * (trio.current_time() - began)), 3))
+
+
+def _if_changed(tell: Tell) -> Callable[[Any], Awaitable[None]]:
+    last = None
+
+    async def tell_if_changed(news: Any) -> None:
+        nonlocal last
+        if news != last:
+            await tell(last := news)
+
+    return tell_if_changed
+
+
+def _without_scripts_state(loan: Values) -> Values:
+    """It may be large, and changes with every call. The fence's origin is all that is drawn."""
+    for rule in loan["rules"]:
+        rule["origin"] = rule.pop("state").get("origin")
+    return loan
+
+
+def _shown(call: EntryView) -> Values:
+    args = [
+        {"name": name, "type": _type_of(value), "value": _spelt(value)}
+        for name, value in (json.loads(call.args) or {}).items()
+    ]
+    return vars(call) | {"args": args, "answer": None, "error": call.error[:_LONGEST_VALUE]}
+
+
+def _type_of(value: Any) -> str:
+    if isinstance(value, dict):
+        return "thing" if list(value) == ["interface"] else "struct"
+    return "None" if value is None else type(value).__name__
+
+
+def _spelt(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

@@ -1,0 +1,96 @@
+"""One tab's WebSocket, over which it follows topics.
+
+    tab:     {"topic": T, "serial": N, "follow": {...}}    start again with these arguments
+             {"topic": T, "serial": N, "follow": null}     stop
+             {"topic": T, "serial": N, "more": true}       I have drawn that
+    server:  {"topic": T, "serial": N, "news": ...}  or  {..., "trouble": text}
+
+A topic sends nothing more until the tab has drawn its last news, and works out its next only then.
+So nothing queues for a tab that is slow or hidden, and it costs the vats nothing.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import trio
+from pydantic import Field
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from fence.web.bodies import Body, parse
+from fence.web.problems import Problem
+from vats.errors import FenceError
+from vats.rpc.plain import to_json
+from vats.tasks import background
+
+_RETRY_SECONDS = 0.5
+_RECHECK_SECONDS = 1
+
+
+class Interest(Body):
+    """A topic's arguments. Each reads those that it needs."""
+
+    name: str = ""
+    loan: str = ""
+    verdict: str = ""
+    before: int = Field(default=0, ge=0, le=2**53)
+
+
+class _Wish(Body):
+    topic: str
+    serial: int
+    follow: Interest | None = None
+    more: bool = False
+
+
+Tell: TypeAlias = Callable[[Any], Awaitable[None]]
+Feed: TypeAlias = Callable[[Interest, Tell], Awaitable[None]]  # Its first news is always whole.
+
+
+class _Following:
+    def __init__(self, socket: WebSocket, wish: _Wish) -> None:
+        self._socket, self._head = socket, {"topic": wish.topic, "serial": wish.serial}
+        self.serial, self.scope, self.drawn = wish.serial, trio.CancelScope(), trio.Event()
+
+    async def keep_telling(self, feed: Feed, interest: Interest) -> None:
+        with self.scope, suppress(WebSocketDisconnect):
+            while True:
+                try:
+                    await feed(interest, lambda news: self._send({"news": news}))
+                except FenceError as error:  # Most likely a vat is restarting.
+                    await self._send({"trouble": str(error)})
+                await trio.sleep(_RETRY_SECONDS)
+
+    async def _send(self, message: dict[str, Any]) -> None:
+        self.drawn = trio.Event()
+        with trio.CancelScope(shield=True):  # Half a frame would spoil the other topics.
+            await self._socket.send_text(to_json(self._head | message))
+        await self.drawn.wait()
+
+
+async def serve_tab(
+    socket: WebSocket, feeds: Mapping[str, Feed], is_signed_in: Callable[[], bool]
+) -> None:
+    following: dict[str, _Following] = {}
+
+    async def end_on_sign_out() -> None:
+        while is_signed_in():
+            await trio.sleep(_RECHECK_SECONDS)
+        nursery.cancel_scope.cancel()
+
+    await socket.accept("fence")
+    async with background() as nursery:
+        nursery.start_soon(end_on_sign_out)
+        while (text := (await socket.receive()).get("text")) is not None:
+            try:
+                wish = parse(text, _Wish)
+                feed, current = feeds[wish.topic], following.get(wish.topic)
+            except (Problem, KeyError):
+                return
+            if current is not None and not wish.more:
+                current.scope.cancel()
+            elif current is not None and current.serial == wish.serial:
+                current.drawn.set()
+            if wish.follow is not None and not wish.more:
+                current = following[wish.topic] = _Following(socket, wish)
+                nursery.start_soon(current.keep_telling, feed, wish.follow)

@@ -1,0 +1,52 @@
+"""What the page shows of the home as a whole: the keyring, the model, and which vats are up."""
+
+from contextlib import suppress
+
+import trio
+
+from fence import daemon
+from fence.owner import Owner
+from fence.supervisor import VATS
+from fence.talk import Talk
+from vats import holder
+from vats.errors import FenceError, Refused
+from vats.interfaces import Values
+from vats.keys.webkey import Webkey
+
+_PATIENCE = 1  # One stuck vat must not keep the rest from showing.
+
+
+class Overview:
+    def __init__(self, owner: Owner, talk: Talk) -> None:
+        self._owner, self._talk = owner, talk
+        self._described: dict[Webkey, Values] = {}  # A key's methods and rules never change.
+        self._model: str | None = None
+
+    async def now(self) -> Values:
+        running = daemon.running(self._owner.home)
+        down = [vat for vat in VATS if running is None or vat not in running.vats]
+        if self._model is None and "neighbor" not in down:
+            with suppress(FenceError), holder.patiently(_PATIENCE):
+                self._model = (await self._talk.status())["model"]
+        keys: dict[str, Values] = {name: {} for name in self._owner.home.keyring.names()}
+
+        async def describe(name: str) -> None:
+            keys[name] = {"petname": name} | await self._describe(name)
+
+        async with trio.open_nursery() as nursery:
+            for name in keys:
+                nursery.start_soon(describe, name)
+        return {"keyring": list(keys.values()), "model": self._model, "down": down}
+
+    async def _describe(self, petname: str) -> Values:
+        try:
+            if (key := self._owner.home.keyring.get(petname)) not in self._described:
+                with holder.patiently(_PATIENCE):
+                    self._described[key] = (await self._owner.describe(key)).as_json()
+        except Refused as refusal:
+            if refusal.guard != "key":
+                return {"problem": str(refusal)}
+            self._described[key] = {"problem": str(refusal)}  # It will never be good again.
+        except (FenceError, OSError) as error:
+            return {"problem": str(error)}
+        return self._described[key]

@@ -1,0 +1,87 @@
+"""Puts the page and the endpoint together, and serves them with hypercorn."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import hypercorn.trio
+import trio
+from hypercorn.config import Config
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+from starlette.websockets import WebSocket
+
+from fence.clock import local_now
+from fence.home import Home
+from fence.owner import Owner
+from fence.talk import Talk
+from fence.web.actions import Actions
+from fence.web.bodies import Body, read_body
+from fence.web.conversations import Conversations
+from fence.web.credentials import Credentials
+from fence.web.dialable import is_dialable
+from fence.web.endpoint import Endpoint
+from fence.web.feeds import Feeds
+from fence.web.gate import SIGN_IN, STATIC, Gate, credential_of
+from fence.web.live import serve_tab
+from fence.web.overview import Overview
+from fence.web.problems import Problem, answer_problem, json_response
+from vats.errors import FenceError
+from vats.rpc.dialer import Dialer
+from vats.tasks import background
+
+_FILES = Path(__file__).with_name("static")
+
+
+class _SignIn(Body):
+    ticket: str
+
+
+def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlette:
+    owner = Owner(home, Dialer(nursery, str(home.sockets)))
+    talk = Talk(home, owner.dialer)
+    conversations = Conversations(home, talk, nursery)
+    feeds = Feeds(owner, Overview(owner, talk), conversations).by_topic()
+
+    async def index(_: Request) -> Response:
+        return Response((_FILES / "index.html").read_bytes(), media_type="text/html")
+
+    async def sign_in(request: Request) -> Response:
+        ticket = (await read_body(request, _SignIn, most=1024)).ticket
+        if (credential := credentials.sign_in(ticket)) is None:
+            raise Problem(401, "bad_ticket", "that link has been used, or is too old")
+        return json_response({"credential": credential})
+
+    async def live(socket: WebSocket) -> None:
+        await serve_tab(socket, feeds, partial(credentials.opens_page, credential_of(socket.scope)))
+
+    routes = [
+        Route("/", index),
+        Mount(STATIC, StaticFiles(directory=_FILES)),
+        Route(SIGN_IN, sign_in, methods=["POST"]),
+        WebSocketRoute("/api/live", live),
+        *Actions(owner, talk, conversations, local_now).routes(),
+        *Endpoint(talk, partial(is_dialable, home), local_now).routes(),
+    ]
+    handlers = dict.fromkeys([FenceError, HTTPException, OSError], answer_problem)
+    return Starlette(routes=routes, exception_handlers=cast(Any, handlers))
+
+
+async def serve_page(
+    home: Home, listener: int, port: int, task_status: trio.TaskStatus[Any]
+) -> None:
+    """`listener` is the descriptor of a socket that is bound to `port` on loopback."""
+    config = Config()
+    config.bind = [f"fd://{listener}"]
+    config.errorlog = logging.getLogger(__name__)  # Ours takes keys out.
+    config.include_server_header = False
+    config.websocket_max_message_size = 1 << 16
+    credentials = Credentials(home)
+    async with background() as nursery:
+        gate = Gate(_app(home, credentials, nursery), credentials, port)
+        await hypercorn.trio.serve(cast(Any, gate), config, task_status=task_status)

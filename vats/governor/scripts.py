@@ -1,0 +1,94 @@
+"""The owner's scripts: their source, kept under its hash, and their verdicts on calls."""
+
+import ast
+import functools
+import re
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import trio
+
+from vats.errors import FenceError, UsageError
+from vats.files import private_folder, write_private
+from vats.interfaces import Method, Values
+from vats.keys.redact import redact
+from vats.ledger.entries import sha256
+from vats.rpc.plain import replace_capabilities
+from vats.rules.rule import Trial
+
+if TYPE_CHECKING:
+    from vats.sandbox.checks import Checker
+
+MAX_SOURCE_CHARS = 100_000
+
+
+class Scripts:
+    def __init__(self, folder: Path, nursery: trio.Nursery) -> None:
+        self._folder, self._nursery = private_folder(folder), nursery
+        self._checker: Checker | None = None
+        self._starting = trio.Lock()
+
+    async def install(self, source: str) -> str:
+        """Gives its hash, which is the same whatever line ends it was saved with."""
+        source = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
+        if len(source) > MAX_SOURCE_CHARS:
+            raise UsageError(f"a script has at most {MAX_SOURCE_CHARS:,} characters")
+        if redact(source) != source:
+            raise UsageError("the script has a key in it; take that out")
+        prose_of(source)
+        await (await self._running_checker()).load(source)
+        write_private(self._folder / f"{(digest := sha256(source))}.monty", source.encode())
+        return digest
+
+    def source(self, digest: str) -> str:
+        path = self._folder / f"{digest}.monty"
+        if not re.fullmatch(r"[0-9a-f]{64}", digest) or not path.exists():
+            raise UsageError(f"the owner has installed no script {digest[:12]}")
+        # A key names one text, so a file that has been edited since is not that script.
+        if sha256(source := path.read_bytes().decode(errors="replace")) != digest:
+            raise UsageError(f"the script {digest[:12]} was changed after it was installed")
+        return source
+
+    def prose(self, digest: str) -> str:
+        try:
+            return prose_of(self.source(digest))
+        except UsageError as error:
+            return f"No call is allowed, because {error}."
+
+    async def verdict(self, trial: Trial, method: Method, args: Values) -> Values:
+        plain = replace_capabilities(args, lambda held: {"interface": held.interface.name})
+        try:
+            source, checker = self.source(trial.script), await self._running_checker()
+            return await checker.verdict(source, method.name, plain, trial.state)
+        except FenceError as error:
+            return {"refusal": redact(str(error))}
+
+    async def _running_checker(self) -> "Checker":
+        """Most governors never run a script, and so start no sandbox."""
+        from vats.sandbox.checks import serve_checker
+
+        async with self._starting:
+            if self._checker is None:
+                started = await self._nursery.start(serve_checker, self._folder)
+                self._checker = cast("Checker", started)
+        return self._checker
+
+
+@functools.lru_cache(maxsize=256)
+def prose_of(source: str) -> str:
+    """The docstring of `check`. Raises UsageError unless the source defines one."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(source).body
+    except SyntaxError as error:
+        raise UsageError(f"the script's line {error.lineno or 1}: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise UsageError("the script is not text, or is nested too deeply") from None
+    for node in reversed(statements):
+        if isinstance(node, ast.FunctionDef) and node.name == "check":
+            if len(node.args.posonlyargs + node.args.args) == 2:
+                text = " ".join((ast.get_docstring(node) or "").split())
+                return text.encode(errors="replace").decode()
+            break
+    raise UsageError("a script needs a function `def check(call, state):`")

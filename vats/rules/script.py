@@ -1,0 +1,41 @@
+"""The scripted rule. A key carries only the script's hash; the governor holds its source."""
+
+import json
+
+from pydantic import Field
+
+from vats.rules.rule import Call, Outcome, Rule, State, Trial
+
+_LOST = "the outcome of an earlier call is unknown, so the script has lost track; lend it anew"
+
+
+class Script(Rule):
+    """A function of the owner's, check(call, state), decides."""
+
+    name = "script"
+    positional = ("sha256",)
+    settles = True
+
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$", description="The hash of the script's source.")
+
+    def prose(self) -> str:
+        """The governor gives the script's docstring instead, where it has one."""
+        return "A script of the owner's checks each call."
+
+    def trial(self, state: State) -> Trial | None:
+        return None if "pending" in state else Trial(self.sha256, json.dumps(state.get("kept", {})))
+
+    def check(self, call: Call, state: State) -> str | None:
+        if "pending" in state:
+            return _LOST
+        assert call.seen is not None
+        if "refusal" in call.seen:
+            return str(call.seen["refusal"])
+        state["pending"] = call.seen["state"]
+        return None
+
+    def settle(self, state: State, outcome: Outcome) -> None:
+        if outcome != "unknown" and "pending" in state:
+            pending = state.pop("pending")
+            if outcome == "ok":
+                state["kept"] = pending
