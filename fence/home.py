@@ -38,6 +38,11 @@ class Home:
     def _open(self) -> None:
         marker = private_folder(self.path) / "format"
         if not marker.exists():
+            if self.path.stat().st_mode & 0o077 and any(self.path.iterdir()):
+                raise FenceError(
+                    f"{self.path} has other files in it, and a home is private; name a new folder"
+                )
+            self.path.chmod(0o700)
             write_private(marker, f"{FORMAT}\n".encode())
         if (found := marker.read_bytes().strip()) != str(FORMAT).encode():
             raise FenceError(

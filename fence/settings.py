@@ -51,6 +51,13 @@ class Settings:
             # An address belongs to the model that it was given for, or to others of its sort.
             same_sort = bool(model) and _prefix(model) == _prefix(self.model)
             settings = replace(settings, model=model, base_url=self.base_url if same_sort else "")
+            # Whichever way we guessed, one service might be sent the API key of another.
+            gets_api_key = settings.base_url and not _prefix(model)
+            if gets_api_key and self.model not in ("", model) and base_url is None:
+                raise UsageError(
+                    f"the last model was at {_host(self.base_url)}; if this one is too, give"
+                    " --base-url again, and for OpenAI give --base-url ''"
+                )
         if base_url is not None:
             settings = replace(settings, base_url=base_url.strip())
             if model is None and _prefix(self.model) == "local":
@@ -95,9 +102,11 @@ def choose_model(
     if not (api_key.isascii() and api_key.isprintable()):
         raise UsageError("OPENAI_API_KEY has a character in it that no key has")
     base_url = _checked(base_url or OPENAI_URL)
-    return ModelChoice(
-        model or f"the model at {urlsplit(base_url).hostname}", name, base_url, api_key
-    )
+    return ModelChoice(f"{model or 'the model'} at {_host(base_url)}", name, base_url, api_key)
+
+
+def _host(url: str) -> str:
+    return urlsplit(_checked(url)).netloc.rpartition("@")[2]
 
 
 def _prefix(model: str) -> str:

@@ -1,7 +1,8 @@
 """Long-running commands end in good order on Ctrl-C, `kill` or a closed terminal."""
 
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 import trio
 
@@ -29,3 +30,19 @@ def run_until_stopped(main: Callable[[], Awaitable[None]]) -> bool:
         return False
 
     return loop.run(guarded)
+
+
+@asynccontextmanager
+async def interrupted_gently(stop: trio.Event) -> AsyncIterator[None]:
+    """The first Ctrl-C sets `stop`, and the second cancels the block."""
+    with trio.open_signal_receiver(signal.SIGINT) as signals:
+        async with background() as nursery:
+
+            async def listen() -> None:
+                await anext(signals)
+                stop.set()
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(listen)
+            yield

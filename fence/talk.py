@@ -71,7 +71,7 @@ class Talk:
             "messages": [message.to_wire() for message in messages],
             "steps": steps,
             "options": json.dumps(options) if options else "",
-            "brake": stop and export(schemas.builtin("Brake"), _Brake(stop)),
+            "brake": None if stop is None else export(schemas.builtin("Brake"), _Brake(stop)),
         }
         return await self._follow("chat", args, emit, Reply)
 

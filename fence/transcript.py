@@ -29,7 +29,11 @@ class Transcript:
                 self._indented(text)
             case Ending(error=error):
                 self._line(f"[tenant stopped] {error}" if error else "[tenant done]", "bold")
-            case Reply(finish=finish, receipt=receipt):
+            case Reply(finish=finish, receipt=receipt, text=text):
+                if finish == "stopped":
+                    self._line("[stopped]", "yellow")
+                elif finish == "stop" and not text.strip():
+                    self._line("[the model said nothing]", "yellow")
                 if finish in _LIMITS:
                     self._line(f"[the turn reached its {_LIMITS[finish]}]", "yellow")
                 self._line("Receipt, from the ledger:", "bold")

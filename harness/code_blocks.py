@@ -15,12 +15,20 @@ class Found:
     unclosed: bool
 
 
+def _after_thinking(text: str) -> str:
+    """A draft in a model's reasoning is not its answer. Some templates write the opening tag."""
+    _, closed, answer = text.partition("</think>")
+    if closed:
+        return answer
+    return "" if text.lstrip().startswith("<think>") else text
+
+
 def find_code(text: str, things: Iterable[str]) -> Found:
     """A block counts if it is marked as Python, or is unmarked and calls one of the things."""
     uses = [re.compile(rf"^\s*(\w+ = |print\()?{name}\.\w+\(", re.MULTILINE) for name in things]
     blocks: list[str] = []
     unclosed = False
-    lines = iter(re.split(r"\r?\n", text))
+    lines = iter(re.split(r"\r?\n", _after_thinking(text)))
     for line in lines:
         if (opening := _OPENING.search(line[-400:])) is None:
             continue

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -21,12 +22,16 @@ from vats import holder
 from vats.errors import CallError, Failed
 from vats.holder import Held
 from vats.keys.redact import redact_all, without
+from vats.keys.webkey import Webkey
 from vats.receipts import Receipt
+from vats.rpc.connections import Connection
 from vats.rpc.dialer import Dialer
 
 
 @dataclass
 class _Borrowed:
+    key: Webkey
+    connection: Connection  # `held` lasts as long as this.
     held: Held
     shown: prompt.Shown
     tag: str  # Marks this turn's calls in the ledger.
@@ -92,13 +97,24 @@ class Turn:
                 self._receipt.unreadable.append(f"{thing.name}: {error}")
 
     async def _borrow(self, thing: Lent) -> _Borrowed:
+        connection = await self._dialer.connect(thing.key.socket)
         held, description = await holder.restore(self._dialer, thing.key)
         tag, since = secrets.token_hex(8), 0
         if description.governed:
             held, since = await held.tagged(tag)
         else:
             self._receipt.unreadable.append(f"{thing.name}, which has no governor")
-        return _Borrowed(held, prompt.Shown(description, thing.about), tag, since)
+        shown = prompt.Shown(description, thing.about)
+        return _Borrowed(thing.key, connection, held, shown, tag, since)
+
+    async def _restore_if_lost(self, thing: _Borrowed) -> None:
+        """Its vat may have restarted. If it is still away, the next call says so."""
+        if thing.connection.closed.is_set():
+            with suppress(CallError):
+                connection = await self._dialer.connect(thing.key.socket)
+                held, description = await holder.restore(self._dialer, thing.key)
+                thing.held = (await held.tagged(thing.tag))[0] if description.governed else held
+                thing.connection = connection
 
     def _open_with(self, messages: Sequence[Message]) -> None:
         shown = {name: thing.shown for name, thing in self._things.items()}
@@ -164,13 +180,16 @@ class Turn:
                 printed.append(event.text)
             self._emit(event)
 
+        for thing in self._things.values():
+            await self._restore_if_lost(thing)
         things = {name: thing.held for name, thing in self._things.items()}
         ending = await self._tenants.run(code, things, emit)
-        await self._read_record()  # Now, while the keys are sure to be good.
+        await self._read_record()
         return prompt.report("".join(printed), ending)
 
     async def _read_record(self) -> None:
         for name, thing in self._things.items():
+            await self._restore_if_lost(thing)
             if (governor := thing.held.governor) is None:
                 continue
             try:

@@ -3,7 +3,7 @@
 
 interface Governor {
   # The governor of one loan. Every method is refused once that loan, or one that it was lent
-  # from, is revoked.
+  # from, is revoked (but see `tagged`).
 
   thing @0 () -> (cap :Capability);
   # The thing, under this loan and all before it.
@@ -28,6 +28,8 @@ interface Governor {
   tagged @5 (tag :Text) -> (governor :Governor, since :UInt64);
   # The same loan, with its calls marked by `tag` (at most 64 characters), so that a holder can
   # find its own calls among those of other holders. They all come after `since`.
+  # That one record stays readable through the new governor after a revocation, so that whoever
+  # was cut off can still account for what they did.
 }
 
 struct Description {

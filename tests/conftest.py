@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings
+from support.browser import chromium, open_tab
 from support.scripted_model import ScriptedModel
 from support.world import ROOT, World
 
@@ -50,6 +51,20 @@ def world(tmp_path_factory, up_flags):
     with _world(tmp_path_factory.mktemp("home")) as world:
         world.fence("up", "--detach", *up_flags)
         yield world
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright runs an event loop of its own, so a module that uses this has no async test."""
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(world, browser):
+    with open_tab(browser, world.out("page", "--no-browser")) as tab:
+        tab.sees("cut", "#yard-summary")
+        yield tab
 
 
 @pytest.fixture

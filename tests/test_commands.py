@@ -26,9 +26,10 @@ def test_every_command_has_help_and_a_place_in_the_docs(idle):
 
 def test_status_names_a_process_for_each_vat(world):
     status = world.json("status", "--json")
-    assert (status["page"], status["model"]) == (None, None)
-    assert [vat["name"] for vat in status["vats"]] == ["governor", "yard", "mower", "neighbor"]
-    assert len({vat["pid"] for vat in status["vats"]}) == 4
+    assert status["page"].startswith("http://127.0.0.1:") and status["model"] is None
+    names = [vat["name"] for vat in status["vats"]]
+    assert names == ["governor", "yard", "mower", "neighbor", "page"]
+    assert len({vat["pid"] for vat in status["vats"]}) == 5
     assert "--model" in world.fence("chat", "Hello", status=1).stderr
 
 
@@ -98,6 +99,7 @@ def test_files_and_keys_work_as_people_save_them(world, tmp_path):
     ("command", "status", "error"),
     [
         (["lend", "mower", "--rule", "deny(psh)"], 2, "did you mean push?"),
+        (["lend", "mower", "--rule", "within(1), deny(stop)"], 2, "one rule at a time"),
         (["lend", "yard", "--rule", "within(1)"], 2, "this is a Yard"),
         (["lend", "mower", "--for", "01/02/2030"], 2, "ambiguous"),
         (["lend", "mower", "--as", "yard"], 1, "already has a key named yard"),
@@ -168,6 +170,25 @@ def test_a_stock_client_restores_a_key_and_pipelines(world):
     for field, value in [("y", 18), ("error", "fence: 3 cells from start")]:
         with world.started(command=command) as client:
             assert json.loads(client.communicate(key)[0])[field] == value
+
+
+def test_a_lost_ledger_does_not_revive_revoked_keys(idle):
+    idle.fence("up", "--detach")
+    idle.fence("down")
+    for file in idle.home.store.parent.glob("ledger.sqlite*"):
+        file.unlink()
+    assert "put it back" in idle.fence("up", "--detach", status=1).stderr
+    idle.home.store.touch()
+    assert "put it back" in idle.fence("up", "--detach", status=1).stderr
+
+
+def test_a_folder_that_is_in_other_use_is_not_made_a_home(idle, tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o755)
+    (shared / "notes").touch()
+    done = idle.fence("status", env={"FENCE_HOME": str(shared)}, status=1)
+    assert "name a new folder" in done.stderr
+    assert [each.name for each in shared.iterdir()] == ["notes"]
 
 
 def test_with_the_vats_down(idle):

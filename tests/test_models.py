@@ -1,5 +1,6 @@
 """Choosing a model, and the real embedded one."""
 
+import hashlib
 import importlib.util
 import json
 import threading
@@ -49,7 +50,10 @@ def test_a_model_with_no_clear_address_is_an_error(settings):
 
 def test_a_remembered_address_does_not_follow_to_another_sort_of_model():
     hosted = Settings("big", URL)
-    assert hosted.updated("bigger", None, None).base_url == URL
+    assert hosted.updated("big", None, None).base_url == URL
+    assert hosted.updated("bigger", "", None).base_url == ""
+    with pytest.raises(UsageError, match=r"the last model was at models\.example"):
+        hosted.updated("bigger", None, None)
     assert hosted.updated("ollama:small", None, None).base_url == ""
     assert hosted.updated("none", None, None) == Settings()
 
@@ -70,7 +74,7 @@ def test_the_embedded_model_drives_the_mower_into_the_fence(idle, local_extra):
     listening = [
         c for each in idle.processes() for c in each.net_connections("tcp") if c.status == "LISTEN"
     ]
-    assert listening == []
+    assert {f"http://{c.laddr.ip}:{c.laddr.port}" for c in listening} == {idle.page}
 
 
 def test_a_gguf_file_is_fetched_from_a_hub_and_a_bad_one_is_an_error(idle, local_extra, tmp_path):
@@ -87,7 +91,7 @@ def test_a_gguf_file_is_fetched_from_a_hub_and_a_bad_one_is_an_error(idle, local
             self.send_response(200 if "/some/tiny/" in self.path else 404)
             for name, value in {
                 "Content-Length": len(body),
-                "ETag": self.path.rpartition("/")[2],
+                "ETag": hashlib.sha256(self.path.encode()).hexdigest(),
                 "X-Repo-Commit": "c" * 40,
             }.items():
                 self.send_header(name, value)

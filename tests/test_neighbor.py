@@ -1,6 +1,7 @@
 """Turns, with a scripted stand-in for the model and everything else real."""
 
 import json
+import re
 import signal
 import threading
 
@@ -33,6 +34,11 @@ def shared_key(world):
 def turn(world, key, *flags, status=0):
     lines = world.out("chat", "--json", f"--thing=mower={key}", *flags, "Mow.", status=status)
     return [json.loads(line) for line in lines.splitlines()]
+
+
+def without_names(receipt):
+    """A chat knows the thing by one name, and the ledger by another."""
+    return " ".join(re.sub(r"\w+\.(?=\w+\()", "", receipt).split())
 
 
 def of_kind(events, kind):
@@ -177,7 +183,8 @@ def test_stream_quirks(world, model, shared_key, stream, runs):
         ([[chunk(content="```python\nmower.turn()\n```")]], "broke off"),
         ([["not json"]], "does not stream"),
         ([[{"error": {"message": "overloaded"}}]], "overloaded"),
-        ([(404, "no such model")], "HTTP 404: no such model"),
+        ([(404, "no such model")], "HTTP 404: no such model; check --model"),
+        ([(200, "whole, and not streamed")], "sent no stream"),
         ([(401, "bad key")], "OPENAI_API_KEY"),
         ([(400, "too long")] * 3, "HTTP 400: too long"),
     ],
@@ -194,6 +201,24 @@ def test_what_was_done_before_the_model_failed_is_still_on_a_receipt(world, mode
     model.script(writes("mower.turn()"), (404, "gone"))
     done = world.fence("chat", f"--thing=mower={shared_key}", "Mow.", status=1)
     assert "changed: mower.turn()" in done.stderr and "HTTP 404: gone" in done.stderr
+
+
+def test_a_revocation_in_the_middle_of_a_tenant_leaves_its_receipt_whole(world, model, key):
+    model.script(writes("mower.start()\nprint('going')\nwhile True: mower.turn()"))
+    with world.started("chat", f"--thing=mower={key}", "Spin.") as chat:
+        assert any("going" in line for line in chat.stderr)
+        world.fence("revoke", key)
+        receipt = chat.stderr.read().partition("from the ledger:\n")[2]
+    assert "changed: mower.start()" in receipt
+    assert without_names(receipt) == without_names(world.out("receipt", key))
+
+
+def test_a_turn_goes_on_after_the_governor_restarts(world, model, key):
+    model.script(
+        writes("mower.start()"), [lambda _: world.restart("governor"), *writes("mower.push()")]
+    )
+    lines = turn(world, key)[-1]["receipt"]["lines"]
+    assert lines == ["changed: mower.start()", "changed: mower.push(cells=1)"]
 
 
 def test_the_step_limit_ends_a_turn(world, model, shared_key):
@@ -215,16 +240,19 @@ def test_words_are_shown_as_they_come_and_ctrl_c_hangs_up_on_the_model(world, mo
         assert chat.stdout.readline() == "First\\x1b[2J\n"
         chat.send_signal(signal.SIGINT)
         assert chat.wait() == 130
-        assert chat.stderr.read() == ""
+        assert "no calls were made" in chat.stderr.read()
     assert hung_up.wait(60)
 
 
 def test_ctrl_c_stops_the_turn_and_its_tenants(world, model, key):
-    model.script(writes("spawn('print(\"going\")\\nwhile True: m.turn()', m=mower)"))
+    model.script(
+        writes("spawn('m.turn().turn()\\nprint(\"going\")\\nwhile True: m.turn()', m=mower)")
+    )
     with world.started("chat", f"--thing=mower={key}", "Spin.") as chat:
         assert any("going" in line for line in chat.stderr)
         chat.send_signal(signal.SIGINT)
         assert chat.wait() == 130
+        assert without_names(chat.stderr.read()).endswith(without_names(world.out("receipt", key)))
     neighbor = next(each for each in world.processes() if each.pid == world.pid("neighbor"))
     eventually(lambda: len(neighbor.children()) <= 1, 30)  # The one that is kept warm.
     assert world.out("receipt", key) == world.out("receipt", key)
@@ -247,9 +275,11 @@ def test_a_conversation_keeps_its_things_and_goes_on_when_one_is_revoked(world, 
 def test_a_server_without_tools_is_asked_again_without_them(idle, model):
     environment = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": " sk-private\n"}
     idle.fence("up", "--detach", env=environment)
-    model.script((400, "tools are not supported"), says("Hello."), says("Again."))
-    assert idle.out("chat", stdin="One\nTwo\n") == "Hello.\nAgain."
-    assert ["tools" in request for request in model.requests] == [True, False, False]
+    no_tools = (400, "tools are not supported")
+    model.script(no_tools, says("A."), says("B."), no_tools, says("C."), no_tools, says("D."))
+    assert idle.out("chat", stdin="1\n2\n3\n4\n5\n").split() == ["A.", "B.", "C.", "D.", "Done."]
+    offered = "".join("yn"["tools" not in request] for request in model.requests)
+    assert offered == "yn" + "y" + "yn" + "yn" + "n"
     assert (model.requests[0]["model"], model.authorization) == (
         "the-only-one",
         "Bearer sk-private",
@@ -264,6 +294,9 @@ def test_a_server_without_tools_is_asked_again_without_them(idle, model):
         ("Sure: ```python\na = 1\n```\nthen\r\n```py\r\nb = 2\r\n```", "a = 1\nb = 2"),
         ("1. Do:\n   ```Python\n   if a:\n       b\n   ```", "if a:\n    b"),
         ("```\nmower.start()\n```", "mower.start()"),
+        ("<think>```python\ndraft\n```</think>```python\nfinal\n```", "final"),
+        ("```python\ndraft\n```\n</think>\nNo, I will not.", ""),
+        ("\n<think>\n```python\ndraft\n```", ""),
         ("```python\nmower.start()```", "mower.start()"),
         ("````python\nx = '''\n```\n'''\n````", "x = '''\n```\n'''"),
         ("```\n# a drawing\n```\n```json\n{}\n```\nmower.start()", ""),

@@ -135,6 +135,11 @@ async def test_a_tenant_cannot_pass_its_own_error_off_as_a_refusal(run):
     [
         ("x = 1\n(mower\n.start()\n.push())\n1/0", "line 5: ZeroDivisionError"),
         ("\nmower.start(", "line 2: SyntaxError"),
+        (
+            "mower.psh()",
+            "line 1: AttributeError: that thing has no method 'psh'; did you mean push",
+        ),
+        ("spawn('mower.push()')", r"as in spawn\(code, mower=mower\)"),
         ("mower = Mower()", "line 1: NameError.*`mower` already exists"),
         ("mower.start().push(-1)", "line 1: TypeError: cells in push.. must be a whole number"),
         ("mower.fly()", "line 1: AttributeError"),

@@ -24,8 +24,8 @@ def lend(
         list[str] | None,
         typer.Option("--rules", metavar="FILE", help="A file of one rule a line, with # comments."),
     ] = None,
-    period: Annotated[
-        str | None,
+    periods: Annotated[
+        list[str] | None,
         typer.Option("--for", metavar="TIME", help="2d, 90 min, or weekend (until Monday, 00:00)."),
     ] = None,
     scripts: Annotated[
@@ -62,8 +62,7 @@ def lend(
     rules = [rule_from_text(text, now) for text in rule or []]
     for file in files or []:
         rules += lending.policy(read_text(file), file, now)
-    if period is not None:
-        rules.append(lending.until(period, now))
+    rules += [lending.until(period, now) for period in periods or []]
     sources = [read_text(file) for file in scripts or []]
     if sources and offline:
         raise UsageError("--script does not go with --offline: the governor has to keep the source")

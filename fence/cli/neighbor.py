@@ -6,16 +6,18 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Annotated, TypeVar
 
+import trio
 import typer
 
 from fence import terminal
 from fence.cli.inputs import read_key, read_text, the_home
 from fence.home import Home
 from fence.reach import reaching
+from fence.signals import interrupted_gently
 from fence.talk import Talk
 from fence.transcript import Transcript
 from harness import events
-from harness.events import Emit, Event, Output
+from harness.events import Emit, Event, Output, Reply
 from harness.messages import Lent, Message, require_name
 from vats.errors import Failed, UsageError
 from vats.rpc import loop
@@ -114,23 +116,36 @@ def chat(
     for text in _lines() if message is None else [message]:
         if not text.strip():
             raise UsageError("the message is empty")
-        asked = [*history, Message("user", text, () if history else things)]
+        history.append(Message("user", text, () if history else things))
         try:
-            history = asked + _turn(home, asked, steps, as_json)
+            _turn(home, history, steps, as_json)
         except (KeyboardInterrupt, Failed) as error:
             if message is not None or not sys.stdin.isatty():
                 raise
-            terminal.note(f"fence: {error}" if isinstance(error, Failed) else "[stopped]")
+            if isinstance(error, Failed):
+                terminal.note(f"fence: {error}")
 
 
-def _turn(home: Home, messages: Sequence[Message], steps: int, as_json: bool) -> list[Message]:
-    transcript = Transcript()
+def _turn(home: Home, history: list[Message], steps: int, as_json: bool) -> None:
+    """What was done joins the history, even if the turn then fails or is stopped."""
+    transcript, stop = Transcript(), trio.Event()
     show: Emit = (lambda event: terminal.result(events.to_json(event))) if as_json else transcript
+
+    def hear(event: Event) -> None:
+        if isinstance(event, Reply):
+            history.extend(Message(each["role"], each["content"]) for each in event.messages)
+        show(event)
+
+    async def take(talk: Talk) -> None:
+        async with interrupted_gently(stop):
+            await talk.chat(history, hear, steps, stop=stop)
+
     try:
-        reply = _talk(home, lambda talk: talk.chat(messages, show, steps))
+        _talk(home, take)
     finally:
         transcript.end_line()
-    return [Message(each["role"], each["content"]) for each in reply.messages]
+    if stop.is_set():
+        raise KeyboardInterrupt
 
 
 def _lines() -> Iterator[str]:

@@ -13,6 +13,7 @@ from rich.text import Text
 from fence import daemon, lending, terminal
 from fence.chains import call_chain, parse_chain
 from fence.clock import local_now
+from fence.demo import REQUEST
 from fence.demo.lawn import SIZE, Lawn
 from fence.home import Home
 from fence.owner import Owner, open_owner
@@ -32,7 +33,6 @@ from vats.tasks import background
 
 DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 FENCE = 10
-REQUEST = "Here is my mower. Start it, then push it 15 cells."
 ABOUT = "declare const mower: { start(): void; push(cells: number): void; turn(): void }"
 STEPS = 3
 

@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from fence import lending
 from fence.chains import call_chain, parse_chain
+from fence.demo import REQUEST
 from fence.owner import Owner
 from fence.talk import Talk
 from fence.web.bodies import Body, read_body
@@ -23,7 +24,7 @@ from fence.web.dialable import is_dialable
 from fence.web.problems import Problem, json_response
 from fence.web.streaming import WhileConnected, Write
 from harness import events
-from harness.messages import Lent
+from harness.messages import Lent, require_name
 from vats.errors import CallError, UsageError
 from vats.interfaces import Values
 from vats.keys.caveat import MAX_RULES
@@ -99,7 +100,7 @@ class Actions:
 
     def routes(self) -> list[Route]:
         actions: list[Action] = [self.catalog, self.inspect, self.preview, self.script, self.lend]
-        actions += [self.revoke, self.receipt, self.call, self.run, self.new_mower]
+        actions += [self.revoke, self.receipt, self.call, self.run, self.new_mower, self.check_name]
         return [*map(_route, [*actions, self.ask, self.stop, self.forget])]
 
     def _key(self, given: Keyed) -> Webkey:
@@ -113,6 +114,7 @@ class Actions:
         examples = resources.files("fence.demo")
         return {
             "rules": {n: r.model_json_schema() for n, r in CATALOG.items() if r is not Script},
+            "request": REQUEST,
             "script": (examples / "fence.monty").read_text(encoding="utf-8"),
             "tipsy": (examples / "tipsy.monty").read_text(encoding="utf-8"),
         }
@@ -183,6 +185,10 @@ class Actions:
         await self._owner.new("mower", body.name, self._keyring.get(body.yard))
         return {}
 
+    async def check_name(self, body: Named) -> Values:
+        require_name(body.name)
+        return {}
+
     async def ask(self, body: Asking) -> Values:
         if not body.text.strip():
             raise UsageError("the message is empty")
@@ -195,7 +201,9 @@ class Actions:
         rules = [rule.text for loan in description.loans for rule in loan.rules]
         if not rules and not given.despite_no_rules:
             raise Problem(409, "no_rules", f"the key for {thing.name} has no rules; confirm that")
-        return Handed(thing, {"interface": description.interface.name, "rules": rules})
+        loan = description.loans[-1].id if description.loans else None
+        shown = {"interface": description.interface.name, "rules": rules, "loan": loan}
+        return Handed(thing, shown)
 
     async def stop(self, body: Identified) -> Values:
         if (stop := self._conversations.get(body.id).stop) is not None:

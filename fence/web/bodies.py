@@ -6,6 +6,7 @@ from typing import TypeVar
 import trio
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fence.web.problems import Problem
 
@@ -34,6 +35,32 @@ async def read_body(request: Request, shape: type[B], most: int = MAX_BODY_BYTES
     except (trio.TooSlowError, ClientDisconnect):
         raise Problem(408, "too_slow", f"the body took over {_BODY_SECONDS} seconds") from None
     return parse(data.removeprefix(codecs.BOM_UTF8), shape)
+
+
+def lingering(app: ASGIApp) -> ASGIApp:
+    """Most clients send all of a request before they read. If we hung up on one that we refused
+    unread, it would see a broken pipe and not the reason. So answer, and then discard the rest."""
+
+    async def linger(scope: Scope, receive: Receive, send: Send) -> None:
+        unread = scope["type"] == "http"
+
+        async def note_and_receive() -> Message:
+            nonlocal unread
+            unread = (message := await receive()).get("more_body", False)
+            return message
+
+        async def send_and_linger(message: Message) -> None:
+            if unread and message["type"] == "http.response.body" and not message.get("more_body"):
+                await send({**message, "more_body": True})
+                with trio.move_on_after(_BODY_SECONDS):
+                    while unread:
+                        await note_and_receive()
+                message = {"type": "http.response.body"}
+            await send(message)
+
+        await app(scope, note_and_receive, send_and_linger)
+
+    return linger
 
 
 def parse(data: str | bytearray, shape: type[B]) -> B:

@@ -21,7 +21,7 @@ from fence.home import Home
 from fence.owner import Owner
 from fence.talk import Talk
 from fence.web.actions import Actions
-from fence.web.bodies import Body, read_body
+from fence.web.bodies import Body, lingering, read_body
 from fence.web.conversations import Conversations
 from fence.web.credentials import Credentials
 from fence.web.dialable import is_dialable
@@ -84,4 +84,4 @@ async def serve_page(
     credentials = Credentials(home)
     async with background() as nursery:
         gate = Gate(_app(home, credentials, nursery), credentials, port)
-        await hypercorn.trio.serve(cast(Any, gate), config, task_status=task_status)
+        await hypercorn.trio.serve(cast(Any, lingering(gate)), config, task_status=task_status)

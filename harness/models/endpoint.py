@@ -19,7 +19,7 @@ class EndpointModel:
         self._endpoint, self._name = endpoint, endpoint.model
         self.is_small = endpoint.is_small
         # Small models' chat templates drop tools without a word.
-        self._takes_tools, self._counts_usage = not endpoint.is_small, True
+        self._offer = self._last_taken = (not endpoint.is_small, True)  # Tools; usage counts.
         through = None
         if endpoint.socket is not None:
             transport = httpx2.AsyncHTTPTransport(uds=endpoint.socket)
@@ -50,17 +50,15 @@ class EndpointModel:
             raise Failed(
                 f"{self._place()} does not stream chat completions as OpenAI does"
             ) from None
+        if not assembler.has_begun:
+            raise Failed(f"{self._place()} sent no stream; is its address a chat endpoint's?")
         return assembler.said()
 
     async def _open_stream(self, messages: Any, tools: Any, options: Any) -> Any:
-        """Some servers answer 400 to tools, or to counting usage. What works is remembered."""
+        """Some servers answer 400 to tools, or to counting usage. What works twice running is
+        remembered: one 400 may have had another cause."""
         self._name = self._name or await self._only_model()
-        offers = [
-            (self._takes_tools, self._counts_usage),
-            (False, self._counts_usage),
-            (False, False),
-        ]
-        *hopeful, last = dict.fromkeys(offers)
+        *hopeful, last = dict.fromkeys([self._offer, (False, self._offer[1]), (False, False)])
         for offer in hopeful:
             try:
                 return await self._request(messages, tools, options, *offer)
@@ -79,7 +77,9 @@ class EndpointModel:
             stream_options={"include_usage": True} if with_usage else openai.omit,
             extra_body=options,
         )
-        self._takes_tools, self._counts_usage = with_tools, with_usage
+        if self._last_taken == (taken := (with_tools, with_usage)):
+            self._offer = taken
+        self._last_taken = taken
         return stream
 
     async def _only_model(self) -> str:
@@ -108,4 +108,6 @@ class EndpointModel:
         status = (
             f" with HTTP {error.status_code}" if isinstance(error, openai.APIStatusError) else ""
         )
-        return f"{self._place()} failed{status}: {' '.join(said.split())[:400]}"
+        lost = isinstance(error, openai.NotFoundError)
+        hint = "; check --model, and that the base URL ends as /v1 does" if lost else ""
+        return f"{self._place()} failed{status}: {' '.join(said.split())[:400]}{hint}"

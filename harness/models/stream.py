@@ -18,6 +18,10 @@ class Assembler:
         self._open: dict[object, ToolCall] = {}  # The latest call at each index.
         self._size = 0
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._pieces)
+
     def add(self, chunk: Mapping[str, Any]) -> str:
         """Gives the chunk's text."""
         usage = chunk.get("usage") or {}

@@ -1,7 +1,6 @@
 """Runs a tenant, and the tenants that it spawns, under one set of limits."""
 
 import json
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from importlib import resources
@@ -11,6 +10,7 @@ import trio
 
 from harness.events import Emit, Ending, Output, Tenant
 from harness.messages import require_name
+from harness.tenants.hints import explained
 from harness.tenants.splice import splice
 from harness.tenants.stubs import Stubs
 from vats.errors import CallError, Failed, Refused, UsageError
@@ -37,7 +37,6 @@ FAMILIES_AT_ONCE = 8
 WORKERS = FAMILIES_AT_ONCE * (MAX_DEPTH + 1)  # So that no spawn waits on another family.
 
 _PRELUDE = (resources.files("harness.tenants") / "prelude.monty").read_text(encoding="utf-8")
-_MAX_ERROR_CHARS = 2000
 
 
 class Tenants:
@@ -72,7 +71,7 @@ class _Family:
         except Raised as raised:
             failure = self._failures.get(str(raised))
             if failure is None:
-                what = str(raised)[:_MAX_ERROR_CHARS] + _hint(raised, things)
+                what = explained(raised, things)
             else:
                 what = f"{'Refused' if 'guard' in failure else 'Failed'}: {failure['error']}"
             return Ending(error=_place(raised.lines) + what, failure=failure)
@@ -173,17 +172,6 @@ class _Family:
 
 def _place(lines: list[int]) -> str:
     return ", in its tenant's ".join(f"line {line}" for line in lines) + ": " if lines else ""
-
-
-def _hint(raised: Raised, things: Mapping[str, Held]) -> str:
-    """Models like to build or import the very thing that they were handed."""
-    missing = re.search(r"'(\w+)'", raised.message)
-    if not missing or not issubclass(raised.kind, NameError | ImportError):
-        return ""
-    for name, held in things.items():
-        if missing[1].lower() in (name.lower(), held.thing.interface.name.lower()):
-            return f"; `{name}` already exists, so use it without making or importing it"
-    return ""
 
 
 def _for_json(value: Any) -> Any:

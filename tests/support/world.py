@@ -92,6 +92,10 @@ class World:
             finally:
                 child.kill()
 
+    @property
+    def page(self):
+        return daemon.running(self.home).page
+
     def pid(self, vat):
         return eventually(lambda: daemon.running(self.home).vats.get(vat))
 

@@ -28,14 +28,18 @@ class Figure:
         return self.under is not None and statistics.median(self.samples) >= self.under
 
     def __str__(self) -> str:
-        median = f"{statistics.median(self.samples):.3g} {self.unit}"
-        spread = f"({min(self.samples):.3g} to {max(self.samples):.3g}, n={len(self.samples)})"
+        median = f"{_rounded(statistics.median(self.samples))} {self.unit}"
+        spread = f"({_rounded(min(self.samples))} to {_rounded(max(self.samples))}, n={len(self.samples)})"
         target = (
             ""
             if self.under is None
             else f"{'MISSED' if self.missed else 'met'}: under {self.under:g}"
         )
-        return f"{self.name:<48}{median:<12}{spread:<28}{target}"
+        return f"{self.name:<48}{median:<15}{spread:<28}{target}"
+
+
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):g}"
 
 
 class Rig:

@@ -91,7 +91,7 @@ class LoanGovernor:
         await self._office.keys.revoke(self._office.ledger.lookups.loans_starting(loans[-1].id)[0])
 
     async def record(self, since: int, tag: str) -> list[Values]:
-        key = self._live_key()
+        key = self._key if tag == self._key.tag else self._live_key()
         if tag:  # Its caller may have just given up on a call, which is still being judged.
             with trio.move_on_after(_SETTLE_SECONDS):
                 await self._office.membrane.caught_up(key)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from vats.errors import FenceError
 from vats.files import secret_in
 from vats.governor.doors import GovernorVat, Office
 from vats.governor.keys import Keys
@@ -29,6 +30,11 @@ def open_governor(
 ) -> GovernorVat:
     """Its connections and its ledger's writer last as long as `nursery`."""
     secret = secret_in(folder)
+    if any(folder.glob("things/*.json")) and not (store.exists() and store.stat().st_size):
+        raise FenceError(
+            f"{store} is missing or empty, and without it revoked keys would work again;"
+            " put it back, or start a new home"
+        )
     ledger = Ledger(lambda: SqliteStore(store, create=True))
     nursery.start_soon(ledger.keep_writing)
     things = Things(folder / "things", str(sockets), nursery, patience)

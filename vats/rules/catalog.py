@@ -35,6 +35,8 @@ def rule_from_text(text: str, now: datetime) -> Rule:
     match parse_expression(text):
         case ast.Call(func=ast.Name(id=name)) as call:
             rule = _named(name)
+        case ast.Tuple(elts=[ast.Call(), _, *_]) | ast.BoolOp():
+            raise UsageError("write one rule at a time: one to each --rule, or to each line")
         case _:
             raise UsageError(_how_to_write(text))
     values, fields = arguments(call)

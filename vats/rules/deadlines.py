@@ -34,10 +34,12 @@ class Until(Rule):
         return f"The loan ends on {self._when()}."
 
     def check(self, call: Call, state: State) -> str | None:
-        return self.lapsed(call.now)
+        if call.now < self.time:
+            return None
+        return self.lapsed(call.now) or f"{call.method.name} was lent only until {self._when()}"
 
     def lapsed(self, now: datetime) -> str | None:
-        return f"the loan ended on {self._when()}" if now >= self.time else None
+        return f"the loan ended on {self._when()}" if now >= self.time and not self.on else None
 
     def left(self, state: State, now: datetime) -> str:
         return "ended" if now >= self.time else f"{roughly(self.time - now)} left"

@@ -39,8 +39,10 @@ class Allowance:
     def out_of_time(self) -> LimitPassed:
         return LimitPassed(f"{self.limits.wall_seconds:g} seconds of wall time")
 
-    def out_of_memory(self) -> LimitPassed:
-        return LimitPassed(f"{self.limits.memory_bytes >> 20} MiB of memory")
+    def out_of_memory(self, share: int) -> LimitPassed:
+        whole = self.limits.memory_bytes
+        part = f", of which this program has {share >> 20}" if share < whole else ""
+        return LimitPassed(f"{whole >> 20} MiB of memory{part}")
 
     def out_of_output(self) -> LimitPassed:
         return LimitPassed(f"{self.limits.output_bytes >> 10} KiB of output")

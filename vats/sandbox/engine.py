@@ -111,7 +111,7 @@ class _Run:
         if self._allowance.output_bytes < 0:
             limit = self._allowance.out_of_output()
         elif isinstance(cause, MemoryError):
-            limit = self._allowance.out_of_memory()
+            limit = self._allowance.out_of_memory(self._program.memory_bytes)
         elif self._allowance.compute_seconds <= 0:
             limit = self._allowance.out_of_compute()
         if limit is not None:

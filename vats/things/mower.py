@@ -73,6 +73,10 @@ class Mower:
                     await self._cut(self._pose.ahead(reached + 1))
                     reached += 1
                 reached = cells
+            except Failed as error:
+                raise (
+                    Failed(f"{error} (after {reached} of {cells} cells)") if reached else error
+                ) from None
             finally:
                 self._move(self._pose.ahead(reached))
 

@@ -1,0 +1,99 @@
+// The chat. The server keeps each conversation and runs its turns; a tab only follows one.
+
+import { post } from "./api.js";
+import { attempt, button, byId, confirmed, fill, make, offer } from "./dom.js";
+import { askForThing } from "./handover.js";
+import { known, onChange } from "./known.js";
+import { follow, unfollow } from "./live.js";
+import { Transcript, thingChip } from "./transcript.js";
+
+const handed = new Map(); // By name. Pasted keys wait here, and nowhere else, until they are sent.
+const listeners = [];
+let current = "";
+let transcript = null;
+
+/** `listener` gets a conversation's events, old ones too, and a `handed` for each new thing. */
+export const onChat = (listener) => listeners.push(listener);
+
+export function startChat() {
+  const problem = byId("chat-problem");
+  byId("composer").onsubmit = attempt(problem, send);
+  byId("message").onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    if (!transcript.busy) byId("composer").requestSubmit();
+  };
+  byId("hand-over").onclick = async () => hand(await askForThing());
+  byId("stop").onclick = attempt(problem, () => post("stop", { id: current }));
+  byId("conversations").onchange = ({ target }) => open(target.value);
+  byId("forget").onclick = attempt(problem, async () => {
+    const detail = "Its loans go on, and the ledger keeps its calls.";
+    if (!(await confirmed("Delete this conversation?", detail, "Delete it"))) return;
+    await post("forget", { id: current });
+    open("");
+  });
+  onChange(showHome);
+  open(sessionStorage.getItem("conversation") ?? localStorage.getItem("conversation") ?? "");
+}
+
+export function hand(thing) {
+  if (!thing) return;
+  handed.set(thing.given.name, thing);
+  showHanded();
+  byId("message").focus({ preventScroll: true });
+  for (const listener of listeners) listener({ event: "handed", thing });
+}
+
+export async function send() {
+  const things = [...handed.values()].map((thing) => thing.given);
+  const body = { conversation: current || null, text: byId("message").value, things };
+  const { conversation } = await post("ask", body);
+  byId("message").value = "";
+  handed.clear();
+  showHanded();
+  if (conversation !== current) open(conversation);
+}
+
+function showHanded() {
+  const chips = [...handed].map(([name, thing]) => {
+    const takeBack = button("×", () => handed.delete(name) && showHanded(), "quiet");
+    takeBack.ariaLabel = `Take back ${name}`;
+    return thingChip({ name, ...thing }, takeBack);
+  });
+  fill(byId("handed"), chips);
+}
+
+function showHome() {
+  const titled = known.conversations.map(({ id, title }) => [id, title]);
+  offer(byId("conversations"), [["", "New conversation"], ...titled], current);
+  const how = make("code", "fence up --model ollama:NAME");
+  const none = ["No model is set. To chat, run ", make("code", "fence down"), ", then ", how, "."];
+  fill(byId("model"), known.model === "" ? none : known.model && `Model: ${known.model}`);
+}
+
+function open(id) {
+  current = id;
+  // Each tab keeps its own, and a new tab starts with the latest.
+  for (const storage of [sessionStorage, localStorage]) storage.setItem("conversation", id);
+  byId("forget").hidden = !id;
+  draw({ fresh: true, events: [] });
+  showHome();
+  if (id) follow("conversation", { name: id }, draw, (trouble) => trouble && open(""));
+  else unfollow("conversation");
+}
+
+function draw({ fresh, events }) {
+  const log = byId("transcript");
+  const atEnd = fresh || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  if (fresh) transcript = new Transcript(log);
+  for (const event of events) {
+    transcript.hear(event);
+    for (const listener of listeners) listener(event);
+  }
+  if (atEnd) log.scrollTop = log.scrollHeight;
+  const wasFocused = [byId("stop"), byId("send")].includes(document.activeElement);
+  byId("stop").hidden = !transcript.busy;
+  byId("send").hidden = transcript.busy;
+  if (wasFocused && document.activeElement.hidden) byId("message").focus();
+  log.ariaBusy = transcript.busy; // A screen reader then reads the reply once, and not in pieces.
+}

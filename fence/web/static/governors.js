@@ -1,0 +1,72 @@
+// The playground's first part: a governor is a loan that is kept in the keyring.
+
+import { post } from "./api.js";
+import { attempt, button, byId, fill, make, offer } from "./dom.js";
+import { freePetname, keyChoice, keyNamed, onChange, once, usableKeys } from "./known.js";
+import { RuleForm } from "./rule_form.js";
+import { tryKey } from "./trials.js";
+
+const TYPING_MS = 120;
+const forms = new Set();
+let typing = 0;
+let previews = 0;
+
+const byScript = () => byId("governor").elements.how.value === "script";
+const rules = () => [...forms].map((form) => form.rule());
+
+export async function startGovernors(catalog) {
+  const add = (name, values) => {
+    const form = new RuleForm(name, catalog.rules[name], { values, onRemove: () => remove(form) });
+    forms.add(form);
+    byId("rule-forms").append(form.element);
+    preview();
+    return form;
+  };
+  const choices = Object.entries(catalog.rules).map(([name, { description }]) =>
+    Object.assign(button(`+ ${name}`, () => add(name).focus(), "small"), { title: description }),
+  );
+  fill(byId("rule-choices"), choices);
+  byId("script").value = catalog.script;
+  byId("governor").oninput = () => {
+    byId("by-script").hidden = !byScript();
+    byId("by-rules").hidden = byScript();
+    clearTimeout(typing);
+    typing = setTimeout(preview, TYPING_MS);
+  };
+  byId("governor").onsubmit = attempt(byId("governor-problem"), makeGovernor);
+  onChange(() => offer(byId("wrapped"), usableKeys().map(keyChoice), byId("wrapped").value || "mower"));
+  await once(() => byId("wrapped").value);
+  byId("keep-as").value = freePetname("governed");
+  add("within", { cells: "10" });
+}
+
+function remove(form) {
+  forms.delete(form);
+  form.element.remove();
+  byId("rule-choices").firstChild.focus();
+}
+
+async function preview() {
+  const [mine, drafted] = [++previews, [...forms]];
+  const body = { petname: byId("wrapped").value, rules: rules() };
+  const said = await post("preview", body).catch(({ message }) => drafted.map(() => ({ error: message })));
+  if (mine !== previews) return;
+  drafted.forEach(({ prose }, at) => {
+    const { error, prose: words } = said[at];
+    fill(prose, error ?? [make("span.hint", "The model is told: "), words]);
+    prose.classList.toggle("caution", Boolean(error));
+  });
+}
+
+async function makeGovernor() {
+  fill(byId("governor-made"));
+  if (!byScript() && !forms.size) throw new Error("Add at least one rule.");
+  const petname = byId("keep-as").value.trim();
+  const terms = byScript() ? { script: byId("script").value } : { rules: rules() };
+  await post("lend", { petname: byId("wrapped").value, ...terms, to: petname, keep_as: petname });
+  await once(() => keyNamed(petname));
+  tryKey(petname);
+  byId("keep-as").value = freePetname(petname.replace(/\d+$/, "") || "governed");
+  const command = make("code", `fence call ${petname} '…'`);
+  fill(byId("governor-made"), `It is in your keyring as ${petname}, and outlasts this tab. Try it below, or with `, command, ".");
+}

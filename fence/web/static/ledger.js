@@ -1,0 +1,72 @@
+// The ledger, one screen at a time. The server filters and pages it, so its length costs nothing.
+
+import { byId, fill, make, offer } from "./dom.js";
+import { known, loanName, loanWithId, onChange } from "./known.js";
+import { follow, unfollow } from "./live.js";
+
+const MOST_LOANS_OFFERED = 300;
+const DAY = new Intl.DateTimeFormat([], { dateStyle: "medium" });
+const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+
+let loan = "";
+let screens = []; // For each step back, the entry that its screen ends before.
+let oldest = 0;
+
+export function startLedger() {
+  const refilter = () => showLedger(byId("by-loan").value);
+  for (const id of ["by-loan", "by-thing", "by-verdict"]) byId(id).onchange = refilter;
+  byId("older").onclick = () => screens.push(oldest) && read();
+  byId("newer").onclick = () => screens.pop() && read();
+  onChange(offerFilters);
+}
+
+export function showLedger(ofLoan) {
+  [loan, screens] = [ofLoan ?? loan, []];
+  offerFilters();
+  read();
+}
+
+export const hideLedger = () => unfollow("ledger");
+
+function offerFilters() {
+  if (byId("ledger").hidden) return;
+  const loans = new Set([...known.loans.slice(-MOST_LOANS_OFFERED).reverse(), loanWithId(loan)]);
+  const choices = [...loans].filter(Boolean).map((each) => [each.id, `${loanName(each)} (${each.id.slice(0, 8)})`]);
+  offer(byId("by-loan"), [["", "any"], ...choices], loan);
+  offer(byId("by-thing"), [["", "any"], ...known.things.map((name) => [name])]);
+}
+
+function read() {
+  const filters = { loan, name: byId("by-thing").value, verdict: byId("by-verdict").value };
+  byId("older").disabled = true; // Until we know where this screen ends.
+  follow("ledger", { ...filters, before: screens.at(-1) ?? 0 }, draw, (trouble) => fill(byId("ledger-note"), trouble));
+}
+
+function draw({ calls, more }) {
+  fill(byId("calls").tBodies[0], calls.map(rowOf));
+  fill(byId("ledger-note"), !calls.length && "No calls here yet.");
+  oldest = calls.at(-1)?.seq;
+  byId("older").disabled = !more;
+  byId("newer").disabled = !screens.length;
+}
+
+function rowOf(call) {
+  const time = new Date(call.time);
+  const today = DAY.format(time) === DAY.format(new Date());
+  const args = call.args.map(({ name, type, value }, at) => [at > 0 && ", ", name, make("i", `: ${type}`), ` = ${value}`]);
+  return make(
+    "tr",
+    make("td.hint", `${call.seq}`),
+    make("td.hint", !today && `${DAY.format(time)} `, CLOCK.format(time)),
+    make("td", call.loan ? call.to || call.loan.slice(0, 8) : make("i", "owner")),
+    make("td", make("code", `${call.thing}.`, make("b", call.method), "(", args, ")")),
+    make("td", verdictOf(call)),
+  );
+}
+
+function verdictOf({ verdict, rule, outcome, error }) {
+  if (verdict === "refused") return make("p.refused", "refused by ", make("b", rule), `: ${error}`);
+  if (outcome === "ok") return make("p.good", "allowed");
+  if (outcome === "failed") return make("p.problem", `allowed, and failed: ${error}`);
+  return make("p.caution", outcome ? "allowed; outcome unknown" : "allowed; running");
+}

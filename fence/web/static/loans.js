@@ -1,0 +1,89 @@
+// The tree of loans. Rows are kept from one change to the next, and so is the keyboard's place.
+
+import { post } from "./api.js";
+import { attempt, button, byId, confirmed, counted, fill, inert, make } from "./dom.js";
+import { howEnded, known, loanName, onChange } from "./known.js";
+import { receiptView } from "./outcomes.js";
+import { ruleView } from "./terms.js";
+
+const AT_A_TIME = 100;
+const rows = new Map();
+let most = AT_A_TIME;
+
+export function startLoans() {
+  byId("show-ended").onchange = drawLoans;
+  byId("more-loans").onclick = () => {
+    most += AT_A_TIME;
+    drawLoans();
+  };
+  onChange(drawLoans);
+}
+
+class Row {
+  #head = make("div.loan-head");
+  #rules = make("ul.rules");
+  #receipt = make("div");
+  #revoke;
+  #drawn = "";
+  children = make("ul.tree");
+
+  constructor(loan) {
+    const act = (label, action, sort) => button(label, attempt(byId("loans-problem"), action), sort);
+    this.#revoke = act("Revoke", () => revoke(loan), "danger small");
+    this.#revoke.ariaLabel = inert(`Revoke ${loanName(loan)}`);
+    const receipt = act("Receipt", () => this.#toggleReceipt(loan), "quiet small");
+    const calls = button("Calls", () => (location.hash = `ledger&loan=${loan.id}`), "quiet small");
+    const top = make("div.bar", this.#head, make("div.bar", receipt, calls, this.#revoke));
+    this.element = make("li", make("div.loan", top, this.#rules, this.#receipt), this.children);
+  }
+
+  async #toggleReceipt({ id }) {
+    const wanted = !this.#receipt.firstChild;
+    fill(this.#receipt, wanted && receiptView(await post("receipt", { id })));
+  }
+
+  update(loan) {
+    const ended = howEnded(loan);
+    const now = JSON.stringify([loan.rules, ended]);
+    if (now === this.#drawn) return;
+    this.#drawn = now;
+    const about = make("span.hint", ` ${loan.thing} · `, make("code", loan.id.slice(0, 8)));
+    fill(this.#head, make("b", loan.to ?? "(no label)"), about, ended && make("span.left", ended));
+    const rules = loan.rules.map((rule) => ruleView(ended ? { ...rule, left: "" } : rule));
+    fill(this.#rules, rules.length ? rules : make("li.hint", "No rules of its own."));
+    this.element.className = ended && "ended";
+    this.#revoke.hidden = loan.revoked;
+  }
+}
+
+async function revoke(loan) {
+  const detail = "That ends it for good, with all that was lent on from it.";
+  if (await confirmed(`Revoke ${loanName(loan)}?`, detail, "Revoke it")) await post("revoke", { id: loan.id });
+}
+
+export function drawLoans() {
+  if (byId("loans").hidden) return;
+  const wanted = known.loans.filter((loan) => byId("show-ended").checked || !howEnded(loan));
+  const lentFrom = Map.groupBy(wanted.toReversed(), (loan) => loan.parent);
+  const drawn = new Set();
+
+  function drawInto(list, parent) {
+    let at = 0;
+    for (const loan of lentFrom.get(parent) ?? []) {
+      if (drawn.size >= most) break;
+      drawn.add(loan.id);
+      if (!rows.has(loan.id)) rows.set(loan.id, new Row(loan));
+      const row = rows.get(loan.id);
+      row.update(loan);
+      if (list.children[at] !== row.element) list.insertBefore(row.element, list.children[at] ?? null);
+      at++;
+      drawInto(row.children, loan.id);
+    }
+  }
+
+  drawInto(byId("loan-tree"), null);
+  for (const [id, row] of rows) if (!drawn.has(id) && rows.delete(id)) row.element.remove();
+  byId("more-loans").hidden = drawn.size === wanted.length;
+  const note = `${counted(wanted.length, "loan")}, newest first. Each is also bound by the loans above it.`;
+  fill(byId("loans-note"), wanted.length ? note : "There are none. The story and the playground make loans.");
+}

@@ -1,0 +1,79 @@
+// Draws a conversation from its events. A model's words are plain text: no links, no images.
+
+import { fill, inert, make } from "./dom.js";
+import { TenantView, receiptView } from "./outcomes.js";
+
+const CODE_BLOCK = /```[\w+-]*[ \t]*\n([^]*?)(?:```|$)/;
+const ENDS = {
+  steps: "The turn reached its step limit.",
+  length: "The turn reached the model’s length limit.",
+  stopped: "You stopped this turn.",
+};
+
+export const thingChip = ({ name, interface: type, rules }, ...more) =>
+  make("li", make("b", name), ` ${type}, ${rules.join(", ").slice(0, 120) || "no rules"}`, more);
+
+export class Transcript {
+  #log;
+  #turn = null;
+  #steps = null;
+  #words = null;
+  #tenant = null;
+  #waiting = make("p.hint", "The neighbor is working…");
+  busy = false;
+
+  constructor(log) {
+    this.#log = fill(log);
+  }
+
+  hear(event) {
+    switch (event.event) {
+      case "asked":
+        return this.#begin(event);
+      case "text":
+        this.#words ??= this.#add(make("div.words"));
+        return this.#words.append(inert(event.text));
+      case "tenant":
+        this.#settleWords(event.code);
+        this.#tenant = new TenantView(event.code);
+        return this.#add(this.#tenant.element);
+      case "reply":
+        this.#finish(ENDS[event.finish] && make("p.hint", ENDS[event.finish]));
+        return this.#turn.append(receiptView(event.receipt));
+      case "failed":
+        return this.#finish(make("p.problem", event.error));
+      default:
+        return this.#tenant?.hear(event);
+    }
+  }
+
+  #begin({ text, things }) {
+    this.busy = true;
+    this.#steps = make("div.steps", this.#waiting);
+    this.#turn = make("div.answer", this.#steps);
+    const chips = things.length > 0 && make("ul.chips", things.map((thing) => thingChip(thing)));
+    this.#log.append(make("div.asked", make("span.unseen", "You: "), make("div.words", text), chips), this.#turn);
+  }
+
+  #add(element) {
+    this.#waiting.before(element);
+    return element;
+  }
+
+  #finish(note) {
+    this.#settleWords("");
+    this.#tenant?.abandon();
+    this.#waiting.remove();
+    if (note) this.#steps.append(note);
+    this.busy = false;
+  }
+
+  /** Code that became a tenant is shown there, and not twice. */
+  #settleWords(code) {
+    if (!this.#words) return;
+    const parts = this.#words.textContent.split(CODE_BLOCK).map((part) => part.trim());
+    const ran = (block) => block.split("\n").every((line) => code.includes(line.trim()));
+    fill(this.#words, parts.map((part, at) => part && (at % 2 ? !ran(part) && make("pre", part) : make("p", part))));
+    this.#words = null;
+  }
+}

@@ -1,0 +1,67 @@
+"""A real Chromium, which can reach nothing but loopback."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from support.world import optional
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium") or playwright.chromium.executable_path
+        optional(Path(path).exists(), "install Chromium, or run `playwright install chromium`")
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        with playwright.chromium.launch(executable_path=path, args=flags) as browser:
+            yield browser
+
+
+class Tab:
+    """Finds things as a person does: by their role and their words."""
+
+    def __init__(self, page):
+        self.page, self.crashes = page, []
+        page.on("pageerror", self.crashes.append)
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=False).filter(visible=True).first
+
+    def go(self, view):
+        self.page.get_by_role("link", name=view).click()
+
+    def sees(self, text, within="body"):
+        expect(self.page.locator(within)).to_contain_text(text, use_inner_text=True)
+
+    def count(self, selector, number):
+        expect(self.page.locator(selector)).to_have_count(number)
+
+    def say(self, text):
+        self.page.get_by_role("textbox", name="Message").fill(text)
+        self.button("Send").click()
+
+    def paste(self, petname, webkey):
+        self.button("Hand over a thing…").click()
+        self.field("Petname").fill(petname)
+        self.field("Webkey").fill(webkey)
+
+    def cut_cells(self):
+        script = "all => all.map(cell => [cell.cellIndex, cell.parentNode.rowIndex])"
+        return {tuple(each) for each in self.page.eval_on_selector_all("#grass .cut", script)}
+
+
+@contextmanager
+def open_tab(browser, link, **options):
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(permissions=permissions, **options) as context:
+        tab = Tab(context.new_page())
+        tab.page.goto(link)
+        yield tab
+        assert tab.crashes == []

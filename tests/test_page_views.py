@@ -1,0 +1,185 @@
+"""The playground, the yard, loans and the ledger, in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import open_tab
+from support.world import NO_SUCH_THING
+
+
+def show_yard(world, tab):
+    mower = world.fresh_mower()
+    tab.page.get_by_role("combobox", name="Yard", exact=True).select_option(f"{mower}-yard")
+    tab.sees(f"{mower} at (20, 20)", "#yard")
+    return mower
+
+
+def test_a_governor_written_in_the_playground_refuses_a_call_from_the_command_line(world, tab):
+    mower = world.fresh_mower()
+    tab.go("Playground")
+    tab.field("Thing to wrap").select_option(mower)
+    tab.field("Write a script").check()
+    script = tab.page.locator("#script")
+    example = script.input_value()
+    script.fill(example + "\nif")
+    tab.field("Keep it as").fill("scripted")
+    tab.button("Make the governor").click()
+    tab.sees("the script's line 16", "#governor")
+    script.fill(example.replace("10", "3"))
+    tab.button("Make the governor").click()
+    tab.sees("must stay within 3 cells", "#tried-terms")
+    tab.button("Call").click()
+    tab.sees("Refused by script: fence: 3 cells from start", "#call-answer")
+    tab.button("Run").click()
+    tab.sees("fence: 3 cells from start at 17", "#tenant-answer")
+    tab.page.close()
+    world.restart("governor")
+    refusal = world.json("call", "scripted", "push()", status=3)
+    assert (refusal["guard"], refusal["error"]) == ("script", "fence: 3 cells from start")
+    assert world.json("call", "scripted", "turn().push(3).where()")["x"] == 23
+
+
+def test_rules_are_picked_with_their_prose_shown_live_and_then_lent(world, tab):
+    tab.go("Playground")
+    tab.button("Remove within").click()
+    tab.button("+ deny").click()
+    tab.page.keyboard.type("psh")
+    tab.sees("did you mean push?", "#rule-forms")
+    tab.field("methods").fill("push, stop")
+    tab.sees("You may not call push and stop.", "#rule-forms")
+    tab.button("+ max_calls").click()
+    tab.page.keyboard.type("2")
+    tab.page.keyboard.press("Tab")
+    tab.page.keyboard.type("90 min")
+    tab.sees("at most 2 calls in any 1h30m", "#rule-forms")
+    tab.field("Keep it as").fill("picked")
+    tab.button("Make the governor").click()
+    tab.sees("2 of 2 calls left", "#tried-terms")
+    tab.page.locator("#lend-for").fill("2d")
+    tab.button("Lend").click()
+    key = tab.field("The new key").input_value()
+    assert world.json("call", key, "turn().push()", status=3)["guard"] == "deny"
+    tab.sees("1 of 2 calls left", "#tried-terms")
+    tab.button("Hand it to the neighbor").click()
+    tab.sees("deny(push, stop), max_calls(2", "#handed")
+
+
+def test_a_tenant_can_be_stopped(world, tab):
+    tab.go("Playground")
+    tab.field("Tenant code").fill("import time\nprint('asleep')\ntime.sleep(50)")
+    tab.button("Run").click()
+    tab.sees("asleep", "#tenant-answer .output")
+    tab.button("Stop the tenant").click()
+    tab.sees("Stopped before its end", "#tenant-answer")
+
+
+def test_a_mower_is_made_and_driven_by_keyboard_and_the_grass_regrown(world, tab):
+    yard = f"{show_yard(world, tab)}-yard"
+    tab.page.get_by_text("make a mower").click()
+    tab.field("New mower").fill("red")
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.locator("#driver")).to_have_value("red")
+    for key in ("ArrowUp", "ArrowUp", "ArrowLeft", "ArrowDown", "Space"):
+        tab.page.keyboard.press(key)
+    tab.sees("red at (19, 19), facing south, parked", "#yard")
+    cells = {(20, 20), (20, 19), (20, 18), (19, 18), (19, 19)}
+    assert (
+        tab.cut_cells() == cells == {(c["x"], c["y"]) for c in world.json("call", yard, "cells()")}
+    )
+    tab.count("#overlay .mower", 2)
+    tab.button("Regrow").click()
+    tab.count("#grass .cut", 0)
+    assert world.json("call", yard, "cells()") == []
+
+
+def test_loans_are_a_tree_with_what_is_left_and_can_be_revoked(world, tab):
+    parent = world.out("lend", "mower", "--rule", "max_calls(5)", "--to", "parent")
+    child = world.out("lend", parent, "--to", "child")
+    tab.go("Loans")
+    branch = "#loan-tree > li:first-child"
+    tab.sees("child", f"{branch} > .tree")
+    world.fence("call", child, "turn().turn()")
+    tab.sees("3 of 5 calls left", branch)
+    tab.button("Revoke parent").click()
+    tab.button("Revoke it").click()
+    tab.sees("revoked", f"{branch} > .tree")
+    assert world.json("call", child, "turn()", status=3) == NO_SUCH_THING
+
+
+def test_the_ledger_is_live_filtered_and_paged(world, tab):
+    mower = world.fresh_mower()
+    world.fence("call", mower, "start()" + ".turn()" * 60)
+    key = world.out("lend", mower, "--rule", "within(1)", "--to", "filtered")
+    tab.go("Ledger")
+    tab.page.locator("#by-thing").select_option(mower)
+    tab.count("#calls tbody tr", 50)
+    tab.button("Older").click()
+    tab.count("#calls tbody tr", 11)
+    world.fence("call", world.out("lend", key), "stop().start().push(2)", status=3)
+    tab.button("Newer").click()
+    tab.sees("push(cells: int = 2)", "#calls")
+    tab.page.locator("#by-loan").select_option(world.json("loans", "--json")[-2]["id"])
+    tab.count("#calls tbody tr", 3)
+    tab.page.locator("#by-verdict").select_option("refused")
+    tab.count("#calls tbody tr", 1)
+    tab.sees("refused by within: fence: 1 cells from start", "#calls")
+    world.fence("call", key, "push(9)", status=3)
+    tab.count("#calls tbody tr", 2)
+
+
+def test_the_page_recovers_by_itself_when_any_vat_restarts(world, tab):
+    mower = show_yard(world, tab)
+    tab.go("Ledger")
+    world.fence("call", mower, "start()")
+    for pushes, vat in enumerate(("yard", "governor", "mower", "page", "neighbor"), start=1):
+        world.restart(vat)
+        world.fence("call", mower, f"push({pushes})")
+        tab.count("#grass .cut", 1 + sum(range(pushes + 1)))
+        tab.sees(f"push(cells: int = {pushes})", "#calls tbody tr:first-child")
+    expect(tab.page.locator("#yard-problem")).to_be_empty()
+
+
+def test_a_stalled_tab_is_sent_nothing_and_then_catches_up(world, tab):
+    mower, frames = show_yard(world, tab), []
+    tab.page.on("websocket", lambda socket: socket.on("framereceived", frames.append))
+    tab.page.reload()
+    tab.page.get_by_role("combobox", name="Yard", exact=True).select_option(f"{mower}-yard")
+    tab.sees(f"{mower} at (20, 20)", "#yard")
+    tab.page.evaluate(
+        "window.held = []; window.real = requestAnimationFrame;"
+        " requestAnimationFrame = (draw) => held.push(draw); 0"
+    )
+    frames.clear()
+    for _ in range(3):
+        world.fence("call", mower, "start()" + ".push()" * 10)
+    tab.page.evaluate("requestAnimationFrame = real; 0")
+    assert len([frame for frame in frames if '"topic": "yard"' in frame]) <= 1
+    tab.page.evaluate("held.forEach((draw) => draw())")
+    tab.count("#grass .cut", 31)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_view_fits_a_phone_and_every_control_has_a_name(world, browser, scheme):
+    world.fence("lend", "mower", "--to", "w" * 100)
+    signs = {"Story": "Lend", "Playground": "told", "Loans": "www", "Ledger": "allowed"}
+    options = {"viewport": {"width": 340, "height": 700}, "color_scheme": scheme}
+    with open_tab(browser, world.out("page", "--no-browser"), **options) as tab:
+        for view, text in signs.items():
+            tab.go(view)
+            tab.sees(text, f"#{view.lower()}")
+            assert tab.page.evaluate("document.documentElement.scrollWidth") == 340
+            for role in ("button", "textbox", "combobox", "checkbox", "radio"):
+                expect(tab.page.get_by_role(role, name="", exact=True)).to_have_count(0)
+        paper = tab.page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert (int(paper[4:].split(",")[0]) > 128) == (scheme == "light")
+
+
+def test_a_link_works_once_and_signing_out_ends_open_tabs(world, browser):
+    link = world.out("page", "--no-browser")
+    with open_tab(browser, link) as first, open_tab(browser, world.page) as second:
+        first.sees("cut", "#yard-summary")
+        assert "ticket" not in first.page.url
+        second.sees("not signed in")
+        second.page.goto(link)
+        second.sees("that link has been used")
+        world.fence("page", "--no-browser", "--sign-out")
+        first.sees("not signed in")
