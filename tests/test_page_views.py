@@ -134,7 +134,7 @@ def test_the_page_recovers_by_itself_when_any_vat_restarts(world, tab):
         world.restart(vat)
         world.fence("call", mower, f"push({pushes})")
         tab.count("#grass .cut", 1 + sum(range(pushes + 1)))
-        tab.sees(f"push(cells: int = {pushes})", "#calls tbody tr:first-child")
+        tab.sees(f"{mower}.push(cells: int = {pushes})", "#calls")
     expect(tab.page.locator("#yard-problem")).to_be_empty()
 
 

@@ -83,15 +83,18 @@ def _filters(page: Page) -> list[float]:
 
 def _mower_speeds(rig: Rig, browser: Browser, mower: Driver) -> Iterator[Figure]:
     alone, ratios = [], {"a tab on the story": [], "a tab on the ledger": [], "a stalled tab": []}
+    alone.append(mower.do(f"race {RACE_SECONDS}"))
     for _ in range(ROUNDS):
-        alone.append(mower.do(f"race {RACE_SECONDS}"))
         for name, found in ratios.items():
             with _tab(rig, browser, "Story" if "story" in name else "Ledger") as page:
                 if "stalled" in name:
                     debugger = page.context.new_cdp_session(page)
                     debugger.send("Debugger.enable")
                     debugger.send("Debugger.pause")
-                found.append(mower.do(f"race {RACE_SECONDS}") / alone[-1])
+                watched = mower.do(f"race {RACE_SECONDS}")
+            time.sleep(1)  # Closing a tab is work too.
+            alone.append(mower.do(f"race {RACE_SECONDS}"))
+            found.append(2 * watched / sum(alone[-2:]))
     yield Figure("a mower flat out, with no page", alone, "calls/s")
     for name, found in ratios.items():
         yield Figure(f"  its speed with {name}", found, "x")

@@ -29,7 +29,8 @@ class Figure:
 
     def __str__(self) -> str:
         median = f"{_rounded(statistics.median(self.samples))} {self.unit}"
-        spread = f"({_rounded(min(self.samples))} to {_rounded(max(self.samples))}, n={len(self.samples)})"
+        least, most = _rounded(min(self.samples)), _rounded(max(self.samples))
+        spread = f"({least} to {most}, n={len(self.samples)})"
         target = (
             ""
             if self.under is None
