@@ -1,6 +1,6 @@
 """What the owner of a home can do, through the `Owner` capability and the keyring."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from fence.home import Home
@@ -37,9 +37,12 @@ class Owner:
     async def describe(self, key: Webkey) -> holder.Description:
         return await holder.describe((await self.dialer.connect(key.socket)).vat, key.token)
 
-    async def new(self, kind: str, name: str, yard_key: Webkey | None = None) -> Webkey:
+    async def new(
+        self, kind: str, name: str, yard_key: Webkey | None = None, needs: Sequence[str] = ()
+    ) -> Webkey:
+        """`needs` goes to the `Maker` of that kind. A mower's comes from `yard_key`."""
         self.home.keyring.require_free(name)
-        needs = [(await self.cutter_key(yard_key)).reveal()] if yard_key else []
+        needs = [(await self.cutter_key(yard_key)).reveal()] if yard_key else list(needs)
         return self._keep(name, await self._ask("make", kind=kind, name=name, needs=needs))
 
     async def add(self, name: str, key: Webkey) -> Webkey:
