@@ -30,6 +30,31 @@ interface Governor {
   # find its own calls among those of other holders. They all come after `since`.
   # That one record stays readable through the new governor after a revocation, so that whoever
   # was cut off can still account for what they did.
+
+  replace @6 (loan :Text, old :Text) -> (governor :Governor);
+  # Like `lend`, and in the same step revokes the last loan of the token `old`, which has to have
+  # been lent from this one. Each rule that is the same in both keeps its state.
+
+  rehearsal @7 () -> (cap :Capability);
+  # A stand-in for the thing. A call on it is judged and recorded as a `check`, and is never made:
+  # it is refused as the real one would be, or else gives empty results. What its calls would spend
+  # counts only against its own later calls. A rule's look is still real, and is charged.
+  # A call that would wait for approval is refused, with the guard `ask`.
+
+  asks @8 () -> (asks :List(Ask));
+  # The calls of this loan and its descendants that are waiting for the owner; only those with this
+  # governor's tag, if it has one. No holder can answer them.
+}
+
+struct Ask {
+  id @0 :Text;
+  thing @1 :Text;
+  method @2 :Text;
+  args @3 :Text;       # A JSON object: all that would be forwarded.
+  loan @4 :Text;
+  to @5 :Text;
+  time @6 :Text;       # ISO 8601, UTC.
+  expires @7 :Text;    # When it will be refused, if nobody has answered.
 }
 
 struct Description {
@@ -60,6 +85,8 @@ struct Loan {
   listed @5 :Text;     # When the governor first saw it, in ISO 8601.
   revoked @6 :Bool;    # It, or a loan that it was lent from.
   mark @7 :Text;       # Its thing's: see `Description.mark`.
+
+  lapsed @8 :Text;     # Told to all: why its own rules now allow nothing, as a passed `until` does.
 }
 
 struct Rule {
@@ -75,7 +102,7 @@ struct Entry {
 
   seq @0 :UInt64;
   time @1 :Text;       # ISO 8601, UTC.
-  kind @2 :Text;       # call, outcome, loan, revocation or thing.
+  kind @2 :Text;       # call, outcome, loan, revocation and more: docs/ledger.md lists them.
   loan @3 :Text;       # Empty for the owner's key.
   to @4 :Text;
   thing @5 :Text;

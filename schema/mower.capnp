@@ -45,6 +45,7 @@ interface Cutter $Say.doc("The part of a yard that one mower holds.") {
   report @1 (pose :Pose, mark :Text = "")
       $Say.doc("Tells the yard where this cutter's mower stands.");
   # `mark` is the one that a governor gives the mower (see `Description.mark`), if it has one.
+  # With no pose, the mower has left the yard.
 }
 
 interface MowerFactory $Say.doc("Builds mowers.") {

@@ -1,22 +1,48 @@
 @0xcf64dd992ef2a78d;
 # The neighbor: a model, and the harness that holds keys for it and runs its tenants.
-# It keeps no conversation and no key from one call to the next.
+# It keeps no conversation, and no keys but those of its scheduled tenants.
 #
 # Cancelling a call, or hanging up, stops its turn and all of its tenants.
 
 interface Neighbor {
   chat @0 (messages :List(Message), steps :UInt8 = 8, listener :Listener,
-           options :Text, brake :Brake);
+           options :Text, brake :Brake, reviewer :Reviewer, maySchedule :Bool);
   # One turn. Things from every message stay in reach; a later name replaces an earlier one.
   # The model is asked at most `steps` times. The last event is the turn's `reply`.
   # `options` is empty, or a JSON object of fields for each request, such as `temperature`.
+  # Only with `maySchedule` can its tenants call schedule().
 
-  run @1 (code :Text, things :List(Thing), listener :Listener);
+  run @1 (code :Text, things :List(Thing), listener :Listener, maySchedule :Bool);
   # Runs one tenant, with no model. The last event is its `ending`.
 
   status @2 () -> (model :Text, jail :Text);
   # `model` is empty if none is set. `jail` is empty if tenants run in the OS jail, and otherwise
   # says why they cannot.
+
+  schedule @3 (code :Text, things :List(Thing), every :Text) -> (id :Text);
+  # Runs a tenant now, and again each period (such as 1h), until one of its keys ends.
+
+  scheduled @4 () -> (tenants :List(ScheduledTenant));
+
+  unschedule @5 (id :Text) -> (id :Text);
+  # Takes any unique prefix. A run that is under way is stopped too.
+}
+
+struct ScheduledTenant {
+  id @0 :Text;
+  code @1 :Text;
+  every @2 :Text;
+  things @3 :List(Text);     # Their names.
+  next @4 :Text;             # ISO 8601, UTC.
+  runs @5 :UInt64;           # Those that have ended.
+  last @6 :Text;             # When the last of them started.
+  error @7 :Text;            # What stopped it, if anything did.
+  output @8 :Text;           # The end of what it printed.
+}
+
+interface Reviewer {
+  review @0 (code :Text, what :Text) -> (approved :Bool);
+  # Asked before any tenant runs or is scheduled, a tenant's own too. `what` says which.
 }
 
 struct Message {
@@ -43,6 +69,8 @@ interface Listener {
   #   text     {text}                          a piece of what the model says
   #   tenant   {code}                          a tenant starts
   #   output   {text}                          a piece of what it prints
+  #   waiting  {id, call}                      a call of its waits for approval
+  #   scheduled {id, every}                    it has scheduled another
   #   ending   {result, error, failure}        it ended; `failure` is the failure object of the
   #                                            call that ended it, if one did
   #   reply    {text, finish, messages, receipt, usage}

@@ -2,6 +2,7 @@
 # The owner's authority over one home. Its token is derived from the governor's secret. It
 # cannot be lent: with a caveat appended, it is no key at all.
 
+using Ask = import "governor.capnp".Ask;
 using Entry = import "governor.capnp".Entry;
 using Loan = import "governor.capnp".Loan;
 
@@ -24,9 +25,11 @@ interface Owner {
   find @4 (prefix :Text) -> (loan :Loan);
   # The one loan whose id starts that way.
 
-  revoke @5 (loan :Text);
+  revoke @5 (loan :Text, token :Text);
+  # By its id, or else by a token that ends in it. It takes effect even if the disk is full.
 
-  ledger @6 (since :UInt64, loan :Text, allKinds :Bool) -> (entries :List(Entry));
+  ledger @6 (since :UInt64, loan :Text, allKinds :Bool, only :Filter)
+      -> (entries :List(Entry));
   # Like `Governor.record`, for the whole ledger or for one loan and its descendants, revoked or
   # not. Only calls, unless `allKinds` is set.
 
@@ -44,10 +47,55 @@ interface Owner {
   # As the ledger names them.
 
   latest @11 (since :UInt64, before :UInt64, loan :Text, thing :Text, verdict :Text,
-              count :UInt16 = 50) -> (entries :List(Entry), head :UInt64);
+              count :UInt16 = 50, allKinds :Bool, only :Filter)
+      -> (entries :List(Entry), head :UInt64);
   # The newest calls between `since` and `before`, newest first. Zero or empty leaves a filter
   # out. `head` is the last entry, of any kind, that was taken into account.
 
   grown @12 (since :UInt64) -> (head :UInt64);
   # Returns once the ledger has an entry after `since`, or else after 20 seconds.
+
+  asks @13 (known :List(Text), wait :Bool) -> (asks :List(Ask));
+  # The calls that wait for approval, oldest first. With `wait`, it returns once their ids are not
+  # those in `known`, or else after 20 seconds.
+
+  approve @14 (id :Text) -> (ask :Ask);
+  # Lets that one call go on, to be checked again by every rule. It takes the whole id.
+
+  refuse @15 (id :Text, reason :Text) -> (ask :Ask);
+  # The caller is told the reason.
+
+  tasks @16 () -> (tasks :List(Task));
+
+  task @17 (name :Text, open :Bool) -> (known :Bool);
+  # Opens or closes a task. `known` is whether it had ever been opened.
+
+  parent @18 (token :Text) -> (token :Text);
+  # The token without its last loan. Only the owner can take a loan off.
+
+  rotate @19 (token :Text) -> (token :Text);
+  # Ends an owner's token, with all that was lent from it, and gives the thing's next one.
+
+  remove @20 (token :Text);
+  # Ends every key to the thing whose owner's token this is, and forgets it. If `make` made it,
+  # its `Maker` removes it too. Its entries stay in the ledger.
+
+  prune @21 (before :Text) -> (through :UInt64, bodies :UInt64);
+  # Deletes the bodies that only entries before that time (ISO 8601) hold, and records that it did.
+  # `through` is the last such entry.
+}
+
+struct Filter {
+  # Empty leaves one out.
+  thing @0 :Text;
+  verdict @1 :Text;
+  task @2 :Text;     # The loans that name it, and their descendants.
+  start @3 :Text;    # ISO 8601. From this time...
+  end @4 :Text;      # ...and before this one.
+}
+
+struct Task {
+  name @0 :Text;
+  open @1 :Bool;
+  since @2 :Text;    # When it was last opened or closed.
 }

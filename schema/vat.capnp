@@ -15,6 +15,7 @@
 
 using Description = import "governor.capnp".Description;
 using Governor = import "governor.capnp".Governor;
+using Journal = import "journal.capnp".Journal;
 
 interface Vat {
   restore @0 (token :Text) -> (cap :Capability);
@@ -29,10 +30,11 @@ interface Vat {
 
   # The rest is for bare vats, whose tokens are ungoverned sturdy refs. A governor fails them.
 
-  claim @3 (token :Text, holder :Text) -> (cap :Capability);
+  claim @3 (token :Text, holder :Text, journal :Journal) -> (cap :Capability);
   # Like `restore`, but first ends every capability that `holder` claimed earlier with this token.
   # A governor connects this way, so that a call which it sent before it crashed, and which
   # still lies in a socket's buffer, cannot land between a later call's look and its effect.
+  # It also hands over the thing's own journal, which takes notes, and which the thing may keep.
 
   facet @4 (token :Text, name :Text) -> (token :Text);
   # A sturdy ref to a weaker part of the thing: what its method `name` returns. This is how a
@@ -44,4 +46,7 @@ interface Maker {
 
   make @0 (needs :List(Text)) -> (token :Text);
   # `needs` are the webkeys that the new thing keeps: for a mower, that of its cutter.
+
+  remove @1 (token :Text);
+  # Forgets a thing that `make` made. Removing one that is gone is no error.
 }

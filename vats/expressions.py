@@ -1,6 +1,7 @@
 """Rules and chains are typed as Python expressions. They are parsed, and never evaluated."""
 
 import ast
+import json
 import warnings
 from typing import Any
 
@@ -26,6 +27,16 @@ def parse_expression(text: str) -> ast.expr | None:
         except (RecursionError, MemoryError):
             raise UsageError("that is nested too deeply, or has too many links") from None
     return None
+
+
+def parse_program(source: str, what: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source).body
+    except SyntaxError as error:
+        raise UsageError(f"{what}'s line {error.lineno or 1}: {error.msg}") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise UsageError(f"{what} is not text, or is nested too deeply") from None
 
 
 def arguments(call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
@@ -60,3 +71,11 @@ def _literal(node: ast.expr) -> Any:
     raise UsageError(
         f'an argument is not a plain value; for text, write "{text.replace(" ", ""):.80}"'
     )
+
+
+def exactly(value: Any) -> str:
+    """A plain value as it could be typed, with whatever the eye would miss escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

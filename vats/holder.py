@@ -1,28 +1,30 @@
 """The holder's side of a key: restoring it, lending it on, and reading its record."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import trio
 
 from vats import signatures
-from vats.errors import Failed
+from vats.errors import CallError, Failed
 from vats.interfaces import Interface, Values
+from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc import schemas
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Dialer
-from vats.views import EntryView, LoanView
+from vats.views import AskView, EntryView, LoanView
 
 PATIENCE = 60  # Longer than a governor waits for a thing, so that its answer comes first.
+_ASKS_SECONDS = 0.2
 
 
 @contextmanager
-def patiently(seconds: float = PATIENCE) -> Iterator[None]:
+def patiently(seconds: float = PATIENCE) -> Iterator[trio.CancelScope]:
     """A deadline for waiting on a vat."""
     with trio.move_on_after(seconds) as scope:
-        yield
+        yield scope
     if scope.cancelled_caught:
         raise Failed(f"the vat did not answer within {seconds:g} seconds")
 
@@ -38,6 +40,11 @@ class Description:
     governed: bool
     loans: tuple[LoanView, ...]
     mark: str = ""
+
+    @property
+    def lapsed(self) -> str:
+        """Why the key's own rules now allow nothing, if that is so."""
+        return next((loan.lapsed for loan in self.loans if loan.lapsed), "")
 
     def as_json(self) -> Values:
         methods = [
@@ -78,10 +85,22 @@ class Held:
 
     thing: Capability
     governor: Capability | None
+    key: Webkey | None = None  # What would restore it. One that a call gave out has none.
+
+    @property
+    def loan(self) -> str | None:
+        return Macaroon.parse(self.key.token).loan_id if self.key and self.governor else None
 
     async def lend(self, caveat: bytes) -> "Held":
         lent = await ask(self._governor(), "lend", loan=caveat.decode())
-        return await self._under(lent["governor"])
+        held = await self._under(lent["governor"])
+        if self.key is None:
+            return held
+        token = Macaroon.parse(self.key.token).narrowed(caveat).token()
+        return replace(held, key=self.key.with_token(token))
+
+    async def rehearsal(self) -> Capability:
+        return await restored(self._governor().send("rehearsal", {}), self.thing.interface)
 
     async def tagged(self, tag: str) -> tuple["Held", int]:
         """The same thing with its calls marked, and where in the ledger they will start."""
@@ -94,7 +113,8 @@ class Held:
         return self.governor
 
     async def _under(self, governor: Capability) -> "Held":
-        return Held(await restored(governor.send("thing", {}), self.thing.interface), governor)
+        thing = await restored(governor.send("thing", {}), self.thing.interface)
+        return Held(thing, governor, self.key)
 
 
 async def restore(dialer: Dialer, key: Webkey) -> tuple[Held, Description]:
@@ -102,13 +122,26 @@ async def restore(dialer: Dialer, key: Webkey) -> tuple[Held, Description]:
     description = await describe(vat, key.token)
     thing = await restored(vat.send("restore", {"token": key.token}), description.interface)
     governor = await governor_of(dialer, key) if description.governed else None
-    return Held(thing, governor), description
+    return Held(thing, governor, key), description
 
 
 async def governor_of(dialer: Dialer, key: Webkey) -> Capability:
     vat = (await dialer.connect(key.socket)).vat
     governor: Capability = (await ask(vat, "governor", token=key.token))["governor"]
     return governor
+
+
+async def watch_asks(things: Iterable[Held], told: Callable[[list[AskView]], None]) -> None:
+    """Tell, again and again, which calls on these things wait for their owners. Tag them first."""
+    governors = [held.governor for held in things if held.governor is not None]
+    while governors:
+        await trio.sleep(_ASKS_SECONDS)
+        waiting, asked, governors = [], governors, []
+        for governor in asked:
+            with suppress(CallError):  # Its key or its connection has ended.
+                waiting += [AskView(**each) for each in (await ask(governor, "asks"))["asks"]]
+                governors.append(governor)
+        told(waiting)
 
 
 async def pages(

@@ -5,7 +5,7 @@ shows only the member that is set, and a null struct or capability is None.
 """
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -65,6 +65,10 @@ class Method:
     results: Struct
     doc: str
     reads: bool
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.interface}.{self.name}"
 
     @property
     def only_result(self) -> Field | None:
@@ -132,6 +136,22 @@ class Interface:
                     seen.add(id(inner))
                     found.append(inner)
         return found
+
+    def reachable_methods(self) -> list[Method]:
+        interfaces = [each for each in self.reachable() if isinstance(each, Interface)]
+        return [method for each in interfaces for method in each.methods.values()]
+
+    def callable_methods(self, allowed: Callable[[Method], bool]) -> list[Method]:
+        """Those that a holder can come to, by the results of allowed calls alone."""
+        found: list[Type] = [self]
+        methods: list[Method] = []
+        for type_ in found:  # It grows as we go.
+            inner: Iterable[Type] = _inner_types(type_)
+            if isinstance(type_, Interface):
+                methods += (own := list(filter(allowed, type_.methods.values())))
+                inner = (method.results for method in own)
+            found += [each for each in inner if each not in found]
+        return methods
 
 
 Type: TypeAlias = Scalar | Enum | ListOf | Untyped | Struct | Interface

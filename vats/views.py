@@ -7,6 +7,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from vats.expressions import exactly
 from vats.interfaces import Values
 
 
@@ -17,6 +18,10 @@ class RuleView:
     prose: str
     left: str
     state: str = ""
+
+    @property
+    def name(self) -> str:
+        return str(_parsed(self.json)["rule"])
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class LoanView:
     listed: str = ""
     revoked: bool = False
     mark: str = ""
+    lapsed: str = ""
 
     @classmethod
     def from_wire(cls, loan: Values) -> "LoanView":
@@ -60,7 +66,7 @@ class EntryView:
 
     @property
     def is_running(self) -> bool:
-        return self.verdict == "allowed" and not self.outcome
+        return (self.kind, self.verdict, self.outcome) == ("call", "allowed", "")
 
     @property
     def error(self) -> str:
@@ -71,6 +77,36 @@ class EntryView:
     def as_json(self) -> Values:
         fields = {name: None if value == "" else value for name, value in vars(self).items()}
         return fields | {"args": _parsed(self.args), "answer": _parsed(self.answer)}
+
+
+@dataclass(frozen=True)
+class AskView:
+    id: str
+    thing: str
+    method: str
+    args: str
+    loan: str
+    to: str
+    time: str
+    expires: str
+
+    @property
+    def asker(self) -> str:
+        return f"loan {self.loan[:12]}" + (f", labelled {exactly(self.to)}" if self.to else "")
+
+    @property
+    def call(self) -> str:
+        """Whole, and exactly as it would be made. It is what the owner says yes to."""
+        args = ", ".join(f"{name}={exactly(value)}" for name, value in _parsed(self.args).items())
+        return f"{self.thing}.{self.method}({args})"
+
+    def as_json(self) -> Values:
+        return vars(self) | {
+            "args": _parsed(self.args),
+            "to": self.to or None,
+            "call": self.call,
+            "asker": self.asker,
+        }
 
 
 def _parsed(text: str) -> Any:

@@ -1,20 +1,18 @@
 """The `Vat` and `Governor` interfaces: what anyone with a key can reach."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from dataclasses import asdict, replace
 
 import trio
 
 from vats.errors import Failed
-from vats.governor.keys import Keys
+from vats.governor.journal import NEIGHBOR_KINDS, Journal
 from vats.governor.loans import Key
 from vats.governor.membrane import Membrane
-from vats.governor.scripts import Scripts
+from vats.governor.office import Office
 from vats.interfaces import Values
+from vats.keys import identifiers
 from vats.keys.redact import redact
 from vats.ledger.entries import Query
-from vats.ledger.ledger import Ledger
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export
@@ -24,53 +22,56 @@ MAX_TAG_CHARS = 64
 _SETTLE_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Office:
-    """The parts of a governor that its doors share."""
-
-    keys: Keys
-    membrane: Membrane
-    ledger: Ledger
-    scripts: Scripts
-    clock: Callable[[], datetime]
-
-
 class GovernorVat:
     def __init__(self, office: Office, owner: object) -> None:
-        self._office, self._owner = office, owner
+        self._office, self._owner, self._membrane = office, owner, Membrane(office)
 
     async def restore(self, token: str) -> Capability:
-        if self._office.keys.is_owner(token):
+        identifier = self._office.keys.identifier(token)
+        if identifier == identifiers.OWNER:
             return export(schemas.builtin("Owner"), self._owner)
-        return self._office.membrane.govern(await self._office.keys.restore(token))
+        if identifier.startswith(identifiers.JOURNAL):
+            writer = identifier.removeprefix(identifiers.JOURNAL).decode()
+            return Journal(self._office, NEIGHBOR_KINDS, writer).exported()
+        return self._membrane.govern(await self._office.keys.restore(token))
 
     async def describe(self, token: str) -> Values:
-        return await LoanGovernor(self._office, await self._office.keys.restore(token)).describe()
+        return await (await self._governor(token)).describe()
 
     async def governor(self, token: str) -> Capability:
-        return LoanGovernor(self._office, await self._office.keys.restore(token)).exported()
+        return (await self._governor(token)).exported()
+
+    async def _governor(self, token: str) -> "LoanGovernor":
+        return LoanGovernor(self._office, self._membrane, await self._office.keys.restore(token))
 
 
 class LoanGovernor:
-    def __init__(self, office: Office, key: Key) -> None:
-        self._office, self._key = office, key
+    def __init__(self, office: Office, membrane: Membrane, key: Key) -> None:
+        self._office, self._membrane, self._key = office, membrane, key
 
     def exported(self) -> Capability:
         return export(schemas.builtin("Governor"), self)
 
+    def _of(self, key: Key) -> Capability:
+        return LoanGovernor(self._office, self._membrane, key).exported()
+
     def _live_key(self) -> Key:
-        self._office.keys.require_live(self._key)
+        self._office.standing.require_live(self._key)
         return self._key
 
     async def thing(self) -> Capability:
-        return self._office.membrane.govern(self._live_key())
+        return self._membrane.govern(self._live_key())
+
+    async def rehearsal(self) -> Capability:
+        return self._membrane.rehearsal(self._live_key())
 
     async def describe(self) -> Values:
-        key, loans, parent = self._live_key(), [], ""
+        office, key, loans, parent = self._office, self._live_key(), [], ""
+        moment = office.standing.moment()
         for loan in key.loans:
-            states = self._office.ledger.states(loan.id, len(loan.rules))
-            rules = loan.rule_views(states, self._office.clock(), self._office.scripts, owner=False)
-            loans.append(asdict(LoanView(loan.id, parent, loan.to, rules)))
+            rules = loan.rule_views(office.ledger.state, moment, office.scripts, owner=False)
+            lapsed = str(loan.lapse(moment) or "")
+            loans.append(asdict(LoanView(loan.id, parent, loan.to, rules, lapsed=lapsed)))
             parent = loan.id
         thing = key.thing.interface
         return {
@@ -82,19 +83,24 @@ class LoanGovernor:
         }
 
     async def lend(self, loan: str) -> Capability:
-        lent_key = await self._office.keys.lend(self._key, loan.encode())
-        return LoanGovernor(self._office, lent_key).exported()
+        return self._of(await self._office.keys.lend(self._key, loan.encode()))
+
+    async def replace(self, loan: str, old: str) -> Capability:
+        keys = self._office.keys
+        new_key = await keys.replace(self._live_key(), loan.encode(), await keys.restore(old))
+        await self._membrane.hand_over(new_key)
+        return self._of(new_key)
 
     async def revoke(self) -> None:
-        if not (loans := self._live_key().loans):
-            raise Failed("that is the owner's key, which has no loan to revoke")
-        await self._office.keys.revoke(self._office.ledger.lookups.loans_starting(loans[-1].id)[0])
+        if not self._live_key().loans:
+            raise Failed("that is the owner's key, which has no loan; `fence rotate` replaces it")
+        await self._office.keys.revoke(self._key)
 
     async def record(self, since: int, tag: str) -> list[Values]:
         key = self._key if tag == self._key.tag else self._live_key()
         if tag:  # Its caller may have just given up on a call, which is still being judged.
             with trio.move_on_after(_SETTLE_SECONDS):
-                await self._office.membrane.caught_up(key)
+                await self._membrane.caught_up(key)
         query = Query(since, thing_id=key.thing.id, tag=tag or None)
         if key.loans:
             query = replace(query, loan=key.loans[-1].id)
@@ -104,5 +110,7 @@ class LoanGovernor:
         if len(tag) > MAX_TAG_CHARS:
             raise Failed(f"a tag has at most {MAX_TAG_CHARS} characters")
         key = replace(self._live_key(), tag=redact(tag) or None)
-        governor = LoanGovernor(self._office, key).exported()
-        return {"governor": governor, "since": self._office.ledger.head}
+        return {"governor": self._of(key), "since": self._office.ledger.head}
+
+    async def asks(self) -> list[Values]:
+        return [vars(view) for view in self._office.asks.views(self._live_key())]

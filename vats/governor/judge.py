@@ -7,21 +7,28 @@ again with the answer.
 
 import copy
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from vats.errors import CallError, Failed, Refused
 from vats.governor.line import Unanswered
-from vats.governor.loans import Key, Loan
-from vats.governor.scripts import Scripts
+from vats.governor.loans import RULES_SECONDS, Key, Loan, filtered
+from vats.governor.office import Office
 from vats.interfaces import Method, Values
-from vats.ledger.ledger import Ledger
 from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
 
 log = logging.getLogger(__name__)
 
-Seat: TypeAlias = tuple[int, int]  # A loan's place in the key, and a rule's place in that loan.
+States: TypeAlias = dict[str, State]  # By seat, or by `seat/slot`.
+
+
+class Books(Protocol):
+    """Where the states of rules are kept."""
+
+    def state(self, id_: str) -> State: ...
+
+    def set_states(self, states: States) -> None: ...
 
 
 class LookFailed(Failed):
@@ -32,9 +39,13 @@ class LookFailed(Failed):
         self.guard = guard
 
 
+class MustAsk(Exception):
+    """Every rule would pass the call, were it approved. Nothing but its looks was spent."""
+
+
 class _MustLook(Exception):
-    def __init__(self, seat: Seat, rule: Rule, look: Look) -> None:
-        self.seat, self.rule, self.look = seat, rule, look
+    def __init__(self, depth: int, seat: str, rule: Rule, look: Look) -> None:
+        self.depth, self.seat, self.rule, self.look = depth, seat, rule, look
 
 
 class _MustTry(Exception):
@@ -48,84 +59,98 @@ def outcome_of(answer: Values | CallError) -> Outcome:
     return "ok"
 
 
+def settled(
+    books: Books, loans: Sequence[Loan], method: Method, args: Values, outcome: Outcome
+) -> States:
+    """The states that the outcome of an admitted call changes."""
+    changed = {}
+    for loan in (each for each in loans if each.settles):
+        for rule, seat in zip(loan.rules, loan.seats, strict=True):
+            if rule.settles and rule.covers(method):
+                state = copy.deepcopy(books.state(id_ := _state_id(rule, seat, method, args)))
+                rule.settle(method, state, outcome)
+                if state != books.state(id_):
+                    changed[id_] = state
+    return changed
+
+
 class Hearing:
     """The judging of one call, with the looks that it takes."""
 
     def __init__(
         self,
+        office: Office,
         key: Key,
-        ledger: Ledger,
-        scripts: Scripts,
-        clock: Callable[[], datetime],
+        books: Books,
         ask_thing: Callable[[Method, Values], Awaitable[Values]],
     ) -> None:
-        self._key, self._ledger, self._clock, self._ask_thing = key, ledger, clock, ask_thing
-        self._scripts = scripts
-        self._rehearsed: dict[Trial, Values] = {}
+        """The call is charged to `books`. Its looks are real calls, charged in the ledger."""
+        self._office, self._key, self._books, self._ask_thing = office, key, books, ask_thing
+        self._tried: dict[Trial, Values] = {}
         self.looks: list[dict[str, Any]] = []  # For the call's entry.
+        self.seconds = 0.0  # Of the processor's.
 
-    async def rehearse(self, method: Method, args: Values) -> None:
+    async def try_scripts(self, method: Method, args: Values) -> None:
         """Run the call's scripts before it takes its turn, so that a slow one delays no other
         key. Their states hold still, since their loans take one call at a time."""
         for loan in self._key.settling:
-            states = self._ledger.states(loan.id, len(loan.rules))
-            for rule, state in zip(loan.rules, states, strict=True):
-                if rule.covers(method) and (trial := rule.trial(state)) is not None:
-                    self._rehearsed[trial] = await self._scripts.verdict(trial, method, args)
-                    if "refusal" in self._rehearsed[trial]:
+            for rule, seat in zip(loan.rules, loan.seats, strict=True):
+                if rule.covers(method) and (trial := rule.trial(self._books.state(seat))):
+                    self._tried[trial] = await self._office.scripts.verdict(trial, method, args)
+                    if "refusal" in self._tried[trial]:
                         return
 
-    async def admit(self, method: Method, args: Values) -> None:
+    async def admit(self, method: Method, args: Values, *, approved: bool) -> None:
         """Spend what the call costs, or raise. Nothing is awaited after the verdict."""
-        await self._admit(method, args, self._key.loans, self._rehearsed)
+        spent = await self._cost(self._books, self._key.loans, method, args, self._tried)
+        if not approved and self._key.asks(method):
+            raise MustAsk
+        self._books.set_states(spent)
 
-    def settle(self, method: Method, answer: Values | CallError, loans: Sequence[Loan]) -> None:
-        for loan in (each for each in loans if each.settles):
-            states = [copy.deepcopy(each) for each in self._ledger.states(loan.id, len(loan.rules))]
-            for rule, state in zip(loan.rules, states, strict=True):
-                if rule.covers(method):
-                    rule.settle(state, outcome_of(answer))
-            self._ledger.set_states(loan.id, states)
-
-    async def _admit(
-        self, method: Method, args: Values, loans: Sequence[Loan], tried: dict[Trial, Values]
-    ) -> None:
-        seen: dict[Seat, Values] = {}
-        while True:
-            try:
-                spent = self._judge(loans, method, args, seen, tried)
-            except _MustLook as need:
-                seen[need.seat] = await self._look(need.rule, need.look, loans[: need.seat[0]])
-            except _MustTry as need:
-                tried[need.trial] = await self._scripts.verdict(need.trial, method, args)
-            else:
-                for loan, states in spent.items():
-                    self._ledger.set_states(loan, states)
-                return
-
-    def _judge(
+    async def _cost(
         self,
+        books: Books,
         loans: Sequence[Loan],
         method: Method,
         args: Values,
-        seen: Mapping[Seat, Values],
+        tried: dict[Trial, Values],
+    ) -> States:
+        seen: dict[str, Values] = {}
+        while True:
+            try:
+                return self._judge(books, loans, method, args, seen, tried)
+            except _MustLook as need:
+                seen[need.seat] = await self._look(need.rule, need.look, loans[: need.depth])
+            except _MustTry as need:
+                tried[need.trial] = await self._office.scripts.verdict(need.trial, method, args)
+
+    def _judge(
+        self,
+        books: Books,
+        loans: Sequence[Loan],
+        method: Method,
+        args: Values,
+        seen: Mapping[str, Values],
         tried: Mapping[Trial, Values],
-    ) -> dict[str, list[State]]:
-        now, spent = self._clock(), {}
+    ) -> States:
+        moment, spent = self._office.standing.moment(), {}
+        began = time.thread_time() - self.seconds
         for depth, loan in enumerate(loans):
-            before = self._ledger.states(loan.id, len(loan.rules))
-            after = [copy.deepcopy(state) for state in before]
-            for index, rule in enumerate(loan.rules):
-                if rule.covers(method):
-                    trial = rule.trial(before[index])
-                    if trial is not None and trial not in tried:
-                        raise _MustTry(trial)
-                    call = Call(
-                        method, args, now, tried[trial] if trial else seen.get((depth, index))
-                    )
-                    _apply(rule, call, after[index], (depth, index))
-            if after != before:
-                spent[loan.id] = after
+            for rule, seat in zip(loan.rules, loan.seats, strict=True):
+                if self.seconds > RULES_SECONDS:
+                    raise Refused(rule.name, "the rules took too long over this call")
+                try:
+                    if rule.covers(method):
+                        before = books.state(id_ := _state_id(rule, seat, method, args))
+                        if (trial := rule.trial(before)) is not None and trial not in tried:
+                            raise _MustTry(trial)
+                        answer = tried[trial] if trial else seen.get(seat)
+                        call = Call(method, args, moment.now, answer, moment.open_tasks)
+                        _apply(rule, call, after := copy.deepcopy(before), depth, seat)
+                        if after != before:
+                            spent[id_] = after
+                finally:
+                    self.seconds = time.thread_time() - began
         return spent
 
     async def _look(self, rule: Rule, look: Look, earlier: Sequence[Loan]) -> Values:
@@ -137,13 +162,8 @@ class Hearing:
         noted: dict[str, Any] = {"rule": rule.name, "method": look.method, "args": look.args}
         self.looks.append(noted)
         try:
-            await self._admit(method, look.args, earlier, {})
-            try:
-                results = noted["results"] = await self._ask_thing(method, look.args)
-            except Failed as failure:
-                self.settle(method, failure, earlier)
-                raise
-            self.settle(method, results, earlier)
+            _require_plain_sight(earlier, method, look)
+            results = noted["results"] = await self._call(earlier, method, look.args)
         except Refused as refusal:
             noted["failure"] = refusal.failure()
             raise Refused(rule.name, f"{rule.name} needs {look.method}(): {refusal}") from None
@@ -152,8 +172,31 @@ class Hearing:
             raise LookFailed(rule.name, f"{rule.name} needs {look.method}(): {failure}") from None
         return results
 
+    async def _call(self, loans: Sequence[Loan], method: Method, args: Values) -> Values:
+        ledger = self._office.ledger
+        ledger.set_states(await self._cost(ledger, loans, method, args, {}))
+        try:
+            results = await self._ask_thing(method, args)
+        except Failed as failure:
+            ledger.set_states(settled(ledger, loans, method, args, outcome_of(failure)))
+            raise
+        ledger.set_states(settled(ledger, loans, method, args, "ok"))
+        return filtered(loans, method.results, results, method)
 
-def _apply(rule: Rule, call: Call, state: State, seat: Seat) -> None:
+
+def _require_plain_sight(earlier: Sequence[Loan], method: Method, look: Look) -> None:
+    for rule in (each for loan in earlier for each in loan.rules if each.covers(method)):
+        if hidden := next(filter(rule.hides, look.needs), None):
+            raise Refused(rule.name, f"an earlier loan hides {hidden}")
+        if rule.asks(method):
+            raise Refused(rule.name, "an earlier loan lets it be called only with approval")
+
+
+def _state_id(rule: Rule, seat: str, method: Method, args: Values) -> str:
+    return f"{seat}/{slot}" if (slot := rule.slot(method, args)) else seat
+
+
+def _apply(rule: Rule, call: Call, state: State, depth: int, seat: str) -> None:
     try:
         look = rule.look(call) if call.seen is None else None
         correction = rule.check(call, state) if look is None else None
@@ -161,6 +204,6 @@ def _apply(rule: Rule, call: Call, state: State, seat: Seat) -> None:
         log.exception("the rule %s crashed", rule.name)
         raise Refused(rule.name, f"{rule.name} could not be checked") from None
     if look is not None:
-        raise _MustLook(seat, rule, look)
+        raise _MustLook(depth, seat, rule, look)
     if correction is not None:
         raise Refused(rule.name, correction)

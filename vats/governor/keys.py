@@ -1,20 +1,27 @@
-"""Which tokens are good: minting, restoring, lending on and revoking."""
+"""Which tokens are good: minting, restoring, lending on, replacing and revoking."""
 
+import itertools
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from vats.errors import Failed, Refused, no_such_thing
+from vats.errors import Failed
 from vats.governor.loans import Key, bound_rules, read_loan
+from vats.governor.meter import Meter
 from vats.governor.scripts import Scripts
+from vats.governor.standing import Standing, revocation
 from vats.governor.things import Thing, Things
 from vats.keys import identifiers
 from vats.keys.caveat import Caveat, append_loan
 from vats.keys.macaroon import Macaroon, MalformedToken
-from vats.keys.redact import redact
-from vats.ledger.entries import Entry, LoanRow, StoreError, timestamp
-from vats.ledger.ledger import Ledger
+from vats.keys.redact import HIDDEN, Namer, redact
+from vats.ledger.entries import Changes, LoanRow, StoreError
+from vats.ledger.ledger import Batch, Ledger
+from vats.rules.deadlines import Task
 from vats.rules.script import Script
+
+_NAMED_IN_A_BODY = 20  # Each name costs a signature check.
 
 
 class Keys:
@@ -24,83 +31,148 @@ class Keys:
         things: Things,
         scripts: Scripts,
         ledger: Ledger,
+        standing: Standing,
+        meter: Meter,
         clock: Callable[[], datetime],
     ) -> None:
-        self._secret, self._things, self._ledger, self._clock = secret, things, ledger, clock
-        self._scripts = scripts
-        self.revoked = ledger.lookups.revoked()
-        self.bad_keys = 0
-        self.unrecorded = 0
+        self._secret, self._things, self._scripts, self._ledger = secret, things, scripts, ledger
+        self._standing, self._meter, self._clock = standing, meter, clock
 
-    def owner_token(self, thing: Thing) -> str:
-        return Macaroon.mint(self._secret, identifiers.THING + thing.id.encode()).token()
+    def owner_key(self, thing: Thing) -> Key:
+        """The first of the thing's owner's keys that has not been rotated away."""
+        first = identifiers.THING.decode() + thing.id
+        roots = (f"{first}:{number}" if number else first for number in itertools.count())
+        root = next(each for each in roots if each not in self._standing.revoked)
+        return Key(thing, (), Macaroon.mint(self._secret, root.encode()))
 
-    def is_owner(self, token: str) -> bool:
+    def identifier(self, token: str) -> bytes:
+        """That of a token of ours which has no caveat. Otherwise empty."""
         try:
             macaroon = Macaroon.parse(token)
         except MalformedToken:
-            return False
-        return macaroon.identifier == identifiers.OWNER and macaroon.verified(self._secret) == []
+            return b""
+        return macaroon.identifier if macaroon.verified(self._secret) == [] else b""
+
+    def _steps(self, token: str) -> tuple[Thing, list[Macaroon]] | None:
+        """The key as it stood before each of its loans, and then as it is."""
+        try:
+            macaroon = Macaroon.parse(token)
+        except MalformedToken:
+            return None
+        steps = macaroon.verified(self._secret)
+        if steps is None or not macaroon.identifier.startswith(identifiers.THING):
+            return None
+        if (thing := self._things.get(macaroon.identifier.decode().split(":")[1])) is None:
+            return None
+        return (thing, [Macaroon.mint(self._secret, macaroon.identifier), *steps])
+
+    def genuine(self, token: str) -> Key:
+        """The key, revoked or not, and without listing its loans."""
+        if (found := self._steps(token)) is None:
+            raise self._standing.bad_key()
+        thing, steps = found
+        loans = (read_loan(step.loan_id, step.caveats[-1], thing.interface) for step in steps[1:])
+        return Key(thing, tuple(loans), steps[-1])
+
+    def parent_token(self, token: str) -> str:
+        if (found := self._steps(token)) is None:
+            raise self._standing.bad_key()
+        if len(steps := found[1]) < 2:
+            raise Failed("that is the owner's key, which has no loan to replace")
+        return steps[-2].token()
+
+    def namer(self) -> Namer:
+        """For one body. A key that is not good here has no name: bad keys all look alike."""
+        count = itertools.count()
+
+        def name(token: str) -> str:
+            if next(count) >= _NAMED_IN_A_BODY or (found := self._steps(token)) is None:
+                return HIDDEN
+            thing, (root, *lent) = found
+            ids = [root.identifier.decode(), *(step.loan_id for step in lent)]
+            if not self._standing.revoked.isdisjoint(ids):
+                return HIDDEN
+            return f"[key:{thing.name}, {f'loan {ids[-1][:12]}' if lent else 'owner'}]"
+
+        return name
 
     async def restore(self, token: str) -> Key:
-        try:
-            macaroon = Macaroon.parse(token)
-        except MalformedToken:
-            raise self._bad_key() from None
-        steps = macaroon.verified(self._secret)
-        kind, colon, thing_id = macaroon.identifier.partition(b":")
-        thing = self._things.get(thing_id.decode("latin-1"))
-        if steps is None or kind + colon != identifiers.THING or thing is None:
-            raise self._bad_key()
-        loans = (read_loan(step.loan_id, step.caveats[-1], thing.interface) for step in steps)
-        return await self._listed(Key(thing, tuple(loans), macaroon))
+        return await self._listed(self.genuine(token))
 
     async def lend(self, key: Key, caveat: bytes) -> Key:
-        self.require_live(key)
+        return await self._listed(self._narrowed(key, caveat))
+
+    async def replace(self, key: Key, caveat: bytes, old_key: Key) -> Key:
+        """Lend from `key` and revoke `old_key`'s loan, both or neither."""
+        if not key.leads_to(old_key) or len(key.loans) == len(old_key.loans):
+            raise Failed("a loan can be replaced only from a key that it was lent from")
+        await self._meter.pay(key.account, 2, len(caveat))
+        self._standing.require_live(old_key)
+        new_key, old = self._narrowed(key, caveat), old_key.loans[-1]
+        new = new_key.loans[-1].in_place_of(old)
+        new_key = replace(new_key, loans=(*key.loans, new))
+        # A loan that is being replaced has a state under this name, so only one can follow it.
+        if self._ledger.listed(new.id)[0] or self._ledger.state(successor := f"next/{old.id}"):
+            raise Failed("that loan has already been made, or the old one already replaced")
+        changes = self._listing(new_key, {"replaces": old.id})
+        changes.states[successor] = {"loan": new.id}
+        entry = old_key.entry("revocation", self._clock())
+        changes.extend(revocation(old.id, entry, {"replacedBy": new.id}))
+        await self._written(self._ledger.change(changes))
+        self._standing.revoked.add(old.id)
+        self._standing.ended.send()
+        return new_key
+
+    async def revoke(self, key: Key, why: str = "") -> None:
+        """Its last loan, or the owner's key itself if it has none."""
+        self._meter.charge(key.account, rows=1)
+        entry = key.entry("revocation", self._clock())
+        id_ = key.loans[-1].id if key.loans else key.root
+        await self._standing.revoke(id_, entry, {"why": why} if why else {})
+
+    def _narrowed(self, key: Key, caveat: bytes) -> Key:
+        self._standing.require_live(key)
         macaroon = append_loan(key.macaroon, caveat)
         for rule in bound_rules(Caveat.parse(caveat), key.thing.interface):
             if isinstance(rule, Script):
                 self._scripts.source(rule.sha256)
         loan = read_loan(macaroon.loan_id, caveat, key.thing.interface)
-        return await self._listed(replace(key, loans=(*key.loans, loan), macaroon=macaroon))
-
-    def require_live(self, key: Key) -> None:
-        if any(loan.id in self.revoked for loan in key.loans):
-            raise self._bad_key()
-
-    async def revoke(self, loan: LoanRow) -> None:
-        self.revoked.add(loan.id)  # At once, and whether or not the disk takes it.
-        thing = self._things.get(loan.thing_id)
-        entry = Entry("revocation", timestamp(self._clock()), loan.thing_id, "", loan.id)
-        if thing is not None:
-            entry.thing = thing.name
-            entry.label = read_loan(loan.id, loan.caveat.encode(), thing.interface).to or None
-        try:
-            await self._ledger.revoke(entry).written()
-        except StoreError as error:
-            raise Failed(f"revoked only until the governor restarts: {error}") from None
-
-    def cannot_record(self) -> Refused:
-        self.unrecorded += 1
-        return Refused("ledger", "the ledger cannot be written, so nothing is allowed for now")
-
-    def _bad_key(self) -> Refused:
-        self.bad_keys += 1
-        return no_such_thing()
+        return replace(key, loans=(*key.loans, loan), macaroon=macaroon)
 
     async def _listed(self, key: Key) -> Key:
         """The key, once each of its loans is on record. Offline ones are first seen here."""
-        self.require_live(key)
-        parent, batches = None, []
+        self._standing.require_live(key)
+        listed = replace(key, loans=())
+        for loan, caveat in zip(key.loans, key.macaroon.caveats, strict=True):
+            so_far = replace(key, loans=(*listed.loans, loan))
+            try:
+                if self._ledger.listed(loan.id)[0] is None:
+                    await self._meter.pay(so_far.account, 2, 2 * len(caveat))
+                if self._ledger.listed(loan.id)[0] is None:  # Still, after that wait.
+                    self._ledger.change(self._listing(so_far, {}))
+                row, batch = self._ledger.listed(loan.id)
+            except StoreError:
+                raise self._standing.cannot_record() from None
+            if batch is not None:
+                await self._written(batch)
+            assert row is not None
+            listed = replace(key, loans=(*listed.loans, loan.as_listed(row)))
+        self._standing.require_live(key)
+        return listed
+
+    def _listing(self, key: Key, more: dict[str, str]) -> Changes:
+        *earlier, loan = key.loans
+        entry, parent = key.entry("loan", self._clock()), earlier[-1].id if earlier else None
+        caveat = redact(key.macaroon.caveats[len(earlier)].decode(errors="replace"))
+        row = LoanRow(loan.id, parent, key.thing.id, caveat, entry.time, key.root, key.thing.name)
+        if loan.origin != loan.id:
+            row = replace(row, origin=loan.origin, seats=json.dumps(loan.seats))
+        tasks = [(rule.task, loan.id) for rule in loan.rules if isinstance(rule, Task)]
+        body = json.dumps({"caveat": caveat} | more)
+        return Changes(loans=[row], task_loans=tasks).add(entry, body)
+
+    async def _written(self, batch: Batch) -> None:
         try:
-            for depth, (loan, text) in enumerate(zip(key.loans, key.macaroon.caveats, strict=True)):
-                entry = replace(key, loans=key.loans[: depth + 1]).entry("loan", self._clock())
-                caveat = redact(text.decode(errors="replace"))
-                row = LoanRow(loan.id, parent, key.thing.id, caveat, entry.time)
-                batches.append(self._ledger.list_loan(row, entry))
-                parent = loan.id
-            for batch in filter(None, batches):
-                await batch.written()
+            await batch.written()
         except StoreError:
-            raise self.cannot_record() from None
-        return key
+            raise self._standing.cannot_record() from None

@@ -2,21 +2,25 @@
 
 import functools
 import json
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from vats.errors import UsageError
+from vats.errors import Failed, Refused, UsageError
 from vats.governor.scripts import Scripts
 from vats.governor.things import Thing
-from vats.interfaces import Interface
+from vats.interfaces import Interface, Method, Struct, Values
 from vats.keys.caveat import Caveat
 from vats.keys.macaroon import Macaroon
 from vats.keys.redact import redact, redact_all
-from vats.ledger.entries import Entry, timestamp
+from vats.ledger.entries import Entry, LoanRow, timestamp
 from vats.rules.catalog import rule_from_json
-from vats.rules.rule import Call, Rule, State
+from vats.rules.rule import Call, Moment, Rule, State
 from vats.rules.script import Script
 from vats.views import RuleView
+
+RULES_SECONDS = 1  # Of the governor's processor, for all of one call's checks; and for its filters.
 
 
 class Unusable(Rule):
@@ -32,7 +36,7 @@ class Unusable(Rule):
     def check(self, call: Call, state: State) -> str | None:
         return self._correction()
 
-    def lapsed(self, now: datetime) -> str | None:
+    def lapsed(self, moment: Moment) -> str | None:
         return self._correction()
 
     def text(self) -> str:
@@ -47,13 +51,36 @@ class Loan:
     id: str
     to: str
     rules: tuple[Rule, ...]
+    # A seat is where one rule's state is kept. A loan that replaces another takes over the seats
+    # of the rules that did not change, and its origin: the first loan of that line.
+    seats: tuple[str, ...]
+    origin: str
 
     @functools.cached_property
     def settles(self) -> bool:
         return any(rule.settles for rule in self.rules)
 
+    def as_listed(self, row: LoanRow) -> "Loan":
+        if row.origin is None or len(seats := json.loads(row.seats or "[]")) != len(self.rules):
+            return self
+        return replace(self, seats=tuple(seats), origin=row.origin)
+
+    def in_place_of(self, old: "Loan") -> "Loan":
+        free, seats = list(zip(old.rules, old.seats, strict=True)), list(self.seats)
+        for index, rule in enumerate(self.rules):
+            if (same := next((each for each in free if each[0] == rule), None)) is not None:
+                free.remove(same)
+                seats[index] = same[1]
+        return replace(self, seats=tuple(seats), origin=old.origin)
+
+    def lapse(self, moment: Moment) -> Refused | None:
+        for rule in self.rules:
+            if (correction := rule.lapsed(moment)) is not None:
+                return Refused(rule.name, correction)
+        return None
+
     def rule_views(
-        self, states: list[State], now: datetime, scripts: Scripts, *, owner: bool
+        self, state: Callable[[str], State], moment: Moment, scripts: Scripts, *, owner: bool
     ) -> tuple[RuleView, ...]:
         return tuple(
             RuleView(
@@ -62,34 +89,47 @@ class Loan:
                 redact(
                     rule.full_prose(scripts.prose(rule.sha256) if isinstance(rule, Script) else "")
                 ),
-                rule.left(state, now),
-                json.dumps(state) if owner else "",
+                rule.left(state(seat), moment),
+                json.dumps(state(seat)) if owner else "",
             )
-            for rule, state in zip(self.rules, states, strict=True)
+            for rule, seat in zip(self.rules, self.seats, strict=True)
         )
 
 
-def bound_rules(caveat: Caveat, thing: Interface) -> tuple[Rule, ...]:
-    """Raises UsageError unless each rule is known and fits the thing."""
+def filtered(loans: Iterable[Loan], shape: Struct, values: Values, *methods: Method) -> Values:
+    """What is left of `values` by every rule that covers one of the methods."""
+    deadline = None
+    for rule in (each for loan in loans for each in loan.rules):
+        if type(rule).filter is not Rule.filter and any(map(rule.covers, methods)):
+            deadline = deadline or time.thread_time() + RULES_SECONDS
+            if time.thread_time() > deadline:
+                raise Failed("the call was made, but the rules took too long over its result")
+            values = rule.filter(shape, values)
+    return values
+
+
+def bound_rules(caveat: Caveat, thing: Interface | None) -> tuple[Rule, ...]:
+    """Raises UsageError unless each rule is known and fits the thing, if that still exists."""
     rules = tuple(map(rule_from_json, caveat.rules))
     for rule in rules:
         try:
-            rule.bind(thing)
+            if thing is not None:
+                rule.bind(thing)
         except UsageError as error:
             raise UsageError(f"{rule.name}: {error}") from None
     return rules
 
 
 @functools.lru_cache(maxsize=1024)
-def read_loan(id_: str, text: bytes, thing: Interface) -> Loan:
+def read_loan(id_: str, text: bytes, thing: Interface | None) -> Loan:
     to = ""
     try:
         caveat = Caveat.parse(text)
         to = redact(caveat.to)
-        return Loan(id_, to, bound_rules(caveat, thing))
+        rules = bound_rules(caveat, thing)
     except UsageError as error:
-        why = redact(str(error)).encode(errors="replace").decode()
-        return Loan(id_, to, (Unusable(why=why),))
+        rules = (Unusable(why=redact(str(error)).encode(errors="replace").decode()),)
+    return Loan(id_, to, rules, tuple(f"{id_}:{index}" for index in range(len(rules))), id_)
 
 
 @dataclass(frozen=True)
@@ -102,9 +142,32 @@ class Key:
     tag: str | None = None
 
     @functools.cached_property
+    def root(self) -> str:
+        """Names the owner's key that it was lent from."""
+        return self.macaroon.identifier.decode()
+
+    @property
+    def account(self) -> str | None:
+        """Whom its use of the ledger is charged to: its first loan, which no holder can change."""
+        return self.loans[0].origin if self.loans else None
+
+    @functools.cached_property
     def settling(self) -> list[Loan]:
         """The loans that take one call at a time."""
         return [loan for loan in self.loans if loan.settles]
+
+    @functools.cached_property
+    def asking(self) -> list[Rule]:
+        return [r for loan in self.loans for r in loan.rules if type(r).asks is not Rule.asks]
+
+    def asks(self, method: Method) -> bool:
+        return any(rule.covers(method) and rule.asks(method) for rule in self.asking)
+
+    def leads_to(self, other: "Key") -> bool:
+        """Whether `other` is this key, or was lent from it."""
+        return self.root == other.root and all(
+            mine.id in (each.id for each in other.loans) for mine in self.loans[-1:]
+        )
 
     def entry(self, kind: str, now: datetime) -> Entry:
         entry = Entry(kind, timestamp(now), self.thing.id, self.thing.name)

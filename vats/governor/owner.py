@@ -1,21 +1,25 @@
 """The `Owner` interface."""
 
-import re
+import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import datetime
 
 import trio
 
 from vats import holder
-from vats.errors import Failed
-from vats.governor.doors import Office
-from vats.governor.loans import read_loan
+from vats.errors import Failed, Refused
+from vats.governor.loans import Key, read_loan
+from vats.governor.office import Office
 from vats.governor.things import Things
 from vats.interfaces import Values, suggest
+from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
-from vats.ledger.entries import Entry, LoanRow, Query, timestamp
+from vats.ledger.entries import Changes, Entry, LoanRow, Query, timestamp
 from vats.rpc import schemas
+from vats.rpc.capability import Capability
 from vats.rpc.dispatch import until_abandoned
 from vats.rpc.plain import to_json
 from vats.views import LoanView
@@ -27,15 +31,18 @@ _LONGEST_WAIT_SECONDS = 20
 class Owner:
     def __init__(self, office: Office, things: Things, makers: Mapping[str, Webkey]) -> None:
         self._office, self._things, self._makers = office, things, makers
+        self._row = office.ledger.lookups.loan_starting
 
     async def make(self, kind: str, name: str, needs: list[str]) -> str:
         if (ref := self._makers.get(kind)) is None:
             raise Failed(f"there is no kind of thing {kind!r}; {suggest(kind, self._makers)}")
+        made = await holder.ask(await self._maker(ref), "make", needs=needs)
+        return await self._add(name, ref.with_token(made["token"]))
+
+    async def _maker(self, ref: Webkey) -> Capability:
         vat = (await self._things.dialer.connect(ref.socket)).vat
         answer = vat.send("restore", {"token": ref.token})
-        maker = await holder.restored(answer, schemas.builtin("Maker"))
-        made = await holder.ask(maker, "make", needs=needs)
-        return await self._add(name, ref.with_token(made["token"]))
+        return await holder.restored(answer, schemas.builtin("Maker"))
 
     async def add(self, name: str, key: str) -> str:
         return await self._add(name, Webkey.parse(key))
@@ -50,7 +57,32 @@ class Owner:
             entry = Entry("thing", timestamp(self._office.clock()), thing.id, thing.name)
             body = to_json({"interface": thing.interface.name})
             await self._office.ledger.append(entry, body).written()
-        return self._office.keys.owner_token(thing)
+        return self._office.keys.owner_key(thing).macaroon.token()
+
+    async def remove(self, token: str) -> None:
+        thing = self._owner_key(token).thing
+        key = self._office.keys.owner_key(thing)
+        await self._office.keys.revoke(key, "removed")
+        for ref in self._makers.values():
+            with suppress(MalformedToken):  # Then no maker of ours made it.
+                made, maker = (Macaroon.parse(each.token).identifier for each in (thing.ref, ref))
+                if ref.socket == thing.ref.socket and made.startswith(maker):
+                    await holder.ask(await self._maker(ref), "remove", token=thing.ref.token)
+        self._things.remove(thing)
+
+    async def rotate(self, token: str) -> str:
+        key = self._owner_key(token)
+        await self._office.keys.revoke(key, "rotated")
+        return self._office.keys.owner_key(key.thing).macaroon.token()
+
+    def _owner_key(self, token: str) -> Key:
+        """A stale one will do, so that what failed half way can be done again."""
+        if (key := self._office.keys.genuine(token)).loans:
+            raise Failed("that takes the owner's key, and this one is lent")
+        return key
+
+    async def parent(self, token: str) -> str:
+        return self._office.keys.parent_token(token)
 
     async def facet(self, token: str, name: str) -> str:
         key = await self._office.keys.restore(token)
@@ -68,27 +100,85 @@ class Owner:
     async def find(self, prefix: str) -> Values:
         return self._view(self._row(prefix))
 
-    async def revoke(self, loan: str) -> None:
-        await self._office.keys.revoke(self._row(loan))
+    async def revoke(self, loan: str, token: str) -> None:
+        await (self._revoke_key(token) if token else self._revoke_row(self._row(loan)))
 
-    async def ledger(self, since: int, loan: str, all_kinds: bool) -> list[Values]:
-        query = Query(since, self._row(loan).id if loan else None, all_kinds=all_kinds)
+    async def _revoke_key(self, token: str) -> None:
+        keys = self._office.keys
+        if not (key := keys.genuine(token)).loans:
+            raise Failed("that is the owner's key, which has no loan; `fence rotate` replaces it")
+        with suppress(Refused), trio.move_on_after(1):
+            await keys.restore(token)  # To list it, if it was made offline and that can be done.
+        await keys.revoke(key)
+
+    async def _revoke_row(self, row: LoanRow) -> None:
+        now, label = self._office.clock(), read_loan(row.id, row.caveat.encode(), None).to or None
+        entry = Entry("revocation", timestamp(now), row.thing_id, row.thing or "", row.id, label)
+        await self._office.standing.revoke(row.id, entry, {})
+
+    async def asks(self, known: list[str], wait: bool) -> list[Values]:
+        asks = self._office.asks
+        with until_abandoned(), trio.move_on_after(_LONGEST_WAIT_SECONDS):
+            while wait and {view.id for view in asks.views()} == set(known):
+                await asks.changed.wait()
+        return [vars(view) for view in asks.views()]
+
+    async def approve(self, id_: str) -> Values:
+        view, batch = self._office.asks.answer(id_, None)
+        await batch.written()
+        return vars(view)
+
+    async def refuse(self, id_: str, reason: str) -> Values:
+        view, batch = self._office.asks.answer(id_, reason)
+        await batch.written()
+        return vars(view)
+
+    async def tasks(self) -> list[Values]:
+        return self._office.standing.tasks()
+
+    async def task(self, name: str, is_open: bool) -> bool:
+        return await self._office.standing.set_task(name, is_open)
+
+    async def ledger(
+        self, since: int, loan: str, all_kinds: bool, only: Values | None
+    ) -> list[Values]:
+        query = self._query(Query(since, loan, all_kinds=all_kinds), only)
         return [vars(entry) for entry in await self._office.ledger.page(query)]
 
     async def latest(
-        self, since: int, before: int, loan: str, thing: str, verdict: str, count: int
+        self,
+        since: int,
+        before: int,
+        loan: str,
+        thing: str,
+        verdict: str,
+        count: int,
+        all_kinds: bool,
+        only: Values | None,
     ) -> Values:
-        ledger, loan_id = self._office.ledger, self._row(loan).id if loan else None
-        query = Query(
-            since, loan_id, thing=thing, verdict=verdict, before=before, newest=count or 1
-        )
-        head = ledger.head
-        return {"entries": [vars(entry) for entry in await ledger.page(query)], "head": head}
+        query = Query(since, loan, None, None, all_kinds, thing, verdict, before, count or 1)
+        head, entries = self._office.ledger.head, self._office.ledger.page(self._query(query, only))
+        return {"entries": [vars(entry) for entry in await entries], "head": head}
+
+    def _query(self, query: Query, only: Values | None) -> Query:
+        given = {name: value for name, value in (only or {}).items() if value}
+        given |= {name: _utc(given[name]) for name in ("start", "end") if name in given}
+        return replace(query, loan=self._row(query.loan).id if query.loan else None, **given)
 
     async def grown(self, since: int) -> int:
         with until_abandoned(), trio.move_on_after(_LONGEST_WAIT_SECONDS):
             await self._office.ledger.grown_past(since)
         return self._office.ledger.head
+
+    async def prune(self, before: str) -> Values:
+        ledger = self._office.ledger
+        if not (through := await ledger.last_before(before := _utc(before))):
+            return {}
+        entry = Entry("prune", timestamp(self._office.clock()), "", "")
+        body = json.dumps({"before": before, "through": through})
+        # It may use the reserve, since pruning is how room is made.
+        await ledger.insist(Changes().add(entry, body), urgent=True).written()
+        return {"through": through, "bodies": await ledger.sweep(through)}
 
     async def install(self, source: str) -> str:
         return await self._office.scripts.install(source)
@@ -100,35 +190,28 @@ class Owner:
         return self._things.names()
 
     async def counts(self) -> Values:
-        return {"badKeys": self._office.keys.bad_keys, "unrecorded": self._office.keys.unrecorded}
-
-    def _row(self, prefix: str) -> LoanRow:
-        if not re.fullmatch(r"[0-9a-f]{1,64}", prefix):
-            raise Failed("a loan's id is made of hex digits")
-        match self._office.ledger.lookups.loans_starting(prefix):
-            case [row]:
-                return row
-            case []:
-                raise Failed(f"no loan's id starts with {prefix}; `fence loans` lists them")
-        raise Failed(f"more than one loan's id starts with {prefix}; give more of it")
+        standing = self._office.standing
+        return {"badKeys": standing.bad_keys, "unrecorded": standing.unrecorded}
 
     def _view(self, row: LoanRow) -> Values:
         office, thing = self._office, self._things.get(row.thing_id)
-        if thing is None:
-            return asdict(LoanView(row.id, row.parent or "", "", (), "", row.listed, revoked=True))
-        loan = read_loan(row.id, row.caveat.encode(), thing.interface)
-        states = office.ledger.states(loan.id, len(loan.rules))
-        rules = loan.rule_views(states, office.clock(), office.scripts, owner=True)
-        ended = self._is_revoked(row)
-        return asdict(
-            LoanView(
-                row.id, row.parent or "", loan.to, rules, thing.name, row.listed, ended, thing.mark
-            )
-        )
+        interface, mark = (thing.interface, thing.mark) if thing else (None, "")
+        loan = read_loan(row.id, row.caveat.encode(), interface).as_listed(row)
+        moment = office.standing.moment()
+        rules = loan.rule_views(office.ledger.state, moment, office.scripts, owner=True)
+        revoked, lapsed = thing is None or self._is_revoked(row), str(loan.lapse(moment) or "")
+        view = LoanView(row.id, row.parent or "", loan.to, rules, row.thing or "", row.listed)
+        return asdict(replace(view, revoked=revoked, mark=mark, lapsed=lapsed))
 
     def _is_revoked(self, row: LoanRow) -> bool:
-        while row.id not in self._office.keys.revoked:
-            if row.parent is None:
-                return False
+        revoked = self._office.standing.revoked
+        while row.id not in revoked and row.parent is not None:
             row = self._row(row.parent)
-        return True
+        return row.id in revoked or row.root in revoked
+
+
+def _utc(instant: str) -> str:
+    try:
+        return timestamp(datetime.fromisoformat(instant))
+    except (ValueError, OverflowError):
+        raise Failed("a time is written in ISO 8601") from None

@@ -3,13 +3,13 @@
 import ast
 import functools
 import re
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 import trio
 
 from vats.errors import FenceError, UsageError
+from vats.expressions import parse_program
 from vats.files import private_folder, write_private
 from vats.interfaces import Method, Values
 from vats.keys.redact import redact
@@ -78,14 +78,7 @@ class Scripts:
 @functools.lru_cache(maxsize=256)
 def prose_of(source: str) -> str:
     """The docstring of `check`. Raises UsageError unless the source defines one."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(source).body
-    except SyntaxError as error:
-        raise UsageError(f"the script's line {error.lineno or 1}: {error.msg}") from None
-    except (ValueError, RecursionError, MemoryError):
-        raise UsageError("the script is not text, or is nested too deeply") from None
-    for node in reversed(statements):
+    for node in reversed(parse_program(source, "the script")):
         if isinstance(node, ast.FunctionDef) and node.name == "check":
             if len(node.args.posonlyargs + node.args.args) == 2:
                 text = " ".join((ast.get_docstring(node) or "").split())

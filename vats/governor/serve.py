@@ -8,14 +8,19 @@ import trio
 
 from vats.errors import FenceError
 from vats.files import secret_in
-from vats.governor.doors import GovernorVat, Office
+from vats.governor.asks import Asks
+from vats.governor.doors import GovernorVat
+from vats.governor.journal import Journal
 from vats.governor.keys import Keys
-from vats.governor.membrane import Membrane
+from vats.governor.meter import Meter, Rate
+from vats.governor.office import Office
 from vats.governor.owner import Owner
 from vats.governor.scripts import Scripts
+from vats.governor.standing import Standing
 from vats.governor.things import Things
 from vats.keys.webkey import Webkey
 from vats.ledger.ledger import Ledger
+from vats.ledger.reserve import Reserve
 from vats.ledger.sqlite import SqliteStore
 
 
@@ -27,6 +32,8 @@ def open_governor(
     clock: Callable[[], datetime],
     nursery: trio.Nursery,
     patience: float,
+    ask_seconds: float,
+    rate: Rate,
 ) -> GovernorVat:
     """Its connections and its ledger's writer last as long as `nursery`."""
     secret = secret_in(folder)
@@ -35,10 +42,13 @@ def open_governor(
             f"{store} is missing or empty, and without it revoked keys would work again;"
             " put it back, or start a new home"
         )
-    ledger = Ledger(lambda: SqliteStore(store, create=True))
+    ledger = Ledger(lambda: SqliteStore(store, create=True), Reserve(store.with_name("reserve")))
     nursery.start_soon(ledger.keep_writing)
     things = Things(folder / "things", str(sockets), nursery, patience)
     scripts = Scripts(folder / "scripts", nursery)
-    keys = Keys(secret, things, scripts, ledger, clock)
-    office = Office(keys, Membrane(keys, ledger, scripts, clock), ledger, scripts, clock)
+    standing, meter = Standing(ledger, clock), Meter(rate)
+    keys = Keys(secret, things, scripts, ledger, standing, meter, clock)
+    asks = Asks(ledger, standing, meter, clock, ask_seconds)
+    office = Office(keys, standing, asks, meter, ledger, scripts, clock)
+    things.journal_of = lambda thing: Journal(office, ["note"], thing.name, thing.id).exported()
     return GovernorVat(office, Owner(office, things, makers))

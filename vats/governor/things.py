@@ -6,6 +6,7 @@ Each is a private file, because it holds the thing's sturdy ref and the store mu
 import base64
 import json
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,8 @@ class Thing:
 
 
 class Things:
+    journal_of: Callable[[Thing], Capability]  # Set before any is called.
+
     def __init__(self, folder: Path, sockets: str, nursery: trio.Nursery, patience: float) -> None:
         self.dialer = Dialer(nursery)
         self._folder, self._sockets = private_folder(folder), sockets
@@ -68,6 +71,11 @@ class Things:
         write_private(path, json.dumps(stored).encode(), replace=False)
         return self._load(path)
 
+    def remove(self, thing: Thing) -> None:
+        (self._folder / f"{thing.id}.json").unlink(missing_ok=True)
+        self._by_id.pop(thing.id, None)
+        self._by_mark.pop(thing.mark, None)
+
     def _load(self, path: Path) -> Thing:
         stored = json.loads(path.read_bytes())
         ref = Webkey.from_stored(stored["ref"], self._sockets)
@@ -75,7 +83,8 @@ class Things:
         interface = schemas.from_nodes(stored["interface"], nodes)
 
         async def claim(vat: Capability) -> Capability:
-            answer = vat.send("claim", {"token": ref.token, "holder": path.stem})
+            args = {"token": ref.token, "holder": path.stem, "journal": self.journal_of(thing)}
+            answer = vat.send("claim", args)
             return await holder.restored(answer, interface)
 
         line = Line(Sturdy(self.dialer, ref.socket, claim), self._nursery, self._patience)

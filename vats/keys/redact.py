@@ -2,14 +2,16 @@
 
 import base64
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from vats.keys import identifiers
 
 HIDDEN = "[key]"
 _SIGNATURE_CHARS = 43
+
+Namer: TypeAlias = Callable[[str], str]  # What stands in the place of a token.
 
 _WEBKEY = re.compile(r"capnp://[^\s\"'`<>\\@]{0,60}@[^\s\"'`<>\\]+")
 # A version 2 macaroon starts with the bytes 2, then 1 or 2.
@@ -19,18 +21,26 @@ _MARKS = [
     base64.urlsafe_b64encode(bytes(shift) + start).decode()[
         2 * shift : 4 * (shift + len(start)) // 3
     ]
-    for start in (identifiers.OWNER, identifiers.THING, identifiers.BARE)
+    for start in (identifiers.OWNER, identifiers.THING, identifiers.BARE, identifiers.JOURNAL)
     for shift in range(3)
 ]
 
 
-def redact(text: str) -> str:
+def unnamed(token: str) -> str:
+    return HIDDEN
+
+
+def redact(text: str, name: Namer = unnamed) -> str:
     """Replace each webkey, and each token that stands alone."""
-    return _MACAROON.sub(_hide_if_ours, _WEBKEY.sub(HIDDEN, text))
 
+    def if_ours(match: re.Match[str]) -> str:
+        return name(match[0]) if any(mark in match[0] for mark in _MARKS) else match[0]
 
-def _hide_if_ours(match: re.Match[str]) -> str:
-    return HIDDEN if any(mark in match[0] for mark in _MARKS) else match[0]
+    def whole(match: re.Match[str]) -> str:
+        key = match[0].rstrip(".,;:!?)]}")  # No token ends so, and the sentence round it may.
+        return name(key.rpartition("/")[2]) + match[0][len(key) :]
+
+    return _MACAROON.sub(if_ours, _WEBKEY.sub(whole, text))
 
 
 def without(tokens: Iterable[str], text: str) -> str:
@@ -47,15 +57,15 @@ def without(tokens: Iterable[str], text: str) -> str:
     return redact(text)
 
 
-def redact_all(value: Any) -> Any:
+def redact_all(value: Any, name: Namer = unnamed) -> Any:
     """The same for every string in a plain value."""
     match value:
         case str():
-            return redact(value)
+            return redact(value, name)
         case bytes():
-            return redact(value.decode("latin-1")).encode("latin-1")
+            return redact(value.decode("latin-1"), name).encode("latin-1", errors="replace")
         case list():
-            return [redact_all(item) for item in value]
+            return [redact_all(item, name) for item in value]
         case dict():
-            return {redact_all(name): redact_all(item) for name, item in value.items()}
+            return {redact_all(key): redact_all(item, name) for key, item in value.items()}
     return value

@@ -2,22 +2,29 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from vats.errors import FenceError
 
 GENESIS = "0" * 64
+# Their bodies say who held what authority, and are small. Pruning leaves them.
+KEPT_KINDS = ("loan", "revocation", "thing", "task", "prune")
+TEXT_KINDS = ("tenant", "note")  # Their bodies are plain text. All others are JSON.
 
 
 class StoreError(FenceError):
     """The store cannot be read or written."""
 
 
+class NoRoom(StoreError):
+    """And it may be for want of room on the disk."""
+
+
 @dataclass
 class Entry:
-    """Kinds: a `call`, its `outcome`, a `loan`, a `revocation`, a new `thing`."""
+    """docs/ledger.md lists the kinds."""
 
     kind: str
     time: str
@@ -32,6 +39,7 @@ class Entry:
     rule: str | None = None
     call: int | None = None  # For an outcome: the seq of its call.
     outcome: str | None = None
+    about: str | None = None  # For a journal's entry: the ids of the loans in hand, as JSON.
     # Filled in when the entry joins the chain.
     seq: int = 0
     body: str = ""  # The body's SHA-256. The body lies apart, so it can go without a gap here.
@@ -51,6 +59,11 @@ class LoanRow:
     thing_id: str
     caveat: str
     listed: str
+    root: str  # The identifier of the owner's key that it was lent from.
+    thing: str | None  # Its name.
+    # For a loan that replaces another: the first in that line, and its rules' seats, as JSON.
+    origin: str | None = None
+    seats: str | None = None
 
 
 @dataclass
@@ -60,8 +73,21 @@ class Changes:
     entries: list[Entry] = field(default_factory=list)
     bodies: dict[str, str] = field(default_factory=dict)
     loans: list[LoanRow] = field(default_factory=list)
-    states: dict[str, str] = field(default_factory=dict)  # By loan: its rules' states, as JSON.
-    revoked: list[str] = field(default_factory=list)
+    task_loans: list[tuple[str, str]] = field(default_factory=list)
+    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def add(self, entry: Entry, body: str) -> "Changes":
+        entry.body = sha256(body)
+        self.entries.append(entry)
+        self.bodies[entry.body] = body
+        return self
+
+    def extend(self, more: "Changes") -> None:
+        self.entries += more.entries
+        self.bodies |= more.bodies
+        self.loans += more.loans
+        self.task_loans += more.task_loans
+        self.states |= more.states
 
 
 @dataclass(frozen=True)
@@ -75,6 +101,9 @@ class Query:
     verdict: str | None = None
     before: int | None = None
     newest: int | None = None  # Only this many, from the far end, and newest first.
+    task: str | None = None  # The loans that name it, with their descendants.
+    start: str | None = None  # As `timestamp` writes them. The end is left out.
+    end: str | None = None
 
 
 def sha256(text: str) -> str:
@@ -83,22 +112,3 @@ def sha256(text: str) -> str:
 
 def timestamp(now: datetime) -> str:
     return now.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def verify(chain: Iterable[tuple[Entry, str | None]]) -> tuple[int, str]:
-    """Check entries and their bodies, in order. Gives the last entry's seq and hash."""
-    seq, previous = 0, GENESIS
-    for entry, body in chain:
-        seq += 1
-        if entry.seq != seq:
-            raise FenceError(f"the ledger is broken: entry {seq} is missing")
-        if bytes in map(type, vars(entry).values()) or entry.hash != entry.digest():
-            raise FenceError(f"the ledger is broken: entry {seq} was changed")
-        if entry.previous != previous:
-            raise FenceError(f"the ledger is broken: entry {seq} does not follow the one before")
-        if not isinstance(body, str) or sha256(body) != entry.body:
-            raise FenceError(
-                f"the ledger is broken: the body of entry {seq} was changed or removed"
-            )
-        previous = entry.hash
-    return seq, previous

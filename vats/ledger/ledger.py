@@ -1,22 +1,26 @@
 """Group commit: whatever is appended while one batch is being written forms the next.
 
-Rule state lives here too, because it must change in the same transaction as the entry that
-accounts for it. Memory runs ahead of the disk by the batches in flight. If one fails, so does
-the one behind it, which was judged on its state; then memory is read again from the store.
+State lives here too, because it must change in the same transaction as the entry that accounts
+for it. Memory runs ahead of the disk by the batches in flight. If one fails, so does the one
+behind it, which was judged on its state; then memory is read again from the store.
+
+Some entries tell of what has already happened: an outcome, a revocation. If the disk does not take
+one, it is owed, and nothing else is written until all that is owed has been.
 """
 
 import functools
-import json
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import trio
 
-from vats.ledger.entries import Changes, Entry, LoanRow, Query, StoreError, sha256
+from vats.ledger.entries import Changes, Entry, LoanRow, NoRoom, Query, StoreError
+from vats.ledger.reserve import Reserve
 from vats.ledger.sqlite import SqliteStore
-from vats.tasks import Pulse
+from vats.tasks import Pulse, Turn
 from vats.views import EntryView
 
 log = logging.getLogger(__name__)
@@ -24,12 +28,14 @@ log = logging.getLogger(__name__)
 _CACHED_STATES = 10_000
 # A store that answers sooner than this is written to in place: a thread would cost more.
 _QUICK_SECONDS = 0.002
+_RETRY_SECONDS = 1
 
 
 class Batch:
-    def __init__(self) -> None:
-        self.changes = Changes()
-        self.sync = False
+    def __init__(self, changes: Changes | None = None, *, urgent: bool = False) -> None:
+        self.changes = changes or Changes()
+        self.sync = self.urgent = urgent
+        self.owed: list[Batch] = []  # The parts of it that are to be tried again.
         self.done = trio.Event()
         self.error: str | None = None
 
@@ -39,21 +45,30 @@ class Batch:
         if self.error is not None:
             raise StoreError(self.error)
 
+    def finish(self, error: str | None) -> None:
+        self.error = error
+        self.done.set()
+
 
 class Ledger:
-    def __init__(self, open_store: Callable[[], SqliteStore]) -> None:
+    def __init__(
+        self, open_store: Callable[[], SqliteStore], reserve: Reserve | None = None
+    ) -> None:
         # A connection each for the writing thread, for long reads, and for look-ups by id.
         self._writer, self._pager, self.lookups = open_store(), open_store(), open_store()
-        self._one_page_at_a_time = trio.CapacityLimiter(1)
+        self._reserve = reserve
+        self._writing, self._one_page_at_a_time = Turn(), trio.CapacityLimiter(1)
         self.head, self._head_hash = self._writer.head()
+        self.failures = 0  # Each takes back the states that were not yet written.
         self._head_in_doubt = False
         self._write_seconds = 0.0  # A moving average.
         self._next = Batch()
         self._last_appended_to: Batch | None = None
+        self._arrears: list[Batch] = []
         self._grew = Pulse()
         self._appended = trio.Event()
-        self._states: dict[str, list[dict[str, Any]]] = {}
-        self._unlisted: dict[str, Batch] = {}
+        self._states: dict[str, dict[str, Any]] = {}
+        self._unlisted: dict[str, tuple[LoanRow, Batch]] = {}
         self._running: set[int] = set()
 
     def append(self, entry: Entry, body: str, *, sync: bool = True) -> Batch:
@@ -61,37 +76,37 @@ class Ledger:
 
         Whatever else is changed before the next `await` goes in the same transaction.
         """
+        return self.change(Changes().add(entry, body), sync=sync)
+
+    def change(self, changes: Changes, *, sync: bool = True) -> Batch:
         batch = self._last_appended_to = self._next
-        entry.body = sha256(body)
-        batch.changes.entries.append(entry)
-        batch.changes.bodies[entry.body] = body
+        batch.changes.extend(changes)
         batch.sync |= sync
+        self._states |= changes.states
+        for loan in changes.loans:
+            self._unlisted[loan.id] = loan, batch
         self._appended.set()
         return batch
 
-    def states(self, loan: str, rules: int) -> list[dict[str, Any]]:
-        """The state of each of a loan's rules. Never change it in place."""
-        if loan not in self._states:
-            stored = self.lookups.state(loan)
-            self._states[loan] = json.loads(stored) if stored else [{}] * rules
-        return self._states[loan]
+    def insist(self, changes: Changes, *, urgent: bool = False) -> Batch:
+        """Like `change`, but if it fails it is owed. If it is `urgent`, it is synced, and may use
+        the reserve."""
+        self.change(changes, sync=urgent).owed.append(owed := Batch(changes, urgent=urgent))
+        return owed
 
-    def set_states(self, loan: str, states: list[dict[str, Any]]) -> None:
-        self._next.changes.states[loan] = json.dumps(states)
-        self._states[loan] = states
-        self._appended.set()
+    def state(self, id_: str) -> dict[str, Any]:
+        """Never change it in place."""
+        if id_ not in self._states:
+            self._states[id_] = self.lookups.state(id_)
+        return self._states[id_]
 
-    def list_loan(self, loan: LoanRow, entry: Entry) -> Batch | None:
-        """Record a loan, unless it is known. Gives the batch to wait for, if there is one."""
-        if loan.id not in self._unlisted and not self.lookups.loans_starting(loan.id):
-            self._next.changes.loans.append(loan)
-            self._unlisted[loan.id] = self.append(entry, json.dumps({"caveat": loan.caveat}))
-        return self._unlisted.get(loan.id)
+    def set_states(self, states: dict[str, dict[str, Any]]) -> None:
+        if states:
+            self.change(Changes(states=states), sync=False)
 
-    def revoke(self, entry: Entry) -> Batch:
-        assert entry.loan is not None
-        self._next.changes.revoked.append(entry.loan)
-        return self.append(entry, "{}")
+    def listed(self, loan: str) -> tuple[LoanRow | None, Batch | None]:
+        """A loan's row, if it is known; and the batch to wait for, if that is not yet written."""
+        return self._unlisted.get(loan) or (self.lookups.loan(loan), None)
 
     async def flushed(self) -> None:
         """Wait until all that has been appended is written, or has failed to be."""
@@ -106,36 +121,99 @@ class Ledger:
         read = functools.partial(self._pager.page, query, self.head, frozenset(self._running))
         return await trio.to_thread.run_sync(read, limiter=self._one_page_at_a_time)
 
+    async def last_before(self, when: str) -> int:
+        read = functools.partial(self._pager.last_before, when)
+        return await trio.to_thread.run_sync(read, limiter=self._one_page_at_a_time)
+
+    async def sweep(self, through: int) -> int:
+        """Delete the bodies that no entry past `through` holds. Gives how many."""
+        total = 0
+        after: int | None = 0
+        while after is not None:
+            async with self._writing:
+                count, after = await trio.to_thread.run_sync(self._writer.sweep, through, after)
+            total += count
+        return total
+
     async def keep_writing(self) -> NoReturn:
         while True:
-            await self._appended.wait()
-            batch = self._take_batch()
-            try:
-                if self._write_seconds < _QUICK_SECONDS:
-                    head = self._write(batch)
+            with trio.move_on_after(_RETRY_SECONDS if self._arrears else math.inf):
+                await self._appended.wait()
+            async with self._writing:
+                await self._write_next()
+
+    async def _write_next(self) -> None:
+        batch = self._take_batch()
+        try:
+            self._require_room()
+            while self._arrears:
+                await self._write(self._arrears[0])
+                del self._arrears[0]
+            await self._write(batch)
+        except StoreError as error:
+            failed = [batch, self._take_batch()]
+            owed = [part for each in failed for part in each.owed]
+            self._arrears += owed
+            self.failures += 1
+            self._states = self._unwritten_states()
+            for each in [*failed, *(part for part in owed if not part.urgent)]:
+                self._finish(each, str(error))
+            await self._use_reserve(error)
+        else:
+            if len(self._states) > _CACHED_STATES:
+                self._states = self._unwritten_states()
+
+    def _require_room(self) -> None:
+        if self._reserve is not None and not self._reserve.refill():
+            raise NoRoom("the ledger's disk is full")
+
+    async def _use_reserve(self, error: StoreError) -> None:
+        for owed in [each for each in self._arrears if each.urgent]:
+            while isinstance(error, NoRoom) and self._reserve is not None and self._reserve.give():
+                try:
+                    await self._write(owed)
+                except StoreError as again:
+                    error = again
                 else:
-                    head = await trio.to_thread.run_sync(self._write, batch)
-            except StoreError as error:
-                if not self._head_in_doubt:
-                    log.error("%s; calls are refused until it works again", error)
-                self._head_in_doubt = True
-                self._finish(batch, str(error))
-                self._finish(self._take_batch(), str(error))
-                self._states.clear()
+                    self._arrears.remove(owed)
+                    break
             else:
-                (self.head, self._head_hash), self._head_in_doubt = head, False
-                self._finish(batch, None)
-                self._grew.send()
-                if len(self._states) > _CACHED_STATES:
-                    self._states = {id_: self._states[id_] for id_ in self._next.changes.states}
+                owed.finish(str(error))
+
+    def _unwritten_states(self) -> dict[str, dict[str, Any]]:
+        batches = [*self._arrears, self._next]
+        return {id_: state for each in batches for id_, state in each.changes.states.items()}
 
     def _take_batch(self) -> Batch:
         batch, self._next, self._appended = self._next, Batch(), trio.Event()
         return batch
 
-    def _write(self, batch: Batch) -> tuple[int, str]:
-        # A commit that reported failure may have landed all the same.
-        seq, previous = self._writer.head() if self._head_in_doubt else (self.head, self._head_hash)
+    async def _write(self, batch: Batch) -> None:
+        try:
+            if self._write_seconds < _QUICK_SECONDS:
+                head = self._chain_and_commit(batch)
+            else:
+                head = await trio.to_thread.run_sync(self._chain_and_commit, batch)
+        except StoreError as error:
+            if not self._head_in_doubt:
+                log.error("%s; calls are refused until it works again", error)
+            self._head_in_doubt = True
+            raise
+        (self.head, self._head_hash), self._head_in_doubt = head, False
+        for entry in batch.changes.entries:
+            if entry.call is not None:
+                self._running.discard(entry.call)
+            elif (entry.kind, entry.verdict) == ("call", "allowed"):
+                self._running.add(entry.seq)
+        for each in [batch, *batch.owed]:
+            self._finish(each, None)
+        self._grew.send()
+
+    def _chain_and_commit(self, batch: Batch) -> tuple[int, str]:
+        seq, previous = self.head, self._head_hash
+        if self._head_in_doubt:  # A commit that reported failure may have landed all the same.
+            seq, previous = self._writer.head()
+            batch.changes.entries = list(filter(self._has_not_landed, batch.changes.entries))
         for entry in batch.changes.entries:
             entry.seq, entry.previous = (seq := seq + 1), previous
             entry.hash = previous = entry.digest()
@@ -146,13 +224,10 @@ class Ledger:
             self._write_seconds += (time.perf_counter() - began - self._write_seconds) / 16
         return seq, previous
 
+    def _has_not_landed(self, entry: Entry) -> bool:
+        return not entry.hash or all(e.hash != entry.hash for e, _ in self._writer.whole(entry.seq))
+
     def _finish(self, batch: Batch, error: str | None) -> None:
         for loan in batch.changes.loans:
             del self._unlisted[loan.id]
-        for entry in batch.changes.entries:
-            if entry.call is not None:
-                self._running.discard(entry.call)
-            elif entry.verdict == "allowed" and error is None:
-                self._running.add(entry.seq)
-        batch.error = error
-        batch.done.set()
+        batch.finish(error)

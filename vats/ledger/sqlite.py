@@ -1,62 +1,51 @@
-"""The SQLite store. All of our SQL is here."""
+"""The SQLite store."""
 
 import json
+import os
+import re
 import sqlite3
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from vats.ledger.entries import GENESIS, Changes, Entry, LoanRow, Query, StoreError
+from vats.errors import Failed
+from vats.ledger.entries import (
+    GENESIS,
+    KEPT_KINDS,
+    Changes,
+    Entry,
+    LoanRow,
+    NoRoom,
+    Query,
+    StoreError,
+)
+from vats.ledger.formats import DISGUISES, FOR_GOOD, FORMAT, RARE, STEPS
+from vats.ledger.pages import page_sql, view_of
 from vats.views import EntryView
 
-FORMAT = 1
-PAGE_ROWS = 1000
 _PAGE_BYTES = 4 << 20
-_LONGEST_BODY_SHOWN = 2 << 20  # A page has to fit in one message.
+_BODIES_A_SWEEP = 200
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE entries (
-    seq INTEGER PRIMARY KEY, time TEXT NOT NULL, kind TEXT NOT NULL,
-    thing_id TEXT NOT NULL, thing TEXT NOT NULL, loan TEXT, label TEXT, tag TEXT,
-    method TEXT, reads INTEGER, verdict TEXT, rule TEXT, call INTEGER, outcome TEXT,
-    body TEXT NOT NULL, previous TEXT NOT NULL, hash TEXT NOT NULL
-);
-CREATE INDEX calls_by_loan ON entries (loan) WHERE kind = 'call';
-CREATE UNIQUE INDEX outcomes_by_call ON entries (call) WHERE call IS NOT NULL;
-CREATE TRIGGER entries_never_change BEFORE UPDATE ON entries
-    BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
-CREATE TRIGGER entries_never_go BEFORE DELETE ON entries
-    BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
-CREATE TABLE bodies (hash TEXT PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE loans (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, parent TEXT, thing_id TEXT NOT NULL,
-    caveat TEXT NOT NULL, listed TEXT NOT NULL, state TEXT, revoked INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX loans_by_parent ON loans (parent);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+
+def _insert(table: str, columns: list[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
 _COLUMNS = [each.name for each in fields(Entry)]
+_LOAN_COLUMNS = [each.name for each in fields(LoanRow)]
 _ROW_OF = attrgetter(*_COLUMNS)
-_APPEND = f"INSERT INTO entries ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-_LOANS = "SELECT id, parent, thing_id, caveat, listed FROM loans"
-_FAMILY = """e.loan IN (
-    WITH RECURSIVE family (id) AS (
-        SELECT :loan UNION ALL SELECT loans.id FROM loans JOIN family ON loans.parent = family.id
-    ) SELECT id FROM family)"""
-_PAGE = """
-SELECT e.seq, e.time, e.kind, e.loan, e.label, e.thing, e.method, e.reads, e.verdict, e.rule,
-    asked.body, coalesce(o.outcome, e.outcome), answered.body
-FROM entries e
-LEFT JOIN bodies asked ON asked.hash = e.body
-LEFT JOIN entries o ON o.call = e.seq AND o.seq <= :head
-LEFT JOIN bodies answered ON answered.hash = o.body
-WHERE e.seq > :since AND e.seq <= :last {} ORDER BY e.seq {} LIMIT :rows
-"""
+_APPEND, _LIST = _insert("entries", _COLUMNS), _insert("loans", _LOAN_COLUMNS)
+_KEEP_BODY = """
+INSERT INTO bodies VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET last = excluded.last
+WHERE excluded.last > last"""
+_KEEP_STATE = "INSERT INTO states VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state"
+_LOANS = f"SELECT {', '.join(_LOAN_COLUMNS)} FROM loans"
+_WITH_BODIES = f"""
+SELECT {", ".join(f"e.{name}" for name in _COLUMNS)}, b.body
+FROM entries e LEFT JOIN bodies b ON b.hash = e.body"""
 
 
 @contextmanager
@@ -64,29 +53,37 @@ def _guarded() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise StoreError(f"the ledger's store failed: {error}") from None
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        kind = NoRoom if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else StoreError
+        raise kind(f"the ledger's store failed: {error}") from None
 
 
 class SqliteStore:
     """One connection. Any thread may use it, but only one at a time."""
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
+        """With `create`, which is for the governor, an old store is also brought up to date."""
+        self._path = path
         with _guarded():
             if create:
                 path.touch(mode=0o600)
             address = f"{path.absolute().as_uri()}?mode=rw"
-            self._db = sqlite3.connect(
+            self._db = db = sqlite3.connect(
                 address, timeout=2, isolation_level=None, check_same_thread=False, uri=True
             )
             # So that verify() reports a damaged row, and does not stop at it.
-            self._db.text_factory = lambda data: data.decode(errors="surrogateescape")
-            (found,) = self._db.execute("PRAGMA user_version").fetchone()
+            db.text_factory = lambda data: data.decode(errors="surrogateescape")
+            db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone leaves a cache.
+            (found,) = db.execute("PRAGMA user_version").fetchone()
             if create and found == 0:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.executescript(_SCHEMA)
+                db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            if create and 0 <= found < FORMAT:
+                steps = "".join(STEPS[found:])
+                db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT")
+            elif found in DISGUISES:
+                db.executescript(DISGUISES[found])
             elif found != FORMAT:
                 raise StoreError(f"{path} has format {found}, and this version reads {FORMAT}")
-            self._db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone leaves a cache.
 
     def close(self) -> None:
         self._db.close()
@@ -94,22 +91,39 @@ class SqliteStore:
     def write(self, changes: Changes, *, sync: bool) -> None:
         """All or nothing. Unsynced, it survives this process, and is synced with the next."""
         db = self._db
+        bodies = (
+            (e.body, changes.bodies[e.body], FOR_GOOD if e.kind in KEPT_KINDS else e.seq)
+            for e in changes.entries
+        )
         with _guarded():
             db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                db.executemany("INSERT OR IGNORE INTO bodies VALUES (?, ?)", changes.bodies.items())
+                db.executemany(_KEEP_BODY, bodies)
                 db.executemany(_APPEND, map(_ROW_OF, changes.entries))
                 for loan in changes.loans:
-                    db.execute(
-                        "INSERT INTO loans (id, parent, thing_id, caveat, listed)"
-                        " VALUES (?, ?, ?, ?, ?)",
-                        astuple(loan),
-                    )
+                    db.execute(_LIST, astuple(loan))
+                for pair in changes.task_loans:
+                    db.execute("INSERT OR IGNORE INTO task_loans VALUES (?, ?)", pair)
                 for id_, state in changes.states.items():
-                    db.execute("UPDATE loans SET state = ? WHERE id = ?", (state, id_))
-                for id_ in changes.revoked:
-                    db.execute("UPDATE loans SET revoked = 1 WHERE id = ?", (id_,))
+                    db.execute(_KEEP_STATE, (id_, json.dumps(state)))
+
+    def sweep(self, through: int, after: int) -> tuple[int, int | None]:
+        """Delete a few of the bodies that no entry past `through` holds, so that no call waits
+        long. Gives how many, and the `after` to go on with, unless that was all."""
+        few = "SELECT rowid FROM bodies WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        ((upto,),) = self._all(f"SELECT max(rowid) FROM ({few})", after, _BODIES_A_SWEEP)
+        with _guarded():
+            self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+            old = "DELETE FROM bodies WHERE rowid > ? AND rowid <= ? AND last <= ?"
+            count = self._db.execute(old, (after, upto, through)).rowcount
+            self._db.executescript("PRAGMA incremental_vacuum")
+            if upto is None:  # The log has copies. A long reader may keep it for a while yet.
+                self._db.executescript(
+                    "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE);"
+                    " PRAGMA busy_timeout = 2000"
+                )
+        return count, upto
 
     def _all(self, sql: str, *values: object) -> list[Any]:
         with _guarded():
@@ -119,17 +133,54 @@ class SqliteStore:
         rows = self._all("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")
         return rows[0] if rows else (0, GENESIS)
 
-    def revoked(self) -> set[str]:
-        return {id_ for (id_,) in self._all("SELECT id FROM loans WHERE revoked")}
+    def synced_head(self) -> tuple[int, str]:
+        """One that a power cut cannot take back."""
+        head, log = self.head(), Path(f"{self._path}-wal")
+        with _guarded(), suppress(FileNotFoundError), log.open("rb") as file:
+            os.fsync(file)
+        return head
 
-    def state(self, loan: str) -> str | None:
-        rows = self._all("SELECT state FROM loans WHERE id = ?", loan)
-        return rows[0][0] if rows else None
+    def last_before(self, time: str) -> int:
+        """The last entry of those that all came before `time`, however the clock has been set."""
+        rows = self._all("SELECT seq FROM entries WHERE time >= ? ORDER BY seq LIMIT 1", time)
+        return int(rows[0][0] - 1 if rows else self.head()[0])
 
-    def loans_starting(self, prefix: str) -> list[LoanRow]:
-        """At most two, which is enough to tell whether the prefix is unique."""
-        rows = self._all(f"{_LOANS} WHERE id >= ? AND id < ? LIMIT 2", prefix, prefix + "g")
-        return [LoanRow(*row) for row in rows]
+    def pruned(self) -> int:
+        """The last entry whose body may have been pruned, by the ledger's own account."""
+        through = "iif(json_valid(b.body), json_extract(b.body, '$.through'), 0)"
+        prunings = f"entries e JOIN bodies b ON b.hash = e.body WHERE {RARE} AND kind = 'prune'"
+        sql = f"SELECT max(min(e.seq, CAST({through} AS INTEGER))) FROM {prunings}"
+        return int(self._all(sql)[0][0] or 0)
+
+    def names(self, kind: str) -> list[str]:
+        """Of every `thing`, or every `task`, that there has been."""
+        name = "thing" if kind == "thing" else "label"
+        rows = self._all(f"SELECT DISTINCT {name} FROM entries WHERE {RARE} AND kind = ?", kind)
+        return [each for (each,) in rows]
+
+    def state(self, id_: str) -> dict[str, Any]:
+        rows = self._all("SELECT state FROM states WHERE id = ?", id_)
+        return json.loads(rows[0][0]) if rows else {}
+
+    def states_under(self, folder: str) -> dict[str, dict[str, Any]]:
+        """Those whose id is `folder/NAME`, by name."""
+        sql = "SELECT id, state FROM states WHERE id >= ? AND id < ?"
+        rows = self._all(sql, f"{folder}/", f"{folder}0")  # In ASCII, 0 follows the slash.
+        return {id_.partition("/")[2]: json.loads(state) for id_, state in rows}
+
+    def loan(self, id_: str) -> LoanRow | None:
+        rows = self._all(f"{_LOANS} WHERE id = ?", id_)
+        return LoanRow(*rows[0]) if rows else None
+
+    def loan_starting(self, prefix: str) -> LoanRow:
+        if not re.fullmatch(r"[0-9a-f]{1,64}", prefix):
+            raise Failed("a loan's id is made of hex digits")
+        match self._all(f"{_LOANS} WHERE id >= ? AND id < ? LIMIT 2", prefix, prefix + "g"):
+            case [row]:
+                return LoanRow(*row)
+            case []:
+                raise Failed(f"no loan's id starts with {prefix}; `fence loans` lists them")
+        raise Failed(f"more than one loan's id starts with {prefix}; give more of it")
 
     def loans_after(self, loan: str, count: int) -> list[LoanRow]:
         start = "coalesce((SELECT number FROM loans WHERE id = ?), 0)"
@@ -138,60 +189,31 @@ class SqliteStore:
 
     def page(self, query: Query, head: int, running: Container[int] = ()) -> list[EntryView]:
         """The ledger as it stood at `head`. A call with no outcome is unknown, or `running`."""
-        filters = {
-            "e.kind = 'call'": not query.all_kinds,
-            _FAMILY: query.loan,
-            "e.thing_id = :thing_id": query.thing_id,
-            "e.tag = :tag": query.tag,
-            "e.thing = :thing": query.thing,
-            "e.verdict = :verdict": query.verdict,
-        }
-        conditions = "".join(f" AND {each}" for each, wanted in filters.items() if wanted)
-        sql = _PAGE.format(conditions, "DESC" if query.newest else "")
-        bounds = {
-            "since": min(
-                query.since, head
-            ),  # SQLite's integers are signed, and the wire's are not.
-            "head": head,
-            "last": min(head, query.before - 1) if query.before else head,
-            "rows": min(query.newest or PAGE_ROWS, PAGE_ROWS),
-        }
         views, size = [], 0
         with _guarded():
-            rows = self._db.execute(sql, vars(query) | bounds)
+            rows = self._db.execute(*page_sql(query, head))
             for row in rows:
-                views.append(view := _view(row, running))
+                views.append(view := view_of(row, running))
                 if (size := size + len(view.args) + len(view.answer)) > _PAGE_BYTES:
                     break
             rows.close()
         return views
 
+    def whole(self, seq: int) -> list[tuple[Entry, str | None]]:
+        """An entry with its body; and then, for a call, its outcome."""
+        seq = min(seq, FOR_GOOD)
+        rows = self._all(f"{_WITH_BODIES} WHERE e.seq = ? OR e.call = ? ORDER BY e.seq", seq, seq)
+        return [(Entry(*row), body) for *row, body in rows]
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads inside the block see the store as it stood at the first of them."""
+        with _guarded(), self._db:
+            self._db.execute("BEGIN")
+            yield
+
     def chain(self) -> Iterator[tuple[Entry, str | None]]:
         """Every entry with its body, without holding them all."""
-        columns = ", ".join(f"e.{name}" for name in _COLUMNS)
-        sql = f"SELECT {columns}, b.body FROM entries e LEFT JOIN bodies b ON b.hash = e.body"
         with _guarded():
-            for *row, body in self._db.execute(f"{sql} ORDER BY e.seq"):
+            for *row, body in self._db.execute(f"{_WITH_BODIES} ORDER BY e.seq"):
                 yield Entry(*row), body
-
-
-def _view(row: tuple[Any, ...], running: Container[int]) -> EntryView:
-    values: list[Any] = ["" if value is None else value for value in row]
-    seq, time, kind, loan, label, thing, method, reads, verdict, rule = values[:10]
-    body, outcome, answer = values[10:]
-    if kind == "call":
-        parts = json.loads(body or "{}")
-        body = json.dumps(parts.get("args"))
-        if verdict == "refused":
-            answer = json.dumps(parts.get("failure"))
-        elif not outcome and seq not in running:
-            outcome = "unknown"
-    method, args = method.rpartition(".")[2], _shown(body)
-    return EntryView(
-        seq, time, kind, loan, label, thing, method, bool(reads), args, verdict, rule, outcome,
-        _shown(answer),
-    )  # fmt: skip
-
-
-def _shown(body: str) -> str:
-    return body if len(body) <= _LONGEST_BODY_SHOWN else json.dumps({"bytesOmitted": len(body)})

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from vats.keys.redact import redact_all
+from vats.keys.redact import Namer, redact_all, unnamed
 from vats.rpc.capability import Capability
 from vats.rpc.values import Opaque
 
@@ -30,7 +30,11 @@ def holds_opaque(value: Any) -> bool:
 
 def to_json(value: Any) -> str:
     """Strict JSON with no key in it. A capability shows as its interface, and bytes as base64."""
-    return json.dumps(_jsonable(redact_all(value)))
+    return json.dumps(jsonable(value))
+
+
+def jsonable(value: Any, name: Namer = unnamed) -> Any:
+    return _jsonable(redact_all(value, name))
 
 
 def _jsonable(value: Any) -> Any:

@@ -12,16 +12,20 @@ from pydantic import ValidationError
 from vats.errors import UsageError
 from vats.expressions import arguments, parse_expression
 from vats.interfaces import suggest
-from vats.rules.counts import MaxCalls
-from vats.rules.deadlines import Until
-from vats.rules.methods import Allow, Deny
+from vats.rules.arguments import Arg
+from vats.rules.counts import Budget, MaxCalls
+from vats.rules.deadlines import NotBefore, Task, Until
+from vats.rules.hide import Hide
+from vats.rules.history import After, NoRepeat
+from vats.rules.methods import Allow, Ask, Deny, ReadOnly
+from vats.rules.overlap import NoOverlap
 from vats.rules.rule import Rule
 from vats.rules.script import Script
 from vats.rules.within import Within
 
-CATALOG: dict[str, type[Rule]] = {
-    rule.name: rule for rule in (Allow, Deny, MaxCalls, Script, Until, Within)
-}
+_RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
+_RULES += [After, NoRepeat, Ask, Hide, Within, NoOverlap, Script]
+CATALOG = {rule.name: rule for rule in _RULES}
 
 
 def rule_from_json(data: Mapping[str, Any], now: datetime | None = None) -> Rule:
@@ -37,6 +41,8 @@ def rule_from_text(text: str, now: datetime) -> Rule:
             rule = _named(name)
         case ast.Tuple(elts=[ast.Call(), _, *_]) | ast.BoolOp():
             raise UsageError("write one rule at a time: one to each --rule, or to each line")
+        case ast.Name(id=name) if name in CATALOG and CATALOG[name].examples:
+            raise UsageError(f"that is not a rule yet; write it like {CATALOG[name].examples[0]}")
         case _:
             raise UsageError(_how_to_write(text))
     values, fields = arguments(call)
@@ -50,8 +56,9 @@ def rule_from_text(text: str, now: datetime) -> Rule:
         fields[name] = values.pop(0)
     if values:
         raise UsageError(f"{rule.name}: too many arguments; it takes {_fields(rule)}")
-    if isinstance(fields.get("on"), str):
-        fields["on"] = [fields["on"]]
+    for name in ("on", "one_of"):
+        if isinstance(fields.get(name), str | int | float):
+            fields[name] = [fields[name]]
     return _validate(rule, fields, now)
 
 
@@ -72,12 +79,16 @@ def _validate(rule: type[Rule], fields: Mapping[str, Any], now: datetime | None)
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     except (TypeError, ValueError, RecursionError):
         raise UsageError(f"{rule.name}: an argument is not a plain value") from None
-    field = str(problem["loc"][0] if problem["loc"] else "an argument")[:60]
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if not problem["loc"]:
+        raise UsageError(f"{rule.name}: {cause}")
+    field = str(problem["loc"][0])[:60]
     if problem["type"] == "extra_forbidden":
         raise UsageError(f"{rule.name} has no field {field!r}; it takes {_fields(rule)}")
     if problem["type"] == "missing":
         raise UsageError(f"{rule.name} needs {field}")
-    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if problem["loc"][1:] == ("int",):  # The first member of a union says too little.
+        cause = "it should be a finite number, in range"
     raise UsageError(f"{rule.name}: bad {field}: {cause}")
 
 

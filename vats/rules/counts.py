@@ -1,21 +1,32 @@
 """Rules that are used up."""
 
+import math
 from datetime import datetime
+from decimal import Decimal, localcontext
 
-from pydantic import Field, field_validator
+from pydantic import Field, FiniteFloat, field_validator
 
-from vats.rules.rule import Call, Rule, State
+from vats.errors import UsageError
+from vats.interfaces import Interface, Method
+from vats.rules.reaching import declaring, is_number, type_at, values_at
+from vats.rules.rule import Call, Moment, Name, Rule, State
 from vats.rules.times import parse_duration, spell_duration
 
 # A window is kept as this many slices, so that its state stays small whatever the count.
 # A slice is forgotten when its latest call leaves the window, which errs toward refusing.
 _SLICES = 60
+_EXACT = 800  # Enough digits to add the smallest float to the largest, and lose neither.
 
 
 class MaxCalls(Rule):
-    """At most this many calls, in all or in any period."""
+    """At most this many calls, in all or in any period.
+
+    `per` is a sliding window. It is kept in 60 slices, so a call may count for up to a sixtieth of
+    the period too long, and never too short.
+    """
 
     name = "max_calls"
+    examples = ("max_calls(20)", 'max_calls(5, per="1h", on=[add])')
     positional = ("calls",)
 
     calls: int = Field(ge=0, le=2**53, description="How many calls.")
@@ -46,8 +57,11 @@ class MaxCalls(Rule):
         state["slices"] = [*slices, [first, max(latest, now), int(count) + 1]]
         return None
 
-    def left(self, state: State, now: datetime) -> str:
-        return f"{self.calls - self._used(state, now)} of {self.calls} calls left"
+    def forbids(self, method: Method) -> bool:
+        return not self.calls
+
+    def left(self, state: State, moment: Moment) -> str:
+        return f"{self.calls - self._used(state, moment.now)} of {self.calls} calls left"
 
     def _allowance(self) -> str:
         calls = "1 call" if self.calls == 1 else f"{self.calls} calls"
@@ -66,3 +80,48 @@ class MaxCalls(Rule):
         if self.per is None:
             return int(state.get("used", 0))
         return int(sum(count for _, _, count in self._slices(state, now)))
+
+
+class Budget(Rule):
+    """The sum of an argument, over all calls, stays within a total.
+
+    Every item of a list counts. Sums are decimal and exact. An amount that is left out, negative,
+    infinite or not a number is refused.
+    """
+
+    name = "budget"
+    examples = ("budget(amount, 100)",)
+    positional = ("arg", "total")
+
+    arg: Name = Field(description="The argument's name; a dotted name reaches inside.")
+    total: int | FiniteFloat = Field(ge=0, le=2**64, description="The most that it may add up to.")
+
+    def prose(self) -> str:
+        return f"Over all your calls, the argument {self.arg} may add up to at most {self.total}."
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        covered = [method for method in thing.reachable_methods() if self.covers(method)]
+        for method, type_ in declaring(covered, self.arg).items():
+            if not is_number(type_):
+                raise UsageError(f"{self.arg} in {method.name}() is not a number")
+
+    def check(self, call: Call, state: State) -> str | None:
+        if type_at(call.method, self.arg) is None:
+            return None
+        amounts = values_at(call.args, self.arg)
+        if not all(each is not None and 0 <= each < math.inf for each in amounts):
+            return f"{self.arg} must be given, as a finite number that is not negative"
+        with localcontext(prec=_EXACT):
+            spent = sum((Decimal(str(each)) for each in amounts), Decimal(state.get("spent", 0)))
+        if spent > Decimal(str(self.total)):
+            return f"over budget: {self._left(state)} for {self.arg}"
+        state["spent"] = str(spent)
+        return None
+
+    def left(self, state: State, moment: Moment) -> str:
+        return self._left(state)
+
+    def _left(self, state: State) -> str:
+        rest = Decimal(str(self.total)) - Decimal(state.get("spent", 0))
+        return f"{rest.normalize():f} of {self.total} left"

@@ -1,18 +1,22 @@
-"""Rules about the clock."""
+"""Rules about when a loan works."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import AwareDatetime, Field, ValidationInfo, field_validator
 
-from vats.rules.rule import Call, Rule, State
+from vats.rules.rule import Call, Moment, Rule, State
 from vats.rules.times import parse_instant, roughly
 
 
-class Until(Rule):
-    """The loan ends at this time."""
+def task_name(text: str) -> str:
+    if not re.fullmatch(r"[\w#][\w .:/#+-]{0,63}", text := text.strip()):
+        raise ValueError("a task's name is up to 64 letters, digits, spaces and . : / # + - _")
+    return text
 
-    name = "until"
+
+class _Timed(Rule):
     positional = ("time",)
 
     time: AwareDatetime = Field(description="An instant. As typed, also 2d, weekend or a date.")
@@ -30,21 +34,86 @@ class Until(Rule):
             raise ValueError("that year is out of range")
         return instant
 
+    def _when(self) -> str:
+        clock = "%H:%M:%S" if self.time.second else "%H:%M"
+        zone = "UTC" if self.time.utcoffset() == UTC.utcoffset(None) else "%z"
+        return self.time.strftime(f"%a %Y-%m-%d at {clock} {zone}")
+
+
+class Until(_Timed):
+    """The loan ends at this time.
+
+    `fence lend --for 2d` writes one.
+    """
+
+    name = "until"
+    examples = ('until("2027-01-03T18:00:00+01:00")',)
+
     def prose(self) -> str:
         return f"The loan ends on {self._when()}."
 
     def check(self, call: Call, state: State) -> str | None:
         if call.now < self.time:
             return None
-        return self.lapsed(call.now) or f"{call.method.name} was lent only until {self._when()}"
+        return (
+            self.lapsed(Moment(call.now))
+            or f"{call.method.name} was lent only until {self._when()}"
+        )
 
-    def lapsed(self, now: datetime) -> str | None:
-        return f"the loan ended on {self._when()}" if now >= self.time and not self.on else None
+    def lapsed(self, moment: Moment) -> str | None:
+        ended = moment.now >= self.time and not self.on
+        return f"the loan ended on {self._when()}" if ended else None
 
-    def left(self, state: State, now: datetime) -> str:
-        return "ended" if now >= self.time else f"{roughly(self.time - now)} left"
+    def left(self, state: State, moment: Moment) -> str:
+        return "ended" if moment.now >= self.time else f"{roughly(self.time - moment.now)} left"
 
-    def _when(self) -> str:
-        clock = "%H:%M:%S" if self.time.second else "%H:%M"
-        zone = "UTC" if self.time.utcoffset() == UTC.utcoffset(None) else "%z"
-        return self.time.strftime(f"%a %Y-%m-%d at {clock} {zone}")
+
+class NotBefore(_Timed):
+    """The loan starts at this time."""
+
+    name = "not_before"
+    examples = ('not_before("2027-01-02T09:00:00+01:00")',)
+
+    def prose(self) -> str:
+        return f"You may not call before {self._when()}."
+
+    def check(self, call: Call, state: State) -> str | None:
+        return None if call.now >= self.time else f"too early: not before {self._when()}"
+
+    def left(self, state: State, moment: Moment) -> str:
+        early = moment.now < self.time
+        return f"starts in {roughly(self.time - moment.now)}" if early else "started"
+
+
+class Task(Rule):
+    """The loan works only while this task is open.
+
+    `fence task open NAME` and `fence task close NAME` decide that, for every loan that names it.
+    """
+
+    name = "task"
+    examples = ('task("T-12")',)
+    positional = ("task",)
+
+    task: str = Field(description="The task's name.")
+
+    @field_validator("task", mode="before")
+    @classmethod
+    def _as_text(cls, task: Any, info: ValidationInfo) -> Any:
+        typed_number = info.context and type(task) is int  # As in task(12).
+        return task_name(str(task)) if typed_number or isinstance(task, str) else task
+
+    def prose(self) -> str:
+        return f"The loan is for the task {self.task}, and ends when that is closed."
+
+    def check(self, call: Call, state: State) -> str | None:
+        return None if self.task in call.open_tasks else self._correction()
+
+    def lapsed(self, moment: Moment) -> str | None:
+        return None if self.task in moment.open_tasks or self.on else self._correction()
+
+    def left(self, state: State, moment: Moment) -> str:
+        return "open" if self.task in moment.open_tasks else "not open"
+
+    def _correction(self) -> str:
+        return f"the task {self.task} is not open"

@@ -4,9 +4,8 @@ Its JSON rides in the key, its `check` runs in the governor on every call, and i
 into the model's prompt. It sees the call, the clock, its own state and the thing; never the chat.
 """
 
-import json
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -16,15 +15,22 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 
 from vats.errors import UsageError
-from vats.interfaces import Interface, Method, Values, suggest
+from vats.expressions import exactly
+from vats.interfaces import Interface, Method, Struct, Values, suggest
 
 State: TypeAlias = dict[str, Any]  # JSON. It starts empty, and belongs to one rule of one loan.
 
 Outcome: TypeAlias = Literal["ok", "failed", "unknown"]
 
-Methods: TypeAlias = Annotated[
-    tuple[Annotated[str, Field(max_length=200)], ...], Field(min_length=1, max_length=256)
-]
+Name: TypeAlias = Annotated[str, Field(min_length=1, max_length=200)]
+
+Names: TypeAlias = Annotated[tuple[Name, ...], Field(min_length=1, max_length=256)]
+
+
+@dataclass(frozen=True)
+class Moment:
+    now: datetime
+    open_tasks: Container[str] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Call:
     args: Values  # Exactly what is forwarded, defaults filled in.
     now: datetime
     seen: Values | None = None  # The results of this rule's look, or its trial's verdict.
+    open_tasks: Container[str] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Look:
 
     method: str
     args: Values
+    needs: tuple[str, ...]  # The fields that it reads, as in pose.heading. None may be hidden.
 
 
 @dataclass(frozen=True)
@@ -56,10 +64,11 @@ class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
     name: ClassVar[str]
+    examples: ClassVar[tuple[str, ...]] = ()  # For the reference, with the class's docstring.
     positional: ClassVar[tuple[str, ...]] = ()  # As in a signature: `*methods` takes the rest.
     settles: ClassVar[bool] = False  # If so, each call on its loan waits for the one before.
 
-    on: Methods | None = Field(default=None, description="Limit the rule to these methods.")
+    on: Names | None = Field(default=None, description="Limit the rule to these methods.")
 
     @abstractmethod
     def prose(self) -> str:
@@ -80,19 +89,44 @@ class Rule(BaseModel):
         """The script whose verdict on the call `check` needs, if any."""
         return None
 
-    def settle(self, state: State, outcome: Outcome) -> None:
+    def slot(self, method: Method, args: Values) -> str:
+        """Which of the rule's states this call concerns. A rule that remembers something of every
+        call keeps many small states, so that no call pays for those before it."""
+        return ""
+
+    def asks(self, method: Method) -> bool:
+        """Whether the owner has to approve the call, once every `check` has passed it."""
+        return False
+
+    def settle(self, method: Method, state: State, outcome: Outcome) -> None:
         """Update `state` from the outcome of a call that was admitted. After a crash this never
         runs, so `check` must leave the state as `unknown` would."""
+
+    def filter(self, shape: Struct, values: Values) -> Values:
+        """What the borrower may see of a result, or of what the thing sends to a callback."""
+        return values
+
+    def hides(self, field: str) -> bool:
+        """Whether `filter` changes that field, which is named as in `Look.needs`."""
+        return False
+
+    def inherit(self, state: State) -> State:
+        """What it starts with in a loan that replaces its own."""
+        return state
 
     def bind(self, thing: Interface) -> None:
         """Raise UsageError unless the rule makes sense for this thing."""
         require_methods(self.on or (), thing)
 
-    def lapsed(self, now: datetime) -> str | None:
-        """The correction, if no call can ever pass again. That also silences callbacks."""
+    def forbids(self, method: Method) -> bool:
+        """Whether no call of a method that it covers can ever pass."""
+        return False
+
+    def lapsed(self, moment: Moment) -> str | None:
+        """The correction, if the rule has ended its loan. That also silences callbacks."""
         return None
 
-    def left(self, state: State, now: datetime) -> str:
+    def left(self, state: State, moment: Moment) -> str:
         """What remains of a count or a deadline."""
         return ""
 
@@ -111,9 +145,10 @@ class Rule(BaseModel):
         fields = self.model_dump(mode="json", exclude_defaults=True)
         parts: list[str] = []
         for name in self.positional:
-            value = fields.pop(name.lstrip("*"))
+            value = fields.pop(name.lstrip("*"), [])
             parts += map(_spell, value if name.startswith("*") else [value])
-        parts += (f"{name}={_spell(value)}" for name, value in reversed(fields.items()))
+        for name in sorted(fields, key=lambda name: name == "on"):
+            parts.append(f"{name}={_spell(fields[name])}")
         return f"{self.name}({', '.join(parts)})"
 
 
@@ -121,28 +156,26 @@ def _spell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_spell, value))}]"
     bare = isinstance(value, str) and value.isascii() and value.isidentifier()
-    return value if bare and value not in _RESERVED else json.dumps(value)
+    return value if bare and value not in _RESERVED else exactly(value)
 
 
 _RESERVED = {"true", "false", "null", *kwlist}
 
 
 def matches(patterns: Iterable[str], method: Method) -> bool:
-    qualified = f"{method.interface}.{method.name}"
-    return any(fnmatchcase(qualified if "." in each else method.name, each) for each in patterns)
+    return any(fnmatchcase(method.qualified if "." in p else method.name, p) for p in patterns)
 
 
 def require_methods(patterns: Iterable[str], thing: Interface) -> None:
     """A name that fits no method is a slip, and in `deny` it would be an open door."""
-    interfaces = [each for each in thing.reachable() if isinstance(each, Interface)]
-    methods = [method for each in interfaces for method in each.methods.values()]
+    methods = thing.reachable_methods()
     for pattern in patterns:
         if not any(matches([pattern], method) for method in methods):
-            names = [f"{m.interface}.{m.name}" if "." in pattern else m.name for m in methods]
+            names = [m.qualified if "." in pattern else m.name for m in methods]
             hint = suggest(pattern, dict.fromkeys(names))
             raise UsageError(f"{thing.name} has no method {pattern[:40]!r}; {hint}")
 
 
-def listing(names: Iterable[str]) -> str:
+def listing(names: Iterable[str], conjunction: str = "and") -> str:
     *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last
+    return f"{', '.join(most)} {conjunction} {last}" if most else last

@@ -4,13 +4,20 @@ import json
 
 from pydantic import Field
 
+from vats.interfaces import Method
 from vats.rules.rule import Call, Outcome, Rule, State, Trial
 
-_LOST = "the outcome of an earlier call is unknown, so the script has lost track; lend it anew"
+_LOST = (
+    "the outcome of an earlier call is unknown, so the script has lost track;"
+    " the loan has to be replaced"
+)
 
 
 class Script(Rule):
-    """A function of the owner's, check(call, state), decides."""
+    """A function of the owner's, `check(call, state)`, decides.
+
+    `fence lend --script FILE` installs the source, and writes this rule.
+    """
 
     name = "script"
     positional = ("sha256",)
@@ -34,8 +41,11 @@ class Script(Rule):
         state["pending"] = call.seen["state"]
         return None
 
-    def settle(self, state: State, outcome: Outcome) -> None:
+    def settle(self, method: Method, state: State, outcome: Outcome) -> None:
         if outcome != "unknown" and "pending" in state:
             pending = state.pop("pending")
             if outcome == "ok":
                 state["kept"] = pending
+
+    def inherit(self, state: State) -> State:
+        return {name: value for name, value in state.items() if name != "pending"}

@@ -1,9 +1,11 @@
 """Times and periods as people type them."""
 
 import re
-from datetime import datetime, time, timedelta, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from dateutil import parser, tz
+
+from vats.errors import UsageError
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _SPELLINGS = {
@@ -34,8 +36,18 @@ def parse_duration(text: str) -> timedelta | None:
     return timedelta(seconds=seconds)
 
 
+def period_of(text: str) -> timedelta:
+    """For where nothing but a period will do."""
+    try:
+        if (period := parse_duration(text)) is None:
+            raise ValueError(f'{text[:40]!r} is not a period such as "1h" or "90 min"')
+    except ValueError as error:
+        raise UsageError(error) from None
+    return period
+
+
 def _parts(period: timedelta) -> list[str]:
-    rest, parts = int(period.total_seconds()), []
+    rest, parts = max(int(period.total_seconds()), 0), []
     for unit, size in _UNITS.items():
         count, rest = divmod(rest, size)
         parts += [f"{count}{unit}"] if count else []
@@ -56,11 +68,14 @@ def parse_instant(text: str, now: datetime) -> datetime:
     Raises ValueError, and does so rather than guess.
     """
     text = text.strip()
-    if (period := parse_duration(text)) is not None:
+    if (period := parse_duration(text.removeprefix("in "))) is not None:
         return datetime.fromtimestamp(round(now.timestamp() + period.total_seconds()), now.tzinfo)
     if text.lower() in ("weekend", "the weekend"):
         monday = now.date() + timedelta(days=7 - now.weekday())
         return tz.resolve_imaginary(datetime.combine(monday, time(), now.tzinfo))
+    if named := re.match(r"(today|tomorrow)\b", text, re.IGNORECASE):
+        day = now.date() + timedelta(days=named[1].lower() == "tomorrow")
+        text = f"{day}{text[named.end() :]}"
     instant = _parse_date(text, now)
     if instant.tzinfo is None:
         instant = instant.replace(tzinfo=now.tzinfo)
@@ -93,3 +108,17 @@ def _zone(name: str | None, offset: int | None) -> tzinfo | None:
     if name not in (None, "UTC", "GMT", "Z", "z") or (name and offset):
         raise ValueError(name)
     return None if offset is None else tz.tzoffset(None, offset)
+
+
+def parse_past(text: str, now: datetime) -> datetime:
+    """For looking back: a period means that long ago, and a weekday the last one."""
+    words = " ".join(text.lower().split())
+    if words == "now":
+        return now
+    if words.startswith("yesterday"):
+        text = f"{now.date() - timedelta(days=1)}{words.removeprefix('yesterday')}"
+    if (period := parse_duration(words.removesuffix(" ago"))) is not None:
+        return now.astimezone(UTC) - period
+    instant = parse_instant(text, now)
+    names_a_weekday = parser.parserinfo().weekday(words) is not None
+    return instant - timedelta(days=7) if names_a_weekday and instant > now else instant

@@ -14,12 +14,17 @@ from vats.rules.rule import Call, Look, Rule, State
 MOWER_ID = 0xD620157064B558CB  # The interface's id in mower.capnp.
 _STEPS = {"north": (0, -1), "east": (1, 0), "south": (0, 1), "west": (-1, 0)}
 _NEVER_CUT = {"turn", "stop", "where"}
+_WHERE = Look("where", {}, ("pose.odometer.x", "pose.odometer.y", "pose.heading"))
 
 
 class Within(Rule):
-    """The mower cuts nothing outside a square round the place where it started."""
+    """The mower cuts nothing outside a square round the place where it started.
+
+    Before each `start` and `push` it looks, with `where`. A refused mower stays put.
+    """
 
     name = "within"
+    examples = ("within(10)",)
     positional = ("cells",)
 
     cells: int = Field(ge=0, le=2**53, description="How far from the start, in each direction.")
@@ -36,7 +41,7 @@ class Within(Rule):
             raise UsageError(f"it fences in a Mower, and this is a {thing.name}")
 
     def look(self, call: Call) -> Look | None:
-        return None if call.method.name in _NEVER_CUT else Look("where", {})
+        return None if call.method.name in _NEVER_CUT else _WHERE
 
     def check(self, call: Call, state: State) -> str | None:
         if call.method.name in _NEVER_CUT:

@@ -1,5 +1,8 @@
 """What untrusted code may use up. One allowance can be shared by a family of programs."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import trio
@@ -31,6 +34,30 @@ class Allowance:
         self.deadline = trio.current_time() + limits.wall_seconds
         self.output_bytes = limits.output_bytes
         self.host_calls = limits.host_calls
+        self._seconds_left = 0.0  # While the clock is stopped.
+        self._waits: set[trio.CancelScope] = set()
+
+    @contextmanager
+    def in_time(self) -> Iterator[None]:
+        """The block is left when wall time runs out."""
+        with trio.move_on_at(self.deadline) as scope:
+            self._waits.add(scope)
+            try:
+                yield
+            finally:
+                self._waits.remove(scope)
+
+    def stop_clock(self) -> None:
+        self._seconds_left = self.deadline - trio.current_time()
+        self._move_deadline(math.inf)
+
+    def start_clock(self) -> None:
+        self._move_deadline(trio.current_time() + self._seconds_left)
+
+    def _move_deadline(self, deadline: float) -> None:
+        self.deadline = deadline
+        for scope in self._waits:
+            scope.deadline = deadline
 
     def out_of_compute(self) -> LimitPassed:
         seconds = self.limits.compute_seconds

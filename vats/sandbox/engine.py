@@ -137,7 +137,7 @@ class _Run:
             function = partial(_no_os, name)
         if function is None:  # An unknown name or module: Monty raises the fitting error.
             return pause.resume_auto  # type: ignore[no-any-return]
-        with trio.move_on_at(allowance.deadline):
+        with allowance.in_time():
             try:
                 value = await function(*pause.args)
             except Raised as raised:

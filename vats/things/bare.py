@@ -1,7 +1,7 @@
 """A bare vat: sturdy refs to things, with no rules and no record."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -20,6 +20,7 @@ from vats.rpc.dispatch import export, export_handler, methods_of
 class Served:
     interface: Interface
     target: object  # See vats.rpc.dispatch.methods_of.
+    take_journal: Callable[[Capability], None] | None = None  # Called at each `Vat.claim`.
 
 
 class Kind(Protocol):
@@ -29,6 +30,9 @@ class Kind(Protocol):
         """Make the thing, durably. If it exists, it only takes up the new `needs`."""
 
     def find(self, name: str) -> Served | None: ...
+
+    def remove(self, name: str) -> None:
+        """Forget the thing, if it exists."""
 
 
 def bare_token(secret: bytes, kind: str, name: str = "") -> str:
@@ -57,9 +61,11 @@ class BareVat:
     async def governor(self, token: str) -> Capability:
         raise Failed("no governor stands before this thing; `fence add` puts one there")
 
-    async def claim(self, token: str, holder: str) -> Capability:
+    async def claim(self, token: str, holder: str, journal: Capability | None) -> Capability:
         kind, name = self._name(token)
         served = self._find(kind, name)
+        if served.take_journal is not None and journal is not None:
+            served.take_journal(journal)
         return await self._claims.setdefault((kind, name, holder), _Claims()).renew(served)
 
     async def facet(self, token: str, facet: str) -> str:
@@ -85,7 +91,9 @@ class BareVat:
 
     def _find(self, kind: str, name: str) -> Served:
         if not name:
-            return Served(schemas.builtin("Maker"), _Maker(self._secret, kind, self._kinds[kind]))
+            return Served(
+                schemas.builtin("Maker"), _Maker(self._secret, kind, self._kinds[kind], self._name)
+            )
         if (served := self._kinds[kind].find(name)) is None:
             raise Failed("no such thing")
         return served
@@ -96,11 +104,17 @@ class _Maker:
     secret: bytes
     kind_name: str
     kind: Kind
+    name_of: Callable[[str], tuple[str, str]]
 
     async def make(self, needs: list[str]) -> str:
         name = secrets.token_hex(8)
         self.kind.make(name, needs)
         return bare_token(self.secret, self.kind_name, name)
+
+    async def remove(self, token: str) -> None:
+        kind_name, name = self.name_of(token)
+        if kind_name == self.kind_name and name and "/" not in name:
+            self.kind.remove(name)
 
 
 class _Claims:

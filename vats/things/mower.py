@@ -55,7 +55,7 @@ class Mower:
         self._mark = mark
         self._pose, self._cutter, self._keep, self._nursery = pose, cutter, keep, nursery
         self._one_at_a_time = Turn()
-        self._reporting = False
+        self._reporting = self._has_left = False
         self._report_soon()
 
     async def start(self) -> None:
@@ -92,6 +92,10 @@ class Mower:
         async with self._one_at_a_time:
             return self._pose.on_wire()
 
+    def leave(self) -> None:
+        self._has_left, self._keep = True, lambda _: None
+        self._report_soon()
+
     async def _cut(self, pose: Pose) -> None:
         try:
             with holder.patiently(_YARD_SECONDS):
@@ -112,11 +116,12 @@ class Mower:
     async def _report(self) -> None:
         """Only watchers need the pose, so no call waits for this, and quick moves are merged."""
         reported = None
-        while reported != self._pose:
-            reported = self._pose
+        while reported != (self._pose, self._has_left):
+            reported = self._pose, self._has_left
+            pose = None if self._has_left else self._pose.on_wire()
             with suppress(CallError), holder.patiently(_YARD_SECONDS):
                 cutter = await self._cutter()
-                await cutter.call("report", pose=reported.on_wire(), mark=self._mark)
+                await cutter.call("report", pose=pose, mark=self._mark)
             await trio.sleep(_BETWEEN_REPORTS_SECONDS)
         self._reporting = False
 
@@ -138,6 +143,11 @@ class Mowers:
         self._shelf.put(f"{name}/cutter", Webkey.parse(needs[0]).stored(self._sockets))
         self._shelf.sync()
         self.find(name)  # So that it shows in the yard at once.
+
+    def remove(self, name: str) -> None:
+        if self.find(name) is not None:
+            self._shelf.remove(name, f"{name}/cutter")
+            self._mowers.pop(name).leave()
 
     def find(self, name: str) -> Served | None:
         if name not in self._mowers:
@@ -172,6 +182,9 @@ class Factories:
         self._served = Served(schemas.builtin("MowerFactory"), MowerFactory(nursery))
 
     def make(self, name: str, needs: Sequence[str]) -> None:
+        pass
+
+    def remove(self, name: str) -> None:
         pass
 
     def find(self, name: str) -> Served | None:

@@ -34,6 +34,11 @@ class Shelf:
             json.dumps(state),
         )
 
+    def remove(self, *names: str) -> None:
+        for name in names:
+            self._run("DELETE FROM things WHERE name = ?", name)
+        self.sync()
+
     def sync(self) -> None:
         """Make all that was put outlive a power cut too, as a new thing must."""
         self._run("PRAGMA wal_checkpoint(FULL)")

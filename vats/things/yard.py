@@ -30,6 +30,11 @@ class Yards:
             self._shelf.put(name, "0")
             self._shelf.sync()
 
+    def remove(self, name: str) -> None:
+        self._shelf.remove(name, f"{name}/mowers")
+        if (yard := self._yards.pop(name, None)) is not None:
+            yard.is_removed = True  # Mowers may still hold its cutters.
+
     def find(self, name: str) -> Served | None:
         name, *facet = name.split("/")
         if name not in self._yards:
@@ -56,8 +61,10 @@ class Yard:
         self._live_poses = weakref.WeakKeyDictionary[Cutter, Values]()
         self._changed = trio.Event()
         self._watchers = 0
+        self.is_removed = False
 
     async def cut(self, x: int, y: int) -> None:
+        self._require_present()
         if x >= SIZE or y >= SIZE:
             raise Failed(f"no such cell: x and y go from 0 to {SIZE - 1}")
         self._set_cut(self._cut | 1 << y * SIZE + x)
@@ -82,6 +89,7 @@ class Yard:
         self._nursery.start_soon(self._keep_telling, watcher)
 
     def sight(self, cutter: "Cutter", pose: Values, mark: str) -> None:
+        self._require_present()
         pose = pose | {"mark": mark}
         if cutter.sturdy:
             if mark and cutter.id not in self._sturdy_poses:  # It may have had another before.
@@ -92,6 +100,16 @@ class Yard:
         else:
             self._live_poses[cutter] = pose
         self._announce()
+
+    def lose_sight(self, cutter: "Cutter") -> None:
+        self._live_poses.pop(cutter, None)
+        if self._sturdy_poses.pop(cutter.id, None) and not self.is_removed:
+            self._shelf.put(f"{self._name}/mowers", self._sturdy_poses)
+        self._announce()
+
+    def _require_present(self) -> None:
+        if self.is_removed:
+            raise Failed("the yard has been removed")
 
     def _set_cut(self, cut: int) -> None:
         if cut != self._cut:
@@ -128,9 +146,12 @@ class Cutter:
         await self._yard.cut(x, y)
 
     async def report(self, pose: Values | None, mark: str) -> None:
-        if pose is None or pose["x"] >= SIZE or pose["y"] >= SIZE:
+        if pose is None:
+            self._yard.lose_sight(self)
+        elif pose["x"] >= SIZE or pose["y"] >= SIZE:
             raise Failed("report() needs a pose inside the yard")
-        self._yard.sight(self, pose, mark[:64])
+        else:
+            self._yard.sight(self, pose, mark[:64])
 
 
 def _sighting(cutter: str, mark: str = "", **pose: object) -> Values:

@@ -1,0 +1,16 @@
+@0xf2c97b1e6a4d8053;
+# A way to add to the ledger, for the neighbor and for things. It cannot read the ledger, and its
+# entries cannot pass for the governor's own: their kinds differ, and each names its writer.
+
+interface Journal {
+  write @0 (kind :Text, body :Text, loans :List(Text)) -> (seq :UInt64);
+  # Returns once the entry is written. It is synced with the next call. Keys in `body` are replaced
+  # by their names. `loans` are the ids of those that it concerns, whose records then include it.
+  # Like a borrower, a writer that passes the ledger's rate is slowed.
+  #
+  #   note     any text; the only kind that a thing may write
+  #   tenant   a tenant's code, before it runs
+  #   ending   how it ended, as a JSON object
+  #   request  what is sent to a model, before it is sent, as a JSON object
+  #   answer   what the model said, before it is acted on, as a JSON object
+}

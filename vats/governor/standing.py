@@ -1,0 +1,101 @@
+"""What the owner can end at any moment: keys, by revoking them, and tasks, by closing them.
+
+An ending takes effect at once, whether or not the disk takes it.
+"""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+
+from vats.errors import Failed, Refused, no_such_thing
+from vats.governor.loans import Key
+from vats.interfaces import Values, suggest
+from vats.ledger.entries import Changes, Entry, StoreError, timestamp
+from vats.ledger.ledger import Ledger
+from vats.rules.deadlines import task_name
+from vats.rules.rule import Moment
+from vats.tasks import Pulse
+
+
+class Standing:
+    def __init__(self, ledger: Ledger, clock: Callable[[], datetime]) -> None:
+        self._ledger, self._clock = ledger, clock
+        self.revoked = set(ledger.lookups.states_under("revoked"))  # Loans' ids, and roots.
+        self._tasks = ledger.lookups.states_under("task")
+        self._open = {name for name, task in self._tasks.items() if task["open"]}
+        self.ended = Pulse()
+        self.bad_keys = 0
+        self.unrecorded = 0
+
+    def moment(self) -> Moment:
+        return Moment(self._clock(), self._open)
+
+    def is_live(self, key: Key) -> bool:
+        return key.root not in self.revoked and not any(e.id in self.revoked for e in key.loans)
+
+    def require_live(self, key: Key) -> None:
+        if not self.is_live(key):
+            raise self.bad_key()
+
+    def require_current(self, key: Key) -> None:
+        """Live, and also ended by none of its rules."""
+        self.require_live(key)
+        moment = self.moment()
+        for loan in key.loans:
+            if (refusal := loan.lapse(moment)) is not None:
+                raise refusal
+
+    def bad_key(self) -> Refused:
+        self.bad_keys += 1
+        return no_such_thing()
+
+    def cannot_record(self) -> Refused:
+        self.unrecorded += 1
+        return Refused("ledger", "the ledger cannot be written, so nothing is allowed for now")
+
+    async def revoke(self, id_: str, entry: Entry, body: Values) -> None:
+        self.revoked.add(id_)
+        await self._end(revocation(id_, entry, body), "revoked")
+
+    def tasks(self) -> list[Values]:
+        return [{"name": name, **task} for name, task in sorted(self._tasks.items())]
+
+    async def set_task(self, name: str, is_open: bool) -> bool:
+        """Gives whether it was there before."""
+        try:
+            name = task_name(name)
+        except ValueError as error:
+            raise Failed(error) from None
+        if not (known := name in self._tasks) and not is_open:
+            raise Failed(f"there is no task {name}; {suggest(name, self._open)}")
+        if is_open and name in self._open:
+            return known
+        entry = Entry("task", timestamp(self._clock()), "", "", label=name)
+        task = {"open": is_open, "since": entry.time}
+        changes = Changes(states={f"task/{name}": task})
+        changes.add(entry, json.dumps({"task": name, "open": is_open}))
+        if is_open:
+            before = self._tasks.get(name)
+            await self._ledger.change(changes).written()
+            if self._tasks.get(name) is before:  # Or it was closed meanwhile, and that stands.
+                self._tasks[name] = task
+                self._open.add(name)
+        else:
+            self._tasks[name] = task
+            self._open.discard(name)
+            await self._end(changes, "closed")
+        return known
+
+    async def _end(self, changes: Changes, ended: str) -> None:
+        self.ended.send()
+        try:
+            await self._ledger.insist(changes, urgent=True).written()
+        except StoreError as error:
+            raise Failed(
+                f"{ended}, but not yet on disk ({error}); the governor keeps trying,"
+                " so do it again if that restarts first"
+            ) from None
+
+
+def revocation(id_: str, entry: Entry, body: Values) -> Changes:
+    return Changes(states={f"revoked/{id_}": {}}).add(entry, json.dumps(body))

@@ -1,0 +1,35 @@
+"""Room on the disk that is set aside, so that the owner can still revoke when it is full."""
+
+import os
+from pathlib import Path
+
+_SLICE = 32 << 10  # About what one revocation needs.
+_SIZE = 64 * _SLICE
+
+
+class Reserve:
+    def __init__(self, path: Path) -> None:
+        self._path, self._is_whole = path, False
+
+    def refill(self) -> bool:
+        """Whether it is whole. Until it is, room that comes free goes to it."""
+        if not self._is_whole:
+            try:
+                self._path.touch(mode=0o600)
+                with self._path.open("ab") as file:
+                    # Random, since some disks compress.
+                    file.write(os.urandom(max(_SIZE - file.tell(), 0)))
+            except OSError:
+                return False
+        self._is_whole = True
+        return True
+
+    def give(self) -> bool:
+        """Free a slice, and no more: whatever filled the disk would take the rest."""
+        self._is_whole = False
+        try:
+            size = self._path.stat().st_size
+            os.truncate(self._path, max(size - _SLICE, 0))
+        except OSError:
+            return False
+        return size > 0

@@ -1,0 +1,151 @@
+"""The rule about what an argument may be."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Self, TypeAlias
+
+from pydantic import Field, FiniteFloat, field_validator, model_validator
+
+from vats.errors import UsageError
+from vats.expressions import exactly
+from vats.interfaces import Enum, Interface, Scalar, Type, suggest
+from vats.rules.patterns import MAX_PATTERN_CHARS, compiled, whole_match
+from vats.rules.reaching import declaring, is_number, type_at, values_at
+from vats.rules.rule import Call, Name, Rule, State, listing
+from vats.signatures import type_name
+
+Number: TypeAlias = int | FiniteFloat
+Plain: TypeAlias = str | bool | Number
+Pattern: TypeAlias = Annotated[str, Field(max_length=MAX_PATTERN_CHARS)]
+
+_TEXT = Scalar("text")
+_LEFT_OUT = (None, "", b"")  # On the wire, text that was left out is empty text.
+
+
+class Arg(Rule):
+    """An argument has to fit, in every method that declares it.
+
+    Every item of a list has to fit. An argument that is left out or empty is refused, unless
+    `equals` or `one_of` names "". A number that is left out is checked as its default.
+    """
+
+    name = "arg"
+    examples = (
+        "arg(cells, max=3)",
+        'arg(to, matches="[^@]+@example[.]com", on=[send])',
+        'arg("options.colour", one_of=[red, green])',
+    )
+    positional = ("arg",)
+
+    arg: Name = Field(description="Its name; a dotted name reaches inside.")
+    min: Number | None = Field(default=None, description="The least that a number may be.")
+    max: Number | None = Field(default=None, description="The most that a number may be.")
+    equals: Plain | None = Field(default=None, description="The one value that it may have.")
+    one_of: Annotated[tuple[Plain, ...], Field(min_length=1, max_length=1000)] | None = Field(
+        default=None, description="The values that it may have."
+    )
+    matches: Pattern | None = Field(
+        default=None, description="An RE2 pattern for the whole text. A dot is no line break."
+    )
+    not_matches: Pattern | None = Field(
+        default=None, description="One that the whole text must not fit. A dot is anything."
+    )
+    max_length: int | None = Field(default=None, ge=0, description="The most characters, or bytes.")
+
+    @field_validator("matches", "not_matches")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        if pattern is not None:
+            compiled(pattern, dot_takes_newline=False)
+        return pattern
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not list(self._demands()):
+            raise ValueError("give min, max, equals, one_of, matches, not_matches or max_length")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing would fit")
+        return self
+
+    def prose(self) -> str:
+        return f"The argument {self.arg} must {listing(self._demands())}."
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        covered = [method for method in thing.reachable_methods() if self.covers(method)]
+        for method, type_ in declaring(covered, self.arg).items():
+            if (misfit := self._misfit(type_)) is not None:
+                raise UsageError(f"{self.arg} in {method.name}() is {type_name(type_)}, {misfit}")
+
+    def check(self, call: Call, state: State) -> str | None:
+        if type_at(call.method, self.arg) is None:
+            return None
+        for value in set(values_at(call.args, self.arg)):
+            if value in _LEFT_OUT and value not in self._named():
+                return f"{self.arg} is left out or empty; it must {listing(self._demands())}"
+            if (fits := self._fits(value)) is None:
+                return f"{self.arg} is too long to be checked against its pattern"
+            if not fits:
+                return f"{self.arg} must {listing(self._demands())}"
+        return None
+
+    def _named(self) -> list[Plain]:
+        return [*(self.one_of or ()), *([] if self.equals is None else [self.equals])]
+
+    def _fits(self, value: Any) -> bool | None:
+        # Each is asked the way round that NaN fails.
+        if not (
+            (self.min is None or value >= self.min)
+            and (self.max is None or value <= self.max)
+            and (self.equals is None or value == self.equals)
+            and (self.one_of is None or value in self.one_of)
+            and (self.max_length is None or len(value) <= self.max_length)
+        ):
+            return False
+        # A line break gets round neither: each pattern reads a dot in the way that refuses more.
+        for pattern, wanted in ((self.matches, True), (self.not_matches, False)):
+            if pattern is not None:
+                found = whole_match(pattern, value, dot_takes_newline=not wanted)
+                if found != wanted:
+                    return None if found is None else False
+        return True
+
+    def _demands(self) -> Iterator[str]:
+        if self.min is not None:
+            yield f"be at least {self.min}"
+        if self.max is not None:
+            yield f"be at most {self.max}"
+        if self.equals is not None:
+            yield f"be {exactly(self.equals)}"
+        if self.one_of is not None:
+            yield f"be {listing(map(exactly, self.one_of), 'or')}"
+        if self.matches is not None:
+            yield f"match /{self.matches}/ as a whole"
+        if self.not_matches is not None:
+            yield f"not match /{self.not_matches}/ as a whole"
+        if self.max_length is not None:
+            yield f"be at most {self.max_length} long"
+
+    def _misfit(self, type_: Type) -> str | None:
+        if (self.min, self.max) != (None, None) and not is_number(type_):
+            return "and min and max are for numbers"
+        if (self.matches, self.not_matches) != (None, None) and not _is_text(type_):
+            return "and patterns are for text"
+        if self.max_length is not None and type_ not in (_TEXT, Scalar("data")):
+            return "and max_length is for text and bytes"
+        for value in self._named():
+            if isinstance(type_, Enum) and value not in type_.values:
+                return f"and never {exactly(value):.40}; {suggest(str(value), type_.values)}"
+            if not _could_be(value, type_):
+                quotes = f'; write "{exactly(value):.40}"' if type_ == _TEXT else ""
+                return f"and never {exactly(value):.40}{quotes}"
+        return None
+
+
+def _is_text(type_: Type) -> bool:
+    return type_ == _TEXT or isinstance(type_, Enum)
+
+
+def _could_be(value: Plain, type_: Type) -> bool:
+    if isinstance(value, bool):
+        return type_ == Scalar("bool")
+    return _is_text(type_) if isinstance(value, str) else is_number(type_)

@@ -1,0 +1,108 @@
+"""Rules about what has already been done under a loan."""
+
+import hashlib
+from typing import Any
+
+from pydantic import Field
+
+from vats.errors import UsageError
+from vats.interfaces import Interface, Method, Values
+from vats.rules.reaching import type_at, values_at
+from vats.rules.rule import Call, Moment, Name, Outcome, Rule, State, matches, require_methods
+
+
+class After(Rule):
+    """Another method has to have succeeded first, under this loan.
+
+    With `same`, it has to have had the very same value for that argument. A call that failed, or
+    whose outcome is unknown, grants nothing. The loan takes one call at a time.
+    """
+
+    name = "after"
+    examples = ("after(events, on=[add])", "after(read, same=path, on=[write])")
+    positional = ("method",)
+    settles = True
+
+    method: Name = Field(description="The method that comes first.")
+    same: Name | None = Field(default=None, description="An argument that the two must share.")
+
+    def prose(self) -> str:
+        return f"You must first have called {self._first()}, with success."
+
+    def covers(self, method: Method) -> bool:
+        return super().covers(method) or self._grants(method)
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        require_methods([self.method], thing)
+        covered = list(filter(self.covers, thing.reachable_methods()))
+        if all(map(self._grants, covered)):
+            raise UsageError(f"it covers no method but {self.method}, so it would hold none back")
+        for method in covered:
+            if self.same is not None and type_at(method, self.same) is None:
+                hint = "" if self.on or self._grants(method) else "; name the methods with on="
+                raise UsageError(f"{method.name}() has no argument {self.same[:40]!r}{hint}")
+
+    def slot(self, method: Method, args: Values) -> str:
+        return "" if self.same is None else _digest(values_at(args, self.same))
+
+    def check(self, call: Call, state: State) -> str | None:
+        if self._grants(call.method):
+            return None
+        if self.same and any(each in (None, "", b"") for each in values_at(call.args, self.same)):
+            return f"{self.same} is left out or empty"
+        if state.get("done"):
+            return None
+        return f"before {call.method.name}, call {self._first()}"
+
+    def settle(self, method: Method, state: State, outcome: Outcome) -> None:
+        if outcome == "ok" and self._grants(method):
+            state["done"] = True
+
+    def left(self, state: State, moment: Moment) -> str:
+        return "" if self.same else "done" if state.get("done") else "not yet"
+
+    def _grants(self, method: Method) -> bool:
+        return matches([self.method], method)
+
+    def _first(self) -> str:
+        return f"{self.method} with the same {self.same}" if self.same else self.method
+
+
+class NoRepeat(Rule):
+    """The same call is made only once.
+
+    It is the same if its method and all its arguments are, defaults filled in. It counts once it is
+    admitted, even if the thing then fails.
+    """
+
+    name = "no_repeat"
+    examples = ("no_repeat(on=[send])",)
+
+    def prose(self) -> str:
+        return "You may not make the same call twice."
+
+    def slot(self, method: Method, args: Values) -> str:
+        return _digest([method.qualified, args])
+
+    def check(self, call: Call, state: State) -> str | None:
+        if state.get("made"):
+            return f"that very call of {call.method.name} has already been made"
+        state["made"] = True
+        return None
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(ascii(_canonical(value)).encode()).hexdigest()
+
+
+def _canonical(value: Any) -> Any:
+    """Capabilities have no identity, so any two are the same here."""
+    match value:
+        case dict():
+            return {name: _canonical(value[name]) for name in sorted(value)}
+        case list():
+            return [_canonical(item) for item in value]
+        case float():
+            return value + 0.0  # Or -0.0 would be a new amount.
+    return value if isinstance(value, str | bytes | int | None) else ...

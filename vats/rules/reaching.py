@@ -1,0 +1,59 @@
+"""How a rule reaches an argument by name: through structs by dots, and into every list."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vats.errors import UsageError
+from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values, suggest
+
+
+def item_of(type_: Type) -> Type:
+    return item_of(type_.item) if isinstance(type_, ListOf) else type_
+
+
+def is_number(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.name.startswith(("int", "uint", "float"))
+
+
+def type_at(method: Method, name: str) -> Type | None:
+    """None if the method does not declare it."""
+    type_: Type = method.params
+    for part in name.split("."):
+        if not isinstance(type_, Struct) or part not in type_.fields:
+            return None
+        type_ = item_of(type_.fields[part].type)
+    return type_
+
+
+def values_at(args: Values, name: str) -> list[Any]:
+    """With None for each that was left out, and for a list with nothing in it."""
+    return list(_walk(args, name.split(".")))
+
+
+def _walk(value: Any, parts: list[str]) -> Iterator[Any]:
+    if isinstance(value, list) and value:
+        for item in value:
+            yield from _walk(item, parts)
+    elif parts and isinstance(value, dict):
+        yield from _walk(value.get(parts[0]), parts[1:])
+    else:
+        yield None if parts or value == [] else value
+
+
+def declaring(methods: list[Method], name: str) -> dict[Method, Type]:
+    """Raises UsageError if none does, since the rule would then hold nothing back."""
+    found = {m: type_ for m in methods if (type_ := type_at(m, name)) is not None}
+    if not found:
+        names = dict.fromkeys(each for method in methods for each in _names(method.params, 3))
+        raise UsageError(
+            f"no method that it covers has an argument {name[:40]!r}; {suggest(name, names)}"
+        )
+    return found
+
+
+def _names(struct: Struct, depth: int) -> Iterator[str]:
+    for name, field in struct.fields.items():
+        if isinstance(inner := item_of(field.type), Struct) and depth > 1:
+            yield from (f"{name}.{each}" for each in _names(inner, depth - 1))
+        else:
+            yield name
