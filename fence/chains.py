@@ -1,9 +1,12 @@
 """A chain of calls, typed as `start().push(cells=2)` and sent as one pipeline."""
 
 import ast
-from collections.abc import Sequence
+import secrets
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import trio
 
 from vats import holder
 from vats.errors import UsageError
@@ -12,6 +15,8 @@ from vats.interfaces import Interface, Method, Values
 from vats.keys.webkey import Webkey
 from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability, check_args
 from vats.rpc.dialer import Dialer
+from vats.tasks import background
+from vats.views import AskView
 
 
 @dataclass(frozen=True)
@@ -57,27 +62,68 @@ def _checked(links: Sequence[Link], interface: Interface | None) -> list[tuple[M
     return calls
 
 
-async def call_chain(dialer: Dialer, key: Webkey, links: Sequence[Link]) -> Any:
+async def call_chain(
+    dialer: Dialer,
+    key: Webkey,
+    links: Sequence[Link],
+    on_ask: Callable[[AskView], None] = lambda _: None,
+) -> Any:
     vat = (await dialer.connect(key.socket)).vat
-    interface = (await holder.describe(vat, key.token)).interface
+    description = await holder.describe(vat, key.token)
+    if any(rule.name == "ask" for loan in description.loans for rule in loan.rules):
+        held, _ = await (await holder.restore(dialer, key))[0].tagged(secrets.token_hex(8))
+        return await _send_and_wait_for_owner(held, links, on_ask)
     restoring = vat.send("restore", {"token": key.token})
-    return await send_chain(restoring.pipelined_as(interface), links)
+    return await send_chain(restoring.pipelined_as(description.interface), links)
+
+
+async def check_chain(dialer: Dialer, key: Webkey, links: Sequence[Link]) -> None:
+    """Raise what the rules would, and make no call."""
+    held, _ = await holder.restore(dialer, key)
+    await send_chain(await held.rehearsal(), links)
 
 
 async def send_chain(thing: Capability, links: Sequence[Link]) -> Any:
     """The last result, unwrapped. The first failure fails the rest, and earlier links stand."""
+    with holder.patiently() as patience:
+        return await _send(thing, links, patience)
+
+
+async def _send_and_wait_for_owner(
+    held: holder.Held, links: Sequence[Link], on_ask: Callable[[AskView], None]
+) -> Any:
+    seen: set[str] = set()
+
+    def told(waiting: list[AskView]) -> None:
+        for ask in waiting:
+            _renew(patience)
+            if ask.id not in seen:
+                seen.add(ask.id)
+                on_ask(ask)
+
+    with holder.patiently() as patience:
+        async with background() as nursery:
+            nursery.start_soon(holder.watch_asks, [held], told)
+            return await _send(held.thing, links, patience)
+
+
+async def _send(thing: Capability, links: Sequence[Link], patience: trio.CancelScope) -> Any:
     out: list[Answer] = []
     for method, args in _checked(links, thing.interface):
         if len(out) >= LINKS_IN_FLIGHT:
-            await _settle(out)
+            await _settle(out, patience)
         out.append(thing.send(method.name, args))
         if method.yields is not None:
             thing = out[-1].pipelined()
-    return method.unwrap(await _settle(out))
+    return method.unwrap(await _settle(out, patience))
 
 
-async def _settle(out: list[Answer]) -> Values:
+async def _settle(out: list[Answer], patience: trio.CancelScope) -> Values:
     while out:
-        with holder.patiently():
-            results = await out.pop(0).wait()
+        results = await out.pop(0).wait()
+        _renew(patience)
     return results
+
+
+def _renew(patience: trio.CancelScope) -> None:
+    patience.deadline = trio.current_time() + holder.PATIENCE

@@ -1,6 +1,8 @@
 """My own names for keys. Each is a private file, so there is nothing to lock."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from vats.errors import FenceError, UsageError
@@ -47,6 +49,24 @@ class Keyring:
             )
         except FileExistsError:
             raise _taken(name) from None
+
+    def names_of(self, key: Webkey) -> list[str]:
+        return [name for name, kept in self.items() if kept == key]
+
+    def items(self) -> Iterator[tuple[str, Webkey]]:
+        """A damaged file is left out here, and named when it is asked for."""
+        for name in self.names():
+            with suppress(FenceError, FileNotFoundError):
+                yield name, self.get(name)
+
+    def swap(self, old_key: Webkey, new_key: Webkey) -> None:
+        """Under every petname that the old one has."""
+        for name in self.names_of(old_key):
+            write_private(self._folder / name, f"{new_key.stored(self._sockets)}\n".encode())
+
+    def forget(self, name: str) -> None:
+        if name in self:
+            (self._folder / name).unlink(missing_ok=True)
 
 
 def _taken(name: str) -> FenceError:

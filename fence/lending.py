@@ -1,6 +1,7 @@
 """Lending is appending a caveat to a key. It needs no server, though one can check the rules."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from fence.owner import Owner
@@ -12,11 +13,15 @@ from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
 from vats.rpc.dialer import Dialer
-from vats.rules.catalog import rule_from_text
-from vats.rules.deadlines import Until
-from vats.rules.rule import Rule
+from vats.rules.arguments import Arg
+from vats.rules.catalog import rule_from_json, rule_from_text
+from vats.rules.counts import Budget
+from vats.rules.deadlines import Task, Until
+from vats.rules.reaching import type_at
+from vats.rules.rule import Rule, listing
 from vats.rules.script import Script
 from vats.rules.times import parse_instant
+from vats.views import LoanView
 
 
 def until(period: str, now: datetime, source: str = "--for") -> Rule:
@@ -65,3 +70,33 @@ async def lend(dialer: Dialer, key: Webkey, rules: Iterable[Rule], to: str) -> W
     with as_usage_error():
         await holder.ask(governor, "lend", loan=Macaroon.parse(lent_key.token).caveats[-1].decode())
     return lent_key
+
+
+def rules_of(loan: LoanView) -> list[Rule]:
+    return [rule_from_json(json.loads(rule.json)) for rule in loan.rules if rule.name != "loan"]
+
+
+async def warnings(owner: Owner, lent_key: Webkey) -> list[str]:
+    """What the lender of a new key may have overlooked."""
+    found = await owner.describe(lent_key)
+    rules = rules_of(found.loans[-1])
+    notes = list(_gaps(rules, found))
+    if found.lapsed:
+        notes.append(f"It allows nothing, since {found.lapsed}.")
+    if tasks := [rule.task for rule in rules if isinstance(rule, Task) and owner.governs(lent_key)]:
+        open_ = {task["name"] for task in await owner.tasks() if task["open"]}
+        notes += [f"`fence task open {name}` opens it." for name in tasks if name not in open_]
+    return notes
+
+
+def _gaps(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
+    whole_key = [rule for loan in found.loans for rule in rules_of(loan)]
+    allowed = found.interface.callable_methods(
+        lambda method: not any(rule.covers(method) and rule.forbids(method) for rule in whole_key)
+    )
+    for rule in (each for each in rules if isinstance(each, Arg | Budget)):
+        missed = [m for m in allowed if not rule.covers(m) or type_at(m, rule.arg) is None]
+        if names := [
+            m.name if m in found.interface.methods.values() else m.qualified for m in missed
+        ]:
+            yield f"{rule.text()} does not reach these allowed methods: {listing(names)}."

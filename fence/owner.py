@@ -1,7 +1,8 @@
 """What the owner of a home can do, through the `Owner` capability and the keyring."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from datetime import datetime
 
 from fence.home import Home
 from fence.reach import reaching
@@ -15,7 +16,7 @@ from vats.receipts import Receipt
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer
-from vats.views import EntryView, LoanView
+from vats.views import AskView, EntryView, LoanView
 
 
 class Owner:
@@ -27,12 +28,15 @@ class Owner:
         self._capability: tuple[Capability, Capability] | None = None
 
     async def _ask(self, method: str, /, **args: object) -> Values:
+        return await holder.ask(await self._own(), method, **args)
+
+    async def _own(self) -> Capability:
         vat = (await self.dialer.connect(self._socket)).vat
         if self._capability is None or self._capability[0] is not vat:
             token = Macaroon.mint(self.home.secret("governor"), identifiers.OWNER).token()
             answer = vat.send("restore", {"token": token})
             self._capability = vat, await holder.restored(answer, schemas.builtin("Owner"))
-        return await holder.ask(self._capability[1], method, **args)
+        return self._capability[1]
 
     async def describe(self, key: Webkey) -> holder.Description:
         return await holder.describe((await self.dialer.connect(key.socket)).vat, key.token)
@@ -84,11 +88,13 @@ class Owner:
 
     async def revoke(self, loan: Webkey | str) -> str:
         """By key or by a prefix of its id. Gives the id. Revoking twice is no error."""
-        if (found := await self._listed(loan)) is not None:
-            await self._ask("revoke", loan=found.id)
-            return found.id
-        assert isinstance(loan, Webkey)
-        await holder.ask(await holder.governor_of(self.dialer, loan), "revoke")
+        if isinstance(loan, str):
+            await self._ask("revoke", loan=(id_ := (await self.find(loan)).id))
+            return id_
+        if self.governs(loan):
+            await self._ask("revoke", token=loan.token)
+        else:
+            await holder.ask(await holder.governor_of(self.dialer, loan), "revoke")
         return Macaroon.parse(loan.token).loan_id
 
     async def receipt(self, loan: Webkey | str) -> Receipt:
@@ -109,11 +115,48 @@ class Owner:
             return None
 
     def ledger(
-        self, since: int = 0, loan: str = "", all_kinds: bool = False
+        self,
+        since: int = 0,
+        loan: str = "",
+        all_kinds: bool = False,
+        only: Mapping[str, str] | None = None,
     ) -> AsyncIterator[list[EntryView]]:
-        return holder.pages(
-            lambda after: self._ask("ledger", since=after, loan=loan, allKinds=all_kinds), since
-        )
+        """`only` is a `Filter` of the schema's."""
+        args = {"loan": loan, "allKinds": all_kinds, "only": only}
+        return holder.pages(lambda after: self._ask("ledger", since=after, **args), since)
+
+    async def prune(self, before: datetime) -> Values:
+        """It takes as long as there are bodies, so it has no deadline."""
+        return await (await self._own()).send("prune", {"before": before.isoformat()}).wait()
+
+    async def asks(self, known: Sequence[str] | None = None) -> list[AskView]:
+        """With `known`, once the waiting calls are not those, or a while has gone by."""
+        found = await self._ask("asks", known=known, wait=known is not None)
+        return [AskView(**ask) for ask in found["asks"]]
+
+    async def approve(self, id_: str) -> AskView:
+        return AskView(**(await self._ask("approve", id=id_))["ask"])
+
+    async def refuse(self, id_: str, reason: str = "") -> AskView:
+        return AskView(**(await self._ask("refuse", id=id_, reason=reason))["ask"])
+
+    async def tasks(self) -> list[Values]:
+        return list((await self._ask("tasks"))["tasks"])
+
+    async def set_task(self, name: str, *, is_open: bool) -> bool:
+        """Gives whether it had ever been opened."""
+        return bool((await self._ask("task", name=name, open=is_open))["known"])
+
+    async def parent(self, lent_key: Webkey) -> Webkey:
+        if not self.governs(lent_key):
+            raise FenceError("that key is another governor's; give the KEY that it was lent from")
+        return lent_key.with_token((await self._ask("parent", token=lent_key.token))["token"])
+
+    async def rotate(self, owner_key: Webkey) -> Webkey:
+        return owner_key.with_token((await self._ask("rotate", token=owner_key.token))["token"])
+
+    async def remove(self, owner_key: Webkey) -> None:
+        await self._ask("remove", token=owner_key.token)
 
     async def latest(self, **filters: object) -> tuple[list[EntryView], int]:
         """The newest calls, and the ledger's head. `Owner.latest` in the schema has the filters."""

@@ -12,7 +12,9 @@ from vats.files import write_private
 
 OLLAMA_URL = "http://127.0.0.1:11434/v1"
 OPENAI_URL = "https://api.openai.com/v1"
-_RANGES = {"port": (0, 65535), "last_port": (0, 65535), "patience": (0.001, 86_400)}
+_PORTS = ("port", "last_port")
+_AMOUNTS = ("patience", "ask_seconds", "rows_a_second", "bytes_a_second", "burst_seconds")
+_RANGES = dict.fromkeys(_PORTS, (0, 65535)) | dict.fromkeys(_AMOUNTS, (0.001, 1e9))
 _NEEDS_EXTRA = "the embedded model needs the `local` extra: pip install '.[local]' in a checkout"
 
 
@@ -24,6 +26,13 @@ class Settings:
     last_port: int = 0  # Tried first for "any", since browsers keep passwords by address.
     patience: float = 30  # Seconds that the governor waits for a thing to answer.
     furnished: bool = False  # The first yard and mower have been made.
+    ask_seconds: float = 600  # How long a call waits for approval.
+    on_ask: str = ""  # A shell command, and the folder that it was given in.
+    on_ask_folder: str = ""
+    # What one first loan may add to the ledger: see vats.governor.meter.
+    rows_a_second: float = 500
+    bytes_a_second: float = 1_000_000
+    burst_seconds: float = 120
 
     @classmethod
     def load(cls, home: Home) -> "Settings":
@@ -34,7 +43,7 @@ class Settings:
         except (ValueError, TypeError) as error:
             raise FenceError(f"{path} cannot be read ({error}); mend it, or remove it") from None
         for name, value in stored.items():
-            wanted = int | float if name == "patience" else type(getattr(cls, name))
+            wanted = int | float if name in _AMOUNTS else type(getattr(cls, name))
             least, most = _RANGES.get(name, (value, value))
             if not isinstance(value, wanted) or not least <= value <= most:
                 raise FenceError(f"{path} has a bad {name}; mend it, or remove it")
@@ -43,9 +52,14 @@ class Settings:
     def save(self, home: Home) -> None:
         write_private(home.path / "settings.json", json.dumps(asdict(self), indent=2).encode())
 
-    def updated(self, model: str | None, base_url: str | None, port: int | None) -> "Settings":
+    def updated(
+        self, model: str | None, base_url: str | None, port: int | None, on_ask: str | None = None
+    ) -> "Settings":
         """With the flags that were given."""
         settings = self if port is None else replace(self, port=port)
+        if on_ask is not None:
+            folder = str(Path.cwd()) if on_ask.strip() else ""
+            settings = replace(settings, on_ask=on_ask.strip(), on_ask_folder=folder)
         if model is not None:
             model = "" if model.strip() == "none" else model.strip()
             # An address belongs to the model that it was given for, or to others of its sort.

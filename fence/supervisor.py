@@ -16,10 +16,13 @@ import trio
 
 from fence.home import Home
 from fence.kinds import VAT_OF
+from fence.notifier import notify_of_asks
 from fence.owner import open_owner
 from fence.settings import ModelChoice, Settings
 from vats.errors import FenceError
 from vats.files import hold_lock, write_private
+from vats.keys import identifiers
+from vats.keys.macaroon import Macaroon
 from vats.tasks import background
 
 log = logging.getLogger(__name__)
@@ -43,9 +46,10 @@ async def supervising(
     """The vats are ready inside the block. The home stays locked until this process ends."""
     if not hold_lock(home.lock, patience=1):
         raise FenceError("the vats are already up; `fence down` stops them")
-    common = {"home": str(home.path), "patience": settings.patience}
+    common = {"home": str(home.path), "settings": asdict(settings)}
     orders: dict[str, dict[str, Any]] = dict.fromkeys(VATS, common)
-    orders["neighbor"] = common | {"model": asdict(model) if model else None}
+    journal = Macaroon.mint(home.secret("governor"), identifiers.JOURNAL + b"neighbor").token()
+    orders["neighbor"] = common | {"model": asdict(model) if model else None, "journal": journal}
     with ExitStack() as stack:
         if page:
             # We hold the port, so it stays ours, and requests wait, while the page restarts.
@@ -65,6 +69,8 @@ async def supervising(
             if not settings.furnished:
                 await _furnish(home)
             replace(settings, furnished=True).save(home)
+            if settings.on_ask:
+                nursery.start_soon(notify_of_asks, home, settings, environment)
             yield
 
 

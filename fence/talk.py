@@ -1,8 +1,8 @@
 """The near end of the neighbor: a turn or a tenant, with its events as they come."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import trio
 
@@ -20,6 +20,7 @@ from vats.rpc.dispatch import export, until_abandoned
 from vats.things.bare import bare_token
 
 Last = TypeVar("Last", Ending, Reply)
+Review: TypeAlias = Callable[[str, str], Awaitable[bool]]  # See `Reviewer` in the schema.
 
 
 class _Listener:
@@ -40,6 +41,16 @@ class _Brake:
     async def pulled(self) -> None:
         with until_abandoned():
             await self._stop.wait()
+
+
+class _Reviewer:
+    def __init__(self, review: Review) -> None:
+        self._review = review
+
+    async def review(self, code: str, what: str) -> bool:
+        with until_abandoned():
+            return await self._review(code, what)
+        return False
 
 
 class Talk:
@@ -65,6 +76,8 @@ class Talk:
         steps: int | None = None,
         options: Mapping[str, Any] | None = None,
         stop: trio.Event | None = None,
+        review: Review | None = None,
+        may_schedule: bool = False,
     ) -> Reply:
         """Setting `stop` ends the turn too, and still gives its reply and receipt."""
         args = {
@@ -72,12 +85,26 @@ class Talk:
             "steps": steps,
             "options": json.dumps(options) if options else "",
             "brake": None if stop is None else export(schemas.builtin("Brake"), _Brake(stop)),
+            "reviewer": review and export(schemas.builtin("Reviewer"), _Reviewer(review)),
+            "maySchedule": may_schedule,
         }
         return await self._follow("chat", args, emit, Reply)
 
-    async def run(self, code: str, things: Sequence[Lent], emit: Emit) -> Ending:
+    async def run(
+        self, code: str, things: Sequence[Lent], emit: Emit, may_schedule: bool = False
+    ) -> Ending:
         args = {"code": code, "things": [thing.to_wire() for thing in things]}
-        return await self._follow("run", args, emit, Ending)
+        return await self._follow("run", args | {"maySchedule": may_schedule}, emit, Ending)
+
+    async def schedule(self, code: str, things: Sequence[Lent], every: str) -> str:
+        args = {"code": code, "things": [thing.to_wire() for thing in things], "every": every}
+        return str((await holder.ask(await self._neighbor(), "schedule", **args))["id"])
+
+    async def scheduled(self) -> list[Values]:
+        return list((await holder.ask(await self._neighbor(), "scheduled"))["tenants"])
+
+    async def unschedule(self, prefix: str) -> str:
+        return str((await holder.ask(await self._neighbor(), "unschedule", id=prefix))["id"])
 
     async def _follow(self, method: str, args: Values, emit: Emit, last: type[Last]) -> Last:
         listener, neighbor = _Listener(emit), await self._neighbor()

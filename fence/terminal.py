@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from datetime import datetime
 from typing import TextIO
 
 from vats.keys.redact import redact
@@ -18,6 +19,10 @@ def inert(text: str) -> str:
 
 def one_line(text: str) -> str:
     return inert(text).replace("\n", "\\n")
+
+
+def local_time(instant: str) -> str:
+    return datetime.fromisoformat(instant).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
 def write(stream: TextIO, text: str, style: str = "") -> None:

@@ -4,7 +4,7 @@ import sys
 from typing import TextIO
 
 from fence import terminal
-from harness.events import Ending, Event, Output, Reply, Tenant, Text
+from harness.events import Ending, Event, Output, Reply, Scheduled, Tenant, Text, Waiting
 
 
 class Transcript:
@@ -27,6 +27,10 @@ class Transcript:
                 self._said = ""
             case Output(text):
                 self._indented(text)
+            case Waiting(id_, call):
+                self._line(f"[waiting for approval: fence approve {id_}] {call}", "yellow")
+            case Scheduled(id_, every):
+                self._line(f"[tenant {id_} runs every {every}; see `fence tenants`]", "yellow")
             case Ending(error=error):
                 self._line(f"[tenant stopped] {error}" if error else "[tenant done]", "bold")
             case Reply(finish=finish, receipt=receipt, text=text):

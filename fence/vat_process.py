@@ -35,17 +35,22 @@ from vats.things.bare import BareVat, bare_token
 
 
 @asynccontextmanager
-async def _governor(home: Home, patience: float) -> AsyncIterator[object]:
+async def _governor(home: Home, given: dict[str, Any]) -> AsyncIterator[object]:
     from fence.kinds import VAT_OF
+    from fence.settings import Settings
+    from vats.governor.meter import Rate
     from vats.governor.serve import open_governor
 
+    settings = Settings(**given)
     makers = {
         kind: Webkey(str(home.socket(vat)), bare_token(home.secret(vat), kind))
         for kind, vat in VAT_OF.items()
     }
     async with background() as nursery:
         folder, clock = home.folder("governor"), lambda: datetime.now(UTC)
-        yield open_governor(folder, home.store, home.sockets, makers, clock, nursery, patience)
+        rate = Rate(settings.rows_a_second, settings.bytes_a_second, settings.burst_seconds)
+        limits = (settings.patience, settings.ask_seconds, rate)
+        yield open_governor(folder, home.store, home.sockets, makers, clock, nursery, *limits)
 
 
 @asynccontextmanager
@@ -57,11 +62,16 @@ async def _things(home: Home, name: str) -> AsyncIterator[object]:
 
 
 @asynccontextmanager
-async def _neighbor(home: Home, choice: dict[str, str] | None) -> AsyncIterator[object]:
+async def _neighbor(
+    home: Home, choice: dict[str, str] | None, journal_token: str
+) -> AsyncIterator[object]:
     from fence.clock import local_now
+    from harness.journal import Journal
     from harness.models.model import Endpoint
     from harness.neighbor import Neighbor, Neighbors
     from harness.tenants.family import WORKERS, Tenants
+    from harness.tenants.schedules import Schedules
+    from vats.rpc.dialer import Dialer
     from vats.sandbox.pool import open_sandbox
 
     model = None
@@ -75,17 +85,22 @@ async def _neighbor(home: Home, choice: dict[str, str] | None) -> AsyncIterator[
             server = EmbeddedServer(Path(choice["gguf"]), home.socket("model"))
             endpoint = server.endpoint
         model = EndpointModel(endpoint)
-    async with open_sandbox(home.folder("neighbor"), WORKERS) as sandbox:
-        shown = choice["shown"] if choice else ""
-        neighbor = Neighbor(Tenants(sandbox, local_now), model, shown, str(home.sockets))
+    folder, sockets = home.folder("neighbor"), str(home.sockets)
+    async with open_sandbox(folder, WORKERS) as sandbox, background() as nursery:
+        shown, api_key = (choice["shown"], choice["api_key"]) if choice else ("", "")
+        journal_key = Webkey(str(home.socket("governor")), journal_token)
+        journal = Journal(Dialer(nursery), journal_key, {"OPENAI_API_KEY": api_key})
+        tenants = Tenants(sandbox, local_now)
+        schedules = Schedules(folder / "scheduled", sockets, tenants, journal, nursery)
+        neighbor = Neighbor(tenants, schedules, journal, model, shown, sockets)
         yield BareVat(home.secret("neighbor"), {"neighbor": Neighbors(neighbor)})
 
 
 def _open(name: str, home: Home, orders: dict[str, Any]) -> AbstractAsyncContextManager[object]:
     if name == "governor":
-        return _governor(home, orders["patience"])
+        return _governor(home, orders["settings"])
     if name == "neighbor":
-        return _neighbor(home, orders["model"])
+        return _neighbor(home, orders["model"], orders["journal"])
     return _things(home, name)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,20 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Waiting:
+    """A call waits for its owner's approval."""
+
+    id: str
+    call: str
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    id: str
+    every: str
+
+
+@dataclass(frozen=True)
 class Ending:
     result: Any = None  # As JSON has it.
     error: str = ""
@@ -37,12 +51,10 @@ class Reply:
     usage: dict[str, int] = field(default_factory=dict)
 
 
-Event: TypeAlias = Text | Tenant | Output | Ending | Reply
+Event: TypeAlias = Text | Tenant | Output | Waiting | Scheduled | Ending | Reply
 Emit: TypeAlias = Callable[[Event], None]
 
-_KINDS: dict[str, type[Event]] = {
-    kind.__name__.lower(): kind for kind in (Text, Tenant, Output, Ending, Reply)
-}
+_KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
 
 
 def to_json(event: Event) -> str:

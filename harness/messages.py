@@ -12,7 +12,7 @@ NO_MODEL = (
     " `--model local:REPO`, or `--model NAME --base-url URL`"
 )
 ROLES = ("system", "user", "assistant")
-_TAKEN = {"lend", "spawn", "print", "Refused", "Failed"}
+_TAKEN = {"lend", "spawn", "schedule", "print", "Refused", "Failed"}
 
 
 @dataclass(frozen=True)

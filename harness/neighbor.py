@@ -1,32 +1,49 @@
 """The neighbor's vat."""
 
+import itertools
 import json
 import math
-from collections.abc import AsyncIterator, Sequence
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import trio
 
 from harness import events
-from harness.events import Emit, Event
+from harness.events import Emit, Event, Scheduled
+from harness.journal import Journal
 from harness.messages import NO_MODEL, Lent, Message
 from harness.models.model import Model
 from harness.tenants.family import Tenants
+from harness.tenants.schedules import Schedules
+from harness.tenants.terms import Terms
 from harness.turn import Turn
 from vats import holder
 from vats.errors import CallError, Failed
+from vats.holder import Held
 from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
-from vats.rpc.dialer import open_dialer
+from vats.rpc.dialer import Dialer, open_dialer
 from vats.rpc.dispatch import until_abandoned
 from vats.tasks import background
 from vats.things.bare import Served
 
+MOST_SCHEDULED_A_TURN = 8
+
 
 class Neighbor:
-    def __init__(self, tenants: Tenants, model: Model | None, name: str, sockets: str) -> None:
-        self._tenants, self._model, self._model_name, self._sockets = tenants, model, name, sockets
+    def __init__(
+        self,
+        tenants: Tenants,
+        schedules: Schedules,
+        journal: Journal,
+        model: Model | None,
+        name: str,
+        sockets: str,
+    ) -> None:
+        self._tenants, self._schedules, self._journal = tenants, schedules, journal
+        self._model, self._model_name, self._sockets = model, name, sockets
 
     async def chat(
         self,
@@ -35,26 +52,56 @@ class Neighbor:
         listener: Capability | None,
         options: str,
         brake: Capability | None,
+        reviewer: Capability | None,
+        may_schedule: bool,
     ) -> None:
         if self._model is None:
             raise Failed(NO_MODEL)
         if not messages or not steps:
             raise Failed("a turn needs a message, and at least one step")
         conversation = [Message.from_wire(message) for message in messages]
+        terms, for_model = self._terms(reviewer, may_schedule), json.loads(options or "{}")
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:
-                turn = Turn(self._model, self._tenants, dialer, emit, json.loads(options or "{}"))
+                turn = Turn(self._model, self._tenants, dialer, emit, for_model, terms)
                 async with background() as nursery:
                     if brake is not None:
                         nursery.start_soon(_stop_when_pulled, brake, turn)
                     emit(await turn.take(conversation, steps))
 
-    async def run(self, code: str, things: list[Values], listener: Capability | None) -> None:
-        lent = [Lent.from_wire(thing) for thing in things]
+    async def run(
+        self, code: str, things: list[Values], listener: Capability | None, may_schedule: bool
+    ) -> None:
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:
-                held = {each.name: (await holder.restore(dialer, each.key))[0] for each in lent}
-                await self._tenants.run(code, held, emit)
+                held = await _restored(dialer, things)
+                await self._tenants.run(code, held, emit, self._terms(None, may_schedule))
+
+    async def schedule(self, code: str, things: list[Values], every: str) -> str:
+        async with open_dialer(self._sockets) as dialer:
+            return (await self._schedules.add(code, every, await _restored(dialer, things))).id
+
+    async def scheduled(self) -> list[Values]:
+        return await self._schedules.views()
+
+    async def unschedule(self, id_: str) -> str:
+        return await self._schedules.stop(id_)
+
+    def _terms(self, reviewer: Capability | None, may_schedule: bool) -> Terms:
+        count = itertools.count()
+
+        async def review(code: str, what: str) -> bool:
+            assert reviewer is not None
+            return bool(await reviewer.call("review", code=code, what=what))
+
+        async def schedule(code: str, every: str, things: Mapping[str, Held]) -> Scheduled:
+            if next(count) >= MOST_SCHEDULED_A_TURN:
+                raise Failed(f"one turn may schedule at most {MOST_SCHEDULED_A_TURN} tenants")
+            return await self._schedules.add(code, every, things)
+
+        return Terms(
+            self._journal, review if reviewer else None, schedule if may_schedule else None
+        )
 
     async def status(self) -> Values:
         return {"model": self._model_name, "jail": self._tenants.sandbox.no_jail}
@@ -69,8 +116,20 @@ class Neighbors:
     def make(self, name: str, needs: Sequence[str]) -> None:
         raise Failed("a vat has one neighbor")
 
+    def remove(self, name: str) -> None:
+        raise Failed("a vat has one neighbor")
+
     def find(self, name: str) -> Served | None:
         return None if "/" in name else self._served
+
+
+async def _restored(dialer: Dialer, things: list[Values]) -> dict[str, Held]:
+    """Tagged, so that the tenant's clock stops for its own waiting calls and for no others."""
+    held, tag = {}, secrets.token_hex(8)
+    for lent in map(Lent.from_wire, things):
+        thing, description = await holder.restore(dialer, lent.key)
+        held[lent.name] = (await thing.tagged(tag))[0] if description.governed else thing
+    return held
 
 
 async def _stop_when_pulled(brake: Capability, turn: Turn) -> None:

@@ -19,6 +19,10 @@ answer in plain words with no code, and claim only what really happened.
 A program is plain synchronous Python, with no files or network, and no variables from earlier \
 programs. Calls can be chained. A call that breaks a rule raises Refused, and one that goes wrong \
 raises Failed. spawn("code", name=lend(thing, "max_calls(2)")) runs a helper that holds less."""
+_SCHEDULING = (
+    'schedule("code", every="1h", name=thing) runs a helper now and again each period, after you'
+    " have answered too."
+)
 
 RUN_CODE_TOOL = {
     "type": "function",
@@ -43,8 +47,10 @@ class Shown:
     about: str
 
 
-def system_prompt(things: Mapping[str, Shown], gone: Mapping[str, str]) -> str:
-    parts = [_INSTRUCTIONS]
+def system_prompt(
+    things: Mapping[str, Shown], gone: Mapping[str, str], *, may_schedule: bool = False
+) -> str:
+    parts = [f"{_INSTRUCTIONS} {_SCHEDULING}" if may_schedule else _INSTRUCTIONS]
     parts += [_thing(name, shown) for name, shown in things.items()]
     parts += [f"`{name}` can no longer be used: {why}." for name, why in gone.items()]
     if not things:

@@ -5,7 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -18,8 +18,9 @@ from harness.events import Emit, Event, Output, Reply, Text
 from harness.messages import Lent, Message
 from harness.models.model import Model, Said, ToolCall
 from harness.tenants.family import Tenants
+from harness.tenants.terms import Terms
 from vats import holder
-from vats.errors import CallError, Failed
+from vats.errors import CallError
 from vats.holder import Held
 from vats.keys.redact import redact_all, without
 from vats.keys.webkey import Webkey
@@ -40,8 +41,15 @@ class _Borrowed:
 
 class Turn:
     def __init__(
-        self, model: Model, tenants: Tenants, dialer: Dialer, emit: Emit, options: Mapping[str, Any]
+        self,
+        model: Model,
+        tenants: Tenants,
+        dialer: Dialer,
+        emit: Emit,
+        options: Mapping[str, Any],
+        terms: Terms,
     ) -> None:
+        self._terms = terms
         self._model, self._tenants, self._dialer, self._emit = model, tenants, dialer, emit
         self._options, self._going = options, trio.CancelScope()
         self._things: dict[str, _Borrowed] = {}
@@ -57,7 +65,7 @@ class Turn:
         try:
             with self._going:
                 return self._reply(*await self._step_until_done(steps))
-        except Failed:
+        except CallError:
             if self._transcript:  # Things may have been done, and the receipt is still owed.
                 self._emit(self._reply("", "error"))
             raise
@@ -73,24 +81,46 @@ class Turn:
 
     async def _step_until_done(self, steps: int) -> tuple[str, str]:
         for _ in range(steps):
-            said = await self._model.reply(
-                redact_all(self._for_model),
-                [prompt.RUN_CODE_TOOL],
-                lambda t: self._emit(Text(t)),
-                self._options,
-            )
+            said = await self._ask_model()
             self._usage.update(said.usage)
             if not await self._act_on(said):
                 return said.text, "length" if said.finish == "length" else "stop"
         return said.text, "steps"
 
+    async def _ask_model(self) -> Said:
+        heard: list[str] = []
+
+        def hear(text: str) -> None:
+            heard.append(text)
+            self._emit(Text(text))
+
+        async def record(request: Mapping[str, Any]) -> None:
+            await self._terms.record("request", request, self._held())
+
+        messages, tools = redact_all(self._for_model), [prompt.RUN_CODE_TOOL]
+        try:
+            said = await self._model.reply(messages, tools, hear, self._options, record)
+        except (CallError, trio.Cancelled) as error:
+            why = str(error) if isinstance(error, CallError) else "stopped"
+            with trio.move_on_after(2, shield=True), suppress(CallError):
+                await self._terms.record(
+                    "answer", {"text": "".join(heard), "error": why}, self._held()
+                )
+            raise
+        await self._terms.record("answer", asdict(said), self._held())
+        return said
+
+    def _held(self) -> dict[str, Held]:
+        return {name: thing.held for name, thing in self._things.items()}
+
     async def _borrow_all(self, messages: Sequence[Message]) -> None:
         latest = {thing.name: thing for message in messages for thing in message.things}
+        last_said = next((each for each in reversed(messages) if each.role == "user"), messages[-1])
         for thing in latest.values():
             try:
                 self._things[thing.name] = await self._borrow(thing)
             except CallError as error:
-                if thing in messages[-1].things:
+                if thing in last_said.things:
                     raise
                 # A loan from earlier has ended, and the conversation goes on without it.
                 self._gone[thing.name] = str(error)
@@ -119,7 +149,7 @@ class Turn:
     def _open_with(self, messages: Sequence[Message]) -> None:
         shown = {name: thing.shown for name, thing in self._things.items()}
         # Many chat templates take one system message, and only at the start.
-        system = [prompt.system_prompt(shown, self._gone)]
+        system = [prompt.system_prompt(shown, self._gone, may_schedule=bool(self._terms.schedule))]
         system += [message.content for message in messages if message.role == "system"]
         said = [("system", "\n\n".join(system))]
         said += prompt.worked_examples() if self._model.is_small and shown else []
@@ -182,8 +212,7 @@ class Turn:
 
         for thing in self._things.values():
             await self._restore_if_lost(thing)
-        things = {name: thing.held for name, thing in self._things.items()}
-        ending = await self._tenants.run(code, things, emit)
+        ending = await self._tenants.run(code, self._held(), emit, self._terms)
         await self._read_record()
         return prompt.report("".join(printed), ending)
 

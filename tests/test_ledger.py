@@ -9,8 +9,9 @@ import trio
 from support.world import ROOT
 
 from vats.errors import FenceError
-from vats.ledger.entries import Entry, Query, StoreError, verify
+from vats.ledger.entries import Entry, Query, StoreError
 from vats.ledger.ledger import Ledger
+from vats.ledger.proof import verify
 from vats.ledger.sqlite import SqliteStore
 from vats.tasks import background
 
@@ -94,7 +95,7 @@ async def test_a_failed_batch_takes_down_the_one_that_was_judged_on_its_state(le
     ledger._write_seconds = 1.0  # On a thread, so that a second batch can form behind it.
     with closing(sqlite3.connect(path)) as rival:
         rival.execute("BEGIN IMMEDIATE")
-        ledger.set_states("loan", [{"used": 1}])
+        ledger.set_states({"loan:0": {"used": 1}})
         first = ledger.append(a_call(), "{}")
         while ledger._next is first:
             await trio.lowlevel.checkpoint()
@@ -103,7 +104,7 @@ async def test_a_failed_batch_takes_down_the_one_that_was_judged_on_its_state(le
             await first.written()
     with pytest.raises(StoreError):
         await second.written()
-    assert ledger.states("loan", 1) == [{}]
+    assert ledger.state("loan:0") == {}
     await ledger.append(a_call(), "{}").written()
     assert verify(SqliteStore(path).chain())[0] == 6
 

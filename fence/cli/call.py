@@ -5,32 +5,45 @@ from typing import Annotated
 import typer
 
 from fence import terminal
-from fence.chains import call_chain, parse_chain
+from fence.chains import call_chain, check_chain, parse_chain
 from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.reach import reaching
 from vats.errors import CallError
 from vats.rpc import loop
 from vats.rpc.plain import to_json
+from vats.views import AskView
 
 
 def call(
     key: KeyArgument,
     chain: Annotated[str, typer.Argument(metavar="CHAIN", help="Such as 'start().push(cells=2)'.")],
+    check: Annotated[
+        bool, typer.Option("--check", help="Only ask the rules: make no call, and spend nothing.")
+    ] = False,
 ) -> None:
     """Send a chain of calls as one pipeline, and print the last result as JSON.
 
     If a call is refused or fails, the rest are not made, the earlier ones stand, and the failure
     object is printed instead. `fence inspect KEY` lists the methods.
+
+    With --check, each link is judged against the thing as it stands now, since none is made.
     """
     home = the_home()
     links, given = parse_chain(chain), read_key(home, key)
 
     async def send() -> str:
         async with reaching(home) as dialer:
-            return to_json(await call_chain(dialer, given, links))
+            if check:
+                await check_chain(dialer, given, links)
+                return to_json({"allowed": True})
+            return to_json(await call_chain(dialer, given, links, _say_it_waits))
 
     try:
         terminal.result(loop.run(send))
     except CallError as error:
         terminal.result(to_json(error.failure()))
         raise
+
+
+def _say_it_waits(ask: AskView) -> None:
+    terminal.note(f"{ask.method}() waits for the owner: fence approve {ask.id}", "yellow")

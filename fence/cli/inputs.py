@@ -15,9 +15,8 @@ from vats.keys.webkey import SCHEME, Webkey
 
 MAX_INPUT_BYTES = 1 << 20
 
-KeyArgument = Annotated[
-    str, typer.Argument(metavar="KEY", help="A petname, @file, - for standard input, or the key.")
-]
+KEY_HELP = "A petname, @file, - for standard input, or the key."
+KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help=KEY_HELP)]
 LoanArgument = Annotated[
     str, typer.Argument(metavar="KEY|LOAN-ID", help="A key, or the start of its loan's id.")
 ]

@@ -1,98 +1,221 @@
 """`fence ledger` and `fence receipt`."""
 
 import json
-from contextlib import closing, suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import trio
 import typer
 
-from fence import terminal
-from fence.cli.inputs import JsonOption, LoanArgument, read_loan, the_home
+from fence import evidence, terminal
+from fence.cli.inputs import JsonOption, LoanArgument, read_loan, read_text, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
+from fence.clock import local_now
 from fence.home import Home
 from fence.owner import Owner
-from vats.errors import Disconnected, FenceError
-from vats.ledger import entries
-from vats.ledger.sqlite import SqliteStore
+from vats.errors import Disconnected, UsageError, no_such_thing
+from vats.interfaces import suggest
+from vats.keys.macaroon import Macaroon, MalformedToken
+from vats.ledger.entries import Query
+from vats.ledger.pages import PAGE_ROWS
 from vats.receipts import spell_args
 from vats.views import EntryView
 
 _POLL_SECONDS = 0.1
+_TIMES = "2d (ago), yesterday, a date or a local time"
 
 ledger = new_app("Show every call that the governor has heard, oldest first, with its outcome.")
 
 
 @ledger.callback(invoke_without_command=True)
-def show(
+def list_(
     context: typer.Context,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
     all_kinds: Annotated[
-        bool, typer.Option("--all", help="Also outcomes, loans, revocations and new things.")
+        bool, typer.Option("--all", help="Also loans, approvals, tenants, the model and the rest.")
     ] = False,
+    loan: Annotated[
+        str | None, typer.Option(metavar="KEY|LOAN-ID", help="That loan, and its descendants.")
+    ] = None,
+    thing: Annotated[str | None, typer.Option(metavar="NAME", help="That thing.")] = None,
+    verdict: Annotated[Literal["allowed", "refused"] | None, typer.Option()] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="That task's loans.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=f"From {_TIMES}.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before that time.")] = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, max=PAGE_ROWS, metavar="N", help="Only the newest N.")
+    ] = None,
 ) -> None:
     if context.invoked_subcommand is not None:
         return
-    home, since = the_home(), 0
+    home, now = the_home(), local_now()
+    query = Query(
+        loan=None if loan is None else _loan_id(home, loan),
+        all_kinds=all_kinds,
+        thing=thing and thing.strip(),
+        verdict=verdict,
+        task=task and task.strip(),
+        start=None if since is None else evidence.past(since, now, "--since"),
+        end=None if until is None else evidence.past(until, now, "--until"),
+    )
+    _require_known(home, query)
 
-    def print_entry(entry: EntryView) -> None:
-        nonlocal since
-        since = entry.seq
+    def show(entry: EntryView) -> None:
         terminal.result(json.dumps(entry.as_json()) if as_json else _line(entry))
 
-    async def catch_up(owner: Owner) -> None:
-        async for page in owner.ledger(since, all_kinds=all_kinds):
+    if follow or home.is_up():
+        as_owner(home, lambda owner: _from_governor(owner, query, last, follow, show))
+        return
+    with evidence.open_store(home) as store:
+        head = store.head()[0]
+        while last and (page := store.page(replace(query, newest=last), head)):
+            last, query = last - len(page), replace(query, before=page[-1].seq)
+        query = _from_oldest(query)
+        while page := store.page(query, head):
+            query = replace(query, since=page[-1].seq)
+            for entry in page:
+                show(entry)
+
+
+def _from_oldest(query: Query) -> Query:
+    """Turn round where the search for the newest few ended."""
+    return replace(query, since=(query.before or 1) - 1, before=None)
+
+
+async def _from_governor(
+    owner: Owner, query: Query, last: int | None, follow: bool, show: Callable[[EntryView], None]
+) -> None:
+    only = {name: getattr(query, name) for name in ("thing", "verdict", "task", "start", "end")}
+    filters = {"loan": query.loan, "allKinds": query.all_kinds, "only": only}
+    while last and (page := (await owner.latest(before=query.before, count=last, **filters))[0]):
+        last, query = last - len(page), replace(query, before=page[-1].seq)
+    since = _from_oldest(query).since
+
+    async def catch_up() -> None:
+        nonlocal since
+        head = await owner.grown(0) if follow else 0
+        async for page in owner.ledger(since, query.loan or "", query.all_kinds, only):
             for entry in page:
                 if follow and entry.is_running:
                     return  # A line cannot be taken back, so it waits for its outcome.
-                print_entry(entry)
+                since = entry.seq
+                show(entry)
+        since = max(since, head)  # So that what the filter passed over is not searched again.
 
-    async def keep_up(owner: Owner) -> None:
-        await owner.counts()  # Says so if the vats are down.
-        while True:
-            with suppress(Disconnected):  # The governor is restarting.
-                await catch_up(owner)
-            await trio.sleep(_POLL_SECONDS)
+    await catch_up()
+    while follow:
+        await trio.sleep(_POLL_SECONDS)
+        with suppress(Disconnected):  # The governor is restarting.
+            await catch_up()
 
-    if follow or home.is_up():
-        as_owner(home, keep_up if follow else catch_up)
-        return
-    with closing(_store(home)) as store:
-        while page := store.page(entries.Query(since, all_kinds=all_kinds), store.head()[0]):
-            for entry in page:
-                print_entry(entry)
+
+def _loan_id(home: Home, given: str) -> str:
+    if not isinstance(loan := read_loan(home, given), str):
+        try:
+            macaroon = Macaroon.parse(loan.token)
+        except MalformedToken:
+            raise no_such_thing() from None
+        if not macaroon.caveats:
+            raise UsageError("that is an owner's key, which has no loan; give --thing instead")
+        loan = macaroon.loan_id
+    with evidence.open_store(home) as store:
+        return store.loan_starting(loan).id
+
+
+def _require_known(home: Home, query: Query) -> None:
+    """Or a slip would read as a clean record."""
+    for what, name in (("thing", query.thing), ("task", query.task)):
+        if name is not None:
+            with evidence.open_store(home) as store:
+                names = store.names(what)
+            if name not in names:
+                raise UsageError(f"the ledger has no {what} {name[:64]}; {suggest(name, names)}")
 
 
 def _line(entry: EntryView) -> str:
-    when = datetime.fromisoformat(entry.time).astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    who = " ".join(filter(None, [entry.loan[:12] or "owner", entry.to]))
-    if entry.kind != "call":
-        what = f"{entry.kind} {entry.thing} {entry.outcome}".rstrip()
-        return f"{entry.seq:>5}  {when}  {who}  [{what}]"
-    ending = entry.outcome or (f"refused by {entry.rule}" if entry.rule else "running")
-    call = f"{entry.thing}.{entry.method}({spell_args(entry.args)})"
-    return f"{entry.seq:>5}  {when}  {who}  {call}  {ending}{entry.error and ': '}{entry.error}"
-
-
-def _store(home: Home) -> SqliteStore:
-    if not home.store.exists():
-        raise FenceError("there is no ledger yet; `fence up` starts one")
-    return SqliteStore(home.store)
+    who = " ".join(filter(None, [entry.loan[:12], entry.to])) or ("owner" if entry.thing else "")
+    if entry.method:
+        what = f"{entry.thing}.{entry.method}({spell_args(entry.args)})"
+    else:
+        what = f"{entry.thing} {spell_args(entry.args)}".strip()
+    if entry.kind == "approval":
+        ending = "approved" if entry.outcome == "ok" else "not approved"
+    elif entry.is_running:
+        ending = "running"
+    else:
+        ending = entry.outcome or (f"refused by {entry.rule}" if entry.rule else entry.verdict)
+    parts = [f"{entry.seq:>5}", terminal.local_time(entry.time), who]
+    parts += [what if entry.kind == "call" else f"[{entry.kind}] {what}".strip()]
+    return "  ".join(filter(None, [*parts, f"{ending}{entry.error and ': '}{entry.error}"]))
 
 
 @ledger.command()
-def verify() -> None:
+def show(
+    seq: Annotated[int, typer.Argument(min=1, metavar="SEQ", help="The entry's number.")],
+    as_json: Annotated[bool, typer.Option("--json", help="On one line.")] = False,
+) -> None:
+    """Print one entry whole, as JSON: its body is `content`, and a call's outcome `answered`."""
+    entry = evidence.whole_entry(the_home(), seq)
+    for line in json.dumps(entry, indent=None if as_json else 2).split("\n"):
+        terminal.result(line)
+
+
+@ledger.command()
+def checkpoint() -> None:
+    """Print the ledger's head, signed. Keep it elsewhere, and give it to `verify` later."""
+    terminal.result(evidence.checkpoint(the_home(), local_now()).line())
+
+
+@ledger.command()
+def verify(
+    kept: Annotated[
+        str | None,
+        typer.Argument(metavar="[CHECKPOINT]", help="A file, - for standard input, or the text."),
+    ] = None,
+) -> None:
     """Check that no entry or body was changed, removed or moved.
 
-    It reads the store itself, and takes no vat's word. It cannot tell that the newest entries were
-    cut off: to catch that, keep the hash that it prints somewhere else.
+    It reads the store itself, and takes no vat's word. Only with a checkpoint can it tell that the
+    newest entries were cut off, or that the ledger was rewritten whole.
     """
-    with closing(_store(the_home())) as store:
-        count, head = entries.verify(store.chain())
-    terminal.result(f"The ledger is whole: {count} entries, ending in {head}")
+    if kept is not None and not kept.lstrip().startswith("{"):
+        kept = read_text(kept.removeprefix("@"))
+    with _progress_bar() as progress:
+        verified = evidence.verify(the_home(), kept, progress)
+    for line in verified.lines():
+        terminal.result(line)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    quiet = not sys.stderr.isatty()
+    with Progress(console=Console(stderr=True), transient=True, disable=quiet) as bar:
+        task = bar.add_task("Verifying")
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@ledger.command()
+def prune(before: Annotated[str, typer.Option(metavar="TIME", help=f"{_TIMES}.")]) -> None:
+    """Delete the bodies of old entries for good: arguments, results, code and model traffic.
+
+    The entries stay, with who called what and the verdict, and the ledger still verifies.
+    """
+    when = datetime.fromisoformat(evidence.past(before, local_now(), "--before"))
+    done = as_owner(the_home(), lambda owner: owner.prune(when))
+    terminal.note(
+        f"Pruned {done['bodies']} bodies, up to entry {done['through']}."
+        if done["through"]
+        else "No entry is that old."
+    )
 
 
 def receipt(loan: LoanArgument, as_json: JsonOption = False) -> None:

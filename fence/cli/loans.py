@@ -3,6 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+import typer
 
 from fence import terminal
 from fence.cli.inputs import JsonOption, KeyArgument, LoanArgument, read_key, read_loan, the_home
@@ -25,8 +28,8 @@ def loans(as_json: JsonOption = False) -> None:
         under[loan.parent or f"/{loan.thing}"].append(loan)
     for thing in [name for name in under if name.startswith("/")]:
         terminal.result(thing[1:], "bold")
-        for line, revoked in _branches(under, thing, ""):
-            terminal.result(line, "dim" if revoked else "")
+        for line, ended in _branches(under, thing, ""):
+            terminal.result(line, "dim" if ended else "")
 
 
 def _branches(
@@ -36,7 +39,8 @@ def _branches(
         last = loan is siblings[-1]
         terms = ", ".join(_with_left(rule) for rule in loan.rules) or "no further rules"
         line = f"{indent}{'└─' if last else '├─'} {_title(loan)}: {terms}"
-        yield line + ("  (revoked)" if loan.revoked else ""), loan.revoked
+        ended = "revoked" if loan.revoked else loan.lapsed
+        yield line + (f"  ({ended})" if ended else ""), bool(ended)
         yield from _branches(under, loan.id, indent + ("   " if last else "│  "))
 
 
@@ -56,13 +60,28 @@ def revoke(loan: LoanArgument) -> None:
     terminal.note(f"Revoked loan {loan_id[:12]}, and all that was lent from it.")
 
 
-def inspect(key: KeyArgument, as_json: JsonOption = False) -> None:
+def inspect(
+    key: KeyArgument,
+    as_json: JsonOption = False,
+    as_policy: Annotated[
+        bool, typer.Option("--rules", help="Only the rules, as `fence lend --rules` reads them.")
+    ] = False,
+) -> None:
     """Show a key's methods and types, its rules, and what is left of them. It spends nothing."""
     home = the_home()
     given = read_key(home, key)
     description = as_owner(home, lambda owner: owner.describe(given))
-    for line in [json.dumps(description.as_json())] if as_json else _as_lines(description):
+    lines = _as_policy(description) if as_policy else _as_lines(description)
+    for line in [json.dumps(description.as_json())] if as_json else lines:
         terminal.result(line)
+
+
+def _as_policy(description: Description) -> Iterator[str]:
+    if not description.loans:
+        yield "# No rules."
+    for loan in description.loans:
+        yield f"# Loan {_title(loan)}"
+        yield from (rule.text for rule in loan.rules)
 
 
 def _as_lines(description: Description) -> Iterator[str]:

@@ -2,27 +2,29 @@
 
 import json
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, TypeVar
+from dataclasses import dataclass
+from typing import Annotated
 
 import trio
 import typer
 
 from fence import terminal
 from fence.cli.inputs import read_key, read_text, the_home
+from fence.cli.owning import as_owner, talking
 from fence.home import Home
-from fence.reach import reaching
+from fence.owner import Owner
+from fence.questions import Questions
 from fence.signals import interrupted_gently
 from fence.talk import Talk
 from fence.transcript import Transcript
 from harness import events
-from harness.events import Emit, Event, Output, Reply
+from harness.events import Emit, Event, Output, Reply, Scheduled, Waiting
 from harness.messages import Lent, Message, require_name
 from vats.errors import Failed, UsageError
-from vats.rpc import loop
-
-T = TypeVar("T")
+from vats.rules.times import period_of
+from vats.tasks import background
 
 ThingOption = Annotated[
     list[str] | None,
@@ -30,6 +32,18 @@ ThingOption = Annotated[
         "--thing", "-t", metavar="NAME=KEY", help="Hand over a thing. A petname alone will do."
     ),
 ]
+ScheduleOption = Annotated[
+    bool,
+    typer.Option("--allow-schedule", help="Let tenants call schedule(), and so outlive the turn."),
+]
+
+
+@dataclass(frozen=True)
+class _Manner:
+    steps: int
+    as_json: bool
+    review: bool
+    may_schedule: bool
 
 
 def _things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tuple[Lent, ...]:
@@ -46,23 +60,23 @@ def _things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tup
     return tuple(things.values())
 
 
-def _talk(home: Home, business: Callable[[Talk], Awaitable[T]]) -> T:
-    async def connected() -> T:
-        async with reaching(home) as dialer:
-            return await business(Talk(home, dialer))
-
-    return loop.run(connected)
-
-
 def run(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="Python code, or - for standard input.")
     ],
     thing: ThingOption = None,
+    every: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERIOD", help="Run it now and each 1h, say, until a key of its ends."
+        ),
+    ] = None,
+    may_schedule: ScheduleOption = False,
 ) -> None:
     """Run a tenant: Python in the sandbox, holding nothing but its things, as global names.
 
     Its output is printed, and then the value of its last expression, if that is data, as JSON.
+    With --every, only its id is printed, and `fence tenants` shows the rest.
 
     \b
     Example:
@@ -71,12 +85,21 @@ def run(
     home = the_home()
     things = _things(home, thing or [])
     code = read_text(file)
+    if every is not None:
+        if may_schedule:
+            raise UsageError("a scheduled tenant cannot schedule others")
+        period_of(every)
+        terminal.result(talking(home, lambda talk: talk.schedule(code, things, every)))
+        terminal.note("It is scheduled. `fence tenants` shows its runs, and stops it.")
+        return
 
     def show(event: Event) -> None:
         if isinstance(event, Output):
             terminal.write(sys.stdout, event.text)
+        elif isinstance(event, Waiting | Scheduled):
+            Transcript()(event)
 
-    ending = _talk(home, lambda talk: talk.run(code, things, show))
+    ending = talking(home, lambda talk: talk.run(code, things, show, may_schedule))
     if ending.error:
         terminal.note(f"fence: {ending.error}")
         raise typer.Exit(3 if ending.failure and "guard" in ending.failure else 1)
@@ -100,11 +123,16 @@ def chat(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each event as a line of JSON.")
     ] = False,
+    review: Annotated[
+        bool, typer.Option("--review", help="Show each tenant's code, and run it only on a yes.")
+    ] = False,
+    may_schedule: ScheduleOption = False,
 ) -> None:
     """Talk to the neighbor. It acts by writing tenants, and never sees a key.
 
     Its words go to standard output. What its tenants did, and the receipt from the ledger, go to
-    standard error. Ctrl-C stops the turn and its tenants; Ctrl-D ends a conversation.
+    standard error. Ctrl-C stops the turn and its tenants; Ctrl-D ends a conversation. In a
+    terminal, a call that waits for your approval is put to you as a question of its own.
 
     \b
     Example:
@@ -112,13 +140,15 @@ def chat(
     """
     home = the_home()
     things = _things(home, thing or [], about or [])
+    if review and message is None and not sys.stdin.isatty():
+        raise UsageError("--review reads its answers from standard input, so give a MESSAGE")
     history: list[Message] = []
     for text in _lines() if message is None else [message]:
         if not text.strip():
             raise UsageError("the message is empty")
         history.append(Message("user", text, () if history else things))
         try:
-            _turn(home, history, steps, as_json)
+            _turn(home, history, _Manner(steps, as_json, review, may_schedule))
         except (KeyboardInterrupt, Failed) as error:
             if message is not None or not sys.stdin.isatty():
                 raise
@@ -126,22 +156,35 @@ def chat(
                 terminal.note(f"fence: {error}")
 
 
-def _turn(home: Home, history: list[Message], steps: int, as_json: bool) -> None:
+def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
     """What was done joins the history, even if the turn then fails or is stopped."""
     transcript, stop = Transcript(), trio.Event()
-    show: Emit = (lambda event: terminal.result(events.to_json(event))) if as_json else transcript
+    show: Emit = transcript
+    if manner.as_json:
+        show = lambda event: terminal.result(events.to_json(event))  # noqa: E731
 
-    def hear(event: Event) -> None:
-        if isinstance(event, Reply):
-            history.extend(Message(each["role"], each["content"]) for each in event.messages)
-        show(event)
+    async def take(owner: Owner) -> None:
+        questions = Questions(owner)
 
-    async def take(talk: Talk) -> None:
-        async with interrupted_gently(stop):
-            await talk.chat(history, hear, steps, stop=stop)
+        def hear(event: Event) -> None:
+            if isinstance(event, Reply):
+                history.extend(Message(each["role"], each["content"]) for each in event.messages)
+            elif isinstance(event, Waiting) and sys.stdin.isatty():
+                nursery.start_soon(questions.approve, event.id)
+            show(event)
+
+        async with background() as nursery, interrupted_gently(stop):
+            await Talk(home, owner.dialer).chat(
+                history,
+                hear,
+                manner.steps,
+                stop=stop,
+                review=questions.review if manner.review else None,
+                may_schedule=manner.may_schedule,
+            )
 
     try:
-        _talk(home, take)
+        as_owner(home, take)
     finally:
         transcript.end_line()
     if stop.is_set():

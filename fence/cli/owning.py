@@ -1,10 +1,11 @@
-"""Runs one piece of an owner's business from a command."""
+"""Runs one piece of business from a command: with the governor, or with the neighbor."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from fence.home import Home
 from fence.owner import Owner, open_owner
+from fence.talk import Talk
 from vats.rpc import loop
 
 T = TypeVar("T")
@@ -16,3 +17,7 @@ def as_owner(home: Home, business: Callable[[Owner], Awaitable[T]]) -> T:
             return await business(owner)
 
     return loop.run(connected)
+
+
+def talking(home: Home, business: Callable[[Talk], Awaitable[T]]) -> T:
+    return as_owner(home, lambda owner: business(Talk(home, owner.dialer)))

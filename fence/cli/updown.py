@@ -32,6 +32,14 @@ def up(
         int | None,
         typer.Option(min=0, max=65535, metavar="N", help="The page's port; 0 is any free one."),
     ] = None,
+    on_ask: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND",
+            help="Run it whenever a call waits for approval. It has the call as JSON on standard"
+            " input, and in $FENCE_ASK_ID and $FENCE_ASK_CALL. '' for none.",
+        ),
+    ] = None,
 ) -> None:
     """Start the governor, yard, mower, neighbor and page, and restart any that dies.
 
@@ -40,7 +48,7 @@ def up(
     """
     home = the_home()
     remembered = Settings.load(home)
-    settings = remembered.updated(model, base_url, port)
+    settings = remembered.updated(model, base_url, port, on_ask)
     if home.is_up():
         if settings != remembered or not detach:
             raise FenceError("the vats are already up; `fence down` stops them")

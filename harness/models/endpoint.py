@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
-from harness.models.model import Endpoint, Said
+from harness.models.model import Endpoint, OnRequest, Said
 from harness.models.stream import Assembler
 from vats.errors import Failed
 
@@ -37,10 +37,11 @@ class EndpointModel:
         tools: Sequence[Mapping[str, Any]],
         on_text: Callable[[str], None],
         options: Mapping[str, Any],
+        on_request: OnRequest | None = None,
     ) -> Said:
         assembler, options = Assembler(), {**self._endpoint.options, **options}
         try:
-            async with await self._open_stream(messages, tools, options) as stream:
+            async with await self._open_stream(messages, tools, options, on_request) as stream:
                 async for chunk in stream:
                     if text := assembler.add(chunk.to_dict(warnings=False)):
                         on_text(text)
@@ -54,29 +55,35 @@ class EndpointModel:
             raise Failed(f"{self._place()} sent no stream; is its address a chat endpoint's?")
         return assembler.said()
 
-    async def _open_stream(self, messages: Any, tools: Any, options: Any) -> Any:
+    async def _open_stream(
+        self, messages: Any, tools: Any, options: Any, on_request: OnRequest | None
+    ) -> Any:
         """Some servers answer 400 to tools, or to counting usage. What works twice running is
         remembered: one 400 may have had another cause."""
         self._name = self._name or await self._only_model()
         *hopeful, last = dict.fromkeys([self._offer, (False, self._offer[1]), (False, False)])
         for offer in hopeful:
             try:
-                return await self._request(messages, tools, options, *offer)
+                return await self._request(messages, tools, options, on_request, *offer)
             except (openai.BadRequestError, openai.UnprocessableEntityError):
                 continue
-        return await self._request(messages, tools, options, *last)
+        return await self._request(messages, tools, options, on_request, *last)
 
     async def _request(
-        self, messages: Any, tools: Any, options: Any, with_tools: bool, with_usage: bool
+        self,
+        messages: Any,
+        tools: Any,
+        options: Any,
+        on_request: OnRequest | None,
+        with_tools: bool,
+        with_usage: bool,
     ) -> Any:
-        stream = await self._client.chat.completions.create(
-            model=self._name,
-            messages=messages,
-            stream=True,
-            tools=tools if with_tools and tools else openai.omit,
-            stream_options={"include_usage": True} if with_usage else openai.omit,
-            extra_body=options,
-        )
+        body: Any = {"model": self._name, "messages": messages, "stream": True}
+        body |= {"tools": tools} if with_tools and tools else {}
+        body |= {"stream_options": {"include_usage": True}} if with_usage else {}
+        if on_request is not None:
+            await on_request(body | options)
+        stream = await self._client.chat.completions.create(**body, extra_body=options)
         if self._last_taken == (taken := (with_tools, with_usage)):
             self._offer = taken
         self._last_taken = taken

@@ -1,8 +1,10 @@
 """What the neighbor needs of a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
+
+OnRequest: TypeAlias = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 
 @dataclass
@@ -39,5 +41,9 @@ class Model(Protocol):
         tools: Sequence[Mapping[str, Any]],
         on_text: Callable[[str], None],
         options: Mapping[str, Any],
+        on_request: OnRequest | None = None,
     ) -> Said:
-        """Raises Failed, naming the cause, unless the model finished its reply."""
+        """Raises Failed, naming the cause, unless the model finished its reply.
+
+        `on_request` is given each request's body before it is sent.
+        """

@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from importlib import resources
 from typing import Any
 
 import trio
 
-from harness.events import Emit, Ending, Output, Tenant
+from harness.events import Emit, Ending, Output, Tenant, Waiting
 from harness.messages import require_name
 from harness.tenants.hints import explained
+from harness.tenants.pause import Pause
 from harness.tenants.splice import splice
 from harness.tenants.stubs import Stubs
+from harness.tenants.terms import Terms
+from vats import holder
 from vats.errors import CallError, Failed, Refused, UsageError
 from vats.holder import Held
 from vats.keys.caveat import Caveat
@@ -23,6 +27,8 @@ from vats.sandbox import engine
 from vats.sandbox.allowance import Allowance, LimitPassed, Limits
 from vats.sandbox.engine import Program, Raised
 from vats.sandbox.pool import Sandbox
+from vats.tasks import background
+from vats.views import AskView
 
 LIMITS = Limits(
     compute_seconds=5,
@@ -34,7 +40,10 @@ LIMITS = Limits(
 MAX_DEPTH = 4  # Generations below the first tenant.
 MAX_TENANTS = 64
 FAMILIES_AT_ONCE = 8
-WORKERS = FAMILIES_AT_ONCE * (MAX_DEPTH + 1)  # So that no spawn waits on another family.
+_FAMILIES_WAITING = 64  # As many as a governor lets calls wait.
+# So that no spawn waits on another family.
+WORKERS = (FAMILIES_AT_ONCE + _FAMILIES_WAITING) * (MAX_DEPTH + 1)
+NOT_APPROVED = "the owner did not approve that code, so it was not run"
 
 _PRELUDE = (resources.files("harness.tenants") / "prelude.monty").read_text(encoding="utf-8")
 
@@ -46,19 +55,33 @@ class Tenants:
         self.sandbox, self.clock, self._limits = sandbox, clock, limits
         self._room = trio.CapacityLimiter(FAMILIES_AT_ONCE)
 
-    async def run(self, code: str, things: Mapping[str, Held], emit: Emit) -> Ending:
+    async def run(
+        self, code: str, things: Mapping[str, Held], emit: Emit, terms: Terms | None = None
+    ) -> Ending:
         """Whatever the tenant does wrong is in the ending. Cancel to stop the whole family."""
-        code = redact(code)
+        code, terms = redact(code), terms or Terms()
         emit(Tenant(code))
-        async with self._room:
-            ending = await _Family(self, Allowance(self._limits), emit).to_ending(code, things)
+        await terms.record("tenant", code, things)
+        if terms.review is None or await terms.review(code, "a tenant"):
+            async with self._room:
+                allowance = Allowance(self._limits)
+                family = _Family(self, allowance, Pause(allowance, self._room), terms, emit)
+                ending = await family.to_ending(code, things)
+        else:
+            ending = Ending(error=NOT_APPROVED)
+        with suppress(CallError):  # It has happened, and its calls are on record.
+            await terms.record("ending", vars(ending), things)
         emit(ending)
         return ending
 
 
 class _Family:
-    def __init__(self, tenants: Tenants, allowance: Allowance, emit: Emit) -> None:
+    def __init__(
+        self, tenants: Tenants, allowance: Allowance, pause: Pause, terms: Terms, emit: Emit
+    ) -> None:
         self._tenants, self._allowance, self._emit = tenants, allowance, emit
+        self._pause, self._terms = pause, terms
+        self._asks_seen: set[str] = set()
         self._started = 0
         # By what the sandbox was told. A tenant can raise Refused itself, and that is no refusal.
         self._failures: dict[str, dict[str, Any]] = {}
@@ -66,7 +89,9 @@ class _Family:
 
     async def to_ending(self, code: str, things: Mapping[str, Held]) -> Ending:
         try:
-            result = await self._run(code, things, depth=0)
+            async with background() as nursery:
+                nursery.start_soon(holder.watch_asks, things.values(), self._told_of_asks)
+                result = await self._run(code, things, depth=0)
             return Ending(result=json.loads(to_json(_for_json(result))))
         except Raised as raised:
             failure = self._failures.get(str(raised))
@@ -79,6 +104,15 @@ class _Family:
             return Ending(error=_place(limit.lines) + str(limit))
         except Failed as error:
             return Ending(error=str(error))
+        finally:
+            self._pause.end()
+
+    def _told_of_asks(self, asks: list[AskView]) -> None:
+        self._pause.set("ask", waiting=bool(asks))
+        for ask in asks:
+            if ask.id not in self._asks_seen:
+                self._asks_seen.add(ask.id)
+                self._emit(Waiting(ask.id, ask.call))
 
     async def _run(self, code: str, things: Mapping[str, Held], depth: int) -> Any:
         stubs = Stubs()
@@ -92,8 +126,12 @@ class _Family:
             code, things = stubs.inward([code, things])
             return stubs.outward(await self._spawn(code, things, depth + 1))
 
+        async def schedule(code: Any, every: Any, things: Any) -> Any:
+            await stubs.settle()
+            return await self._schedule(*stubs.inward([code, every, things]))
+
         async def finish(result: Any) -> Any:
-            with trio.move_on_at(self._allowance.deadline):
+            with self._allowance.in_time():
                 await stubs.settle()  # The tenant may have left a chain half written.
                 return stubs.inward(result)
             raise self._allowance.out_of_time()
@@ -103,6 +141,7 @@ class _Family:
             "wait": stubs.wait,
             "lend": lend,
             "spawn": spawn,
+            "schedule": schedule,
         }
         program = Program(
             _PRELUDE + "".join(f"{name} = _wrap(_things[{name!r}])\n" for name in things),
@@ -150,24 +189,48 @@ class _Family:
         parsed = tuple(rule_from_text(rule, now).as_json() for rule in rules)
         return await thing.lend(Caveat(to, parsed).salted())
 
+    async def _schedule(self, code: Any, every: Any, things: Any) -> str:
+        if self._terms.schedule is None:
+            raise Failed("the owner has not allowed schedule() here; that takes --allow-schedule")
+        _require_code_and_things("schedule", code, things)
+        if not things or not isinstance(every, str):
+            raise UsageError('schedule() takes a period and things: (code, every="1h", name=thing)')
+        await self._review(code := redact(code), f"a tenant to run every {every:.30}")
+        self._emit(scheduled := await self._terms.schedule(code, every, things))
+        return scheduled.id
+
+    async def _review(self, code: str, what: str) -> None:
+        if self._terms.review is not None:
+            self._pause.set("review", waiting=True)
+            approved = await self._terms.review(code, what)
+            self._pause.set("review", waiting=False)
+            if not approved:
+                raise Failed(NOT_APPROVED)
+
     async def _spawn(self, code: Any, things: Any, depth: int) -> Any:
-        if not isinstance(code, str) or not isinstance(things, dict):
-            raise UsageError("spawn() takes code as text, and things by name")
-        for name, thing in things.items():
-            require_name(str(name))
-            if not isinstance(thing, Held):
-                raise UsageError(f"{name} is not a thing; put other values in the code itself")
+        _require_code_and_things("spawn", code, things)
         if depth > MAX_DEPTH:
             raise LimitPassed(f"{MAX_DEPTH} generations of tenants (depth)")
         self._started += 1
         if self._started >= MAX_TENANTS:
             raise LimitPassed(f"{MAX_TENANTS} tenants")
+        await self._terms.record("tenant", code := redact(code), things)
+        await self._review(code, "a tenant's own tenant")
         try:
             return await self._run(code, things, depth)
         except Raised as raised:
             self._from_child = Raised(raised.kind, raised.message)
             self._from_child.lines = raised.lines
             raise
+
+
+def _require_code_and_things(function: str, code: Any, things: Any) -> None:
+    if not isinstance(code, str) or not isinstance(things, dict):
+        raise UsageError(f"{function}() takes code as text, and things by name")
+    for name, thing in things.items():
+        require_name(str(name))
+        if not isinstance(thing, Held):
+            raise UsageError(f"{name} is not a thing; put other values in the code itself")
 
 
 def _place(lines: list[int]) -> str:

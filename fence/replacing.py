@@ -1,0 +1,104 @@
+"""Changing a key that the keyring has: replacing its loan, rotating it, and removing its thing.
+
+A rule cannot be taken off a key, so every change is a new key and the end of the old one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fence import lending
+from fence.owner import Owner
+from vats import holder
+from vats.errors import FenceError, Refused, UsageError, as_usage_error
+from vats.keys.macaroon import Macaroon, MalformedToken
+from vats.keys.webkey import Webkey
+from vats.rules.deadlines import Until
+from vats.rules.rule import Rule, listing
+
+
+@dataclass(frozen=True)
+class Replaced:
+    key: Webkey
+    rules: list[Rule]
+    notes: list[str]
+
+
+async def replace(
+    owner: Owner,
+    old_key: Webkey,
+    rules: Sequence[Rule] = (),
+    deadlines: Sequence[Rule] = (),
+    to: str = "",
+    parent_key: Webkey | None = None,
+) -> Replaced:
+    """`rules` are the whole new set. With none, the old ones stay, and `deadlines` replace theirs.
+
+    The keyring is left to the caller, who should first show the new key.
+    """
+    if not (loans := (await owner.describe(old_key)).loans):
+        raise UsageError("that is an owner's key, which has no loan; `fence rotate` replaces it")
+    old = lending.rules_of(loans[-1])
+    if not rules and len(old) < len(loans[-1].rules):
+        raise UsageError("that loan's rules cannot be applied, so give new ones")
+    kept = [rule for rule in old if not (deadlines and _is_deadline(rule))]
+    rules = [*(rules or kept), *deadlines]
+    if parent_key in (None, old_key):
+        parent_key = await owner.parent(old_key)
+    assert parent_key is not None
+    new_key = lending.lend_offline(parent_key, rules, to or loans[-1].to)
+    caveat = Macaroon.parse(new_key.token).caveats[-1].decode()
+    governor = await holder.governor_of(owner.dialer, parent_key)
+    with as_usage_error():
+        await holder.ask(governor, "replace", loan=caveat, old=old_key.token)
+    notes = [f"The old key has ended (loan {loans[-1].id[:12]}), with all that was lent from it."]
+    if dropped := [rule.text() for rule in kept if rule not in rules]:
+        notes.append(f"It no longer has {listing(dropped)}.")
+    return Replaced(new_key, rules, notes)
+
+
+async def rotate(owner: Owner, petname: str) -> Replaced:
+    """The same authority under a new key. For a loan, what is spent stays spent."""
+    old_key = owner.home.keyring.get(petname)
+    if not owner.governs(old_key):
+        raise FenceError(f"{petname} is another governor's key, so only its owner can rotate it")
+    if is_owners(old_key):
+        note = "The old key has ended, and so has every loan of this thing; lend them again."
+        return Replaced(await owner.rotate(old_key), [], [note])
+    return await replace(owner, old_key)
+
+
+async def remove(owner: Owner, petname: str) -> str:
+    """Gives what was done. Only an owner's key takes its thing with it."""
+    keyring = owner.home.keyring
+    key = keyring.get(petname)
+    if not (owner.governs(key) and is_owners(key)):
+        keyring.forget(petname)
+        return f"Forgot the petname {petname}. It was not an owner's key, so nothing was revoked."
+    thing = _thing_of(key)
+    try:
+        await owner.remove(key)
+    except Refused:
+        keyring.forget(petname)
+        return f"Forgot the petname {petname}. Its thing was already gone."
+    names = [n for n, kept in keyring.items() if owner.governs(kept) and _thing_of(kept) == thing]
+    for name in names:
+        keyring.forget(name)
+    return f"Removed {petname}. Its keys have ended, and the keyring has lost {listing(names)}."
+
+
+def is_owners(key: Webkey) -> bool:
+    try:
+        return not Macaroon.parse(key.token).caveats
+    except MalformedToken:
+        return False
+
+
+def _thing_of(key: Webkey) -> list[bytes]:
+    try:
+        return Macaroon.parse(key.token).identifier.split(b":")[:2]
+    except MalformedToken:
+        return []
+
+
+def _is_deadline(rule: Rule) -> bool:
+    return isinstance(rule, Until) and rule.on is None

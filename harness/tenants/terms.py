@@ -1,0 +1,23 @@
+"""What the owner has set for one turn, or one run, beyond the things that it holds."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+from harness.events import Scheduled
+from harness.journal import Journal
+from vats.holder import Held
+
+
+@dataclass(frozen=True)
+class Terms:
+    journal: Journal | None = None
+    # Is given each tenant's code, and how it would run. None of it runs without a yes.
+    review: Callable[[str, str], Awaitable[bool]] | None = None
+    # Is given code, its period and its things. Without it, nothing outlives the turn.
+    schedule: Callable[[str, str, Mapping[str, Held]], Awaitable[Scheduled]] | None = None
+
+    async def record(
+        self, kind: str, body: str | Mapping[str, object], things: Mapping[str, Held]
+    ) -> None:
+        if self.journal is not None:
+            await self.journal.write(kind, body, things.values())
