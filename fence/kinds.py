@@ -1,5 +1,7 @@
 """The kinds of thing, and the vat that serves each."""
 
+import time
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +13,27 @@ from vats.things.mower import Factories, Mowers
 from vats.things.shelf import Shelf
 from vats.things.yard import Yards
 
-VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower"}
+VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
 
 
 def open_kinds(vat: str, folder: Path, sockets: Path, nursery: trio.Nursery) -> dict[str, Kind]:
+    if vat == "calendar":
+        from vats.things.calendar.calendars import Calendars  # Its libraries are slow to import.
+
+        return {"calendar": Calendars(folder, sockets, partial(datetime.now, UTC), local_zone)}
     shelf = Shelf(folder / "things.sqlite")
     if vat == "yard":
         return {"yard": Yards(shelf, nursery)}
     mowers = Mowers(shelf, str(sockets), nursery, partial(bare_mark, secret_in(folder), "mower"))
     return {"mower": mowers, "factory": Factories(nursery)}
+
+
+def local_zone() -> str:
+    """The IANA name of this machine's time zone, or empty if it has none."""
+    import tzlocal
+
+    try:
+        name = tzlocal.get_localzone_name()
+    except (LookupError, ValueError, OSError):
+        name = ""
+    return name or ("" if time.timezone or time.daylight else "UTC")

@@ -14,6 +14,7 @@ from typing import Any
 
 import trio
 
+from fence import demand
 from fence.home import Home
 from fence.kinds import VAT_OF
 from fence.notifier import notify_of_asks
@@ -46,6 +47,7 @@ async def supervising(
     """The vats are ready inside the block. The home stays locked until this process ends."""
     if not hold_lock(home.lock, patience=1):
         raise FenceError("the vats are already up; `fence down` stops them")
+    demand.forget_requests(home)
     common = {"home": str(home.path), "settings": asdict(settings)}
     orders: dict[str, dict[str, Any]] = dict.fromkeys(VATS, common)
     journal = Macaroon.mint(home.secret("governor"), identifiers.JOURNAL + b"neighbor").token()
@@ -59,7 +61,9 @@ async def supervising(
         address = f"http://{LOOPBACK}:{settings.last_port}" if page else None
         supervisor = _Supervisor(home, environment, list(orders), address)
         async with background() as nursery:
-            started = {name: _Start() for name in orders}
+            started = {name: _Start() for name in orders if demand.is_wanted(home, name)}
+            for name in orders.keys() - started.keys():
+                nursery.start_soon(supervisor.keep_alive_on_demand, name, orders[name])
             for name, start in started.items():
                 nursery.start_soon(supervisor.keep_alive, name, orders[name], start)
             for start in started.values():
@@ -109,6 +113,10 @@ class _Supervisor:
         self._environment = {k: v for k, v in environment.items() if k != "OPENAI_API_KEY"}
         self._ready: dict[str, int] = {}
         self._publish()
+
+    async def keep_alive_on_demand(self, name: str, orders: dict[str, Any]) -> None:
+        await demand.until_requested(self._home, name)
+        await self.keep_alive(name, orders, _Start())
 
     async def keep_alive(self, name: str, orders: dict[str, Any], first: _Start) -> None:
         while True:

@@ -1,5 +1,7 @@
 """`fence new`, `fence vat` and `fence add`."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import trio
@@ -9,10 +11,11 @@ from fence import terminal
 from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
+from fence.demand import demand
 from fence.keyring import is_petname
-from fence.kinds import VAT_OF, open_kinds
+from fence.kinds import VAT_OF, local_zone, open_kinds
 from fence.logs import log_to_stderr
-from fence.owner import open_owner
+from fence.owner import Owner, open_owner
 from fence.signals import run_until_stopped
 from vats.errors import FenceError, UsageError
 from vats.files import hold_lock
@@ -23,6 +26,20 @@ from vats.things.bare import BareVat, bare_token
 
 Petname = Annotated[str, typer.Argument(metavar="NAME", help="The petname to keep its key under.")]
 YardOption = Annotated[str, typer.Option(metavar="KEY", help="The yard that it cuts.")]
+CalendarFile = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[FILE]", help="An .ics file, edited in place. Without it, one in the home."
+    ),
+]
+ZoneOption = Annotated[
+    str,
+    typer.Option(
+        "--zone",
+        metavar="ZONE",
+        help="For times with no offset, like Europe/Berlin. Else the file's, or this machine's.",
+    ),
+]
 VatName = Annotated[
     str,
     typer.Option(
@@ -55,6 +72,26 @@ def new_factory(name: Petname) -> None:
     _make("factory", name)
 
 
+@new.command("calendar")
+def new_calendar(name: Petname, file: CalendarFile = None, zone: ZoneOption = "") -> None:
+    """A calendar, kept in an iCalendar file."""
+    home, needs = the_home(), _calendar_needs(file, zone)
+    is_new = file is not None and not Path(needs[0]).exists()
+
+    async def make(owner: Owner) -> None:
+        home.keyring.require_free(name)
+        await demand(home, "calendar")
+        await owner.new("calendar", name, needs=needs)
+
+    as_owner(home, make)
+    what = f"an empty calendar, since {file} did not exist" if is_new else "a calendar"
+    terminal.note(f"Made {what}. Its key is in the keyring as {name}.")
+
+
+def _calendar_needs(file: Path | None, zone: str) -> list[str]:
+    return [str(file.expanduser().absolute()) if file else "", zone, local_zone()]
+
+
 def _make(kind: str, name: str, yard: str | None = None) -> None:
     home = the_home()
     yard_key = None if yard is None else read_key(home, yard)
@@ -80,7 +117,15 @@ def vat_factory(name: VatName = "factory") -> None:
     _serve_alone("factory", name)
 
 
-def _serve_alone(kind: str, name: str, yard: str | None = None) -> None:
+@vat.command("calendar")
+def vat_calendar(
+    file: CalendarFile = None, zone: ZoneOption = "", name: VatName = "calendar"
+) -> None:
+    """A calendar."""
+    _serve_alone("calendar", name, given=_calendar_needs(file, zone))
+
+
+def _serve_alone(kind: str, name: str, yard: str | None = None, given: Sequence[str] = ()) -> None:
     if not is_petname(name):
         raise UsageError("--name is up to 50 letters, digits, dots, dashes and underscores")
     home, alone = the_home(), f"alone-{kind}-{name}"
@@ -91,7 +136,7 @@ def _serve_alone(kind: str, name: str, yard: str | None = None) -> None:
 
     async def serve() -> None:
         async with open_owner(home) as owner:
-            needs = [(await owner.cutter_key(yard_key)).reveal()] if yard_key else []
+            needs = [(await owner.cutter_key(yard_key)).reveal()] if yard_key else given
         async with background() as nursery:
             things = open_kinds(VAT_OF[kind], folder, home.sockets, nursery)[kind]
             things.make(kind, needs)

@@ -5,6 +5,7 @@ from contextlib import suppress
 import trio
 
 from fence import daemon
+from fence.demand import is_wanted
 from fence.owner import Owner
 from fence.supervisor import VATS
 from fence.talk import Talk
@@ -24,7 +25,8 @@ class Overview:
 
     async def now(self) -> Values:
         running = daemon.running(self._owner.home)
-        down = [vat for vat in VATS if running is None or vat not in running.vats]
+        wanted = [vat for vat in VATS if is_wanted(self._owner.home, vat)]
+        down = [vat for vat in wanted if running is None or vat not in running.vats]
         if self._model is None and "neighbor" not in down:
             with suppress(FenceError), holder.patiently(_PATIENCE):
                 self._model = (await self._talk.status())["model"]

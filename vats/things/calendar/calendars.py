@@ -1,0 +1,98 @@
+"""All the calendars of one vat. Each is a small record, NAME.json, that names a file and a zone."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from vats.errors import Failed, FenceError
+from vats.files import write_private
+from vats.rpc import schemas
+from vats.things.bare import Served
+from vats.things.calendar.edits import EMPTY
+from vats.things.calendar.store import Store
+from vats.things.calendar.thing import Calendar
+from vats.things.calendar.zones import named_zone, stated_zone
+
+
+class Calendars:
+    def __init__(
+        self,
+        folder: Path,
+        locks: Path,
+        clock: Callable[[], datetime],
+        local_zone: Callable[[], str],
+    ) -> None:
+        """`locks` is a folder that all the vats of a home share."""
+        self._folder, self._locks = folder, locks
+        self._clock, self._local_zone = clock, local_zone
+        self._calendars: dict[str, Calendar] = {}
+        for record in folder.glob("*.json"):
+            try:
+                kept = json.loads(record.read_bytes())
+                store = Store(folder / kept["file"], locks)
+                self._calendars[record.stem] = Calendar(store, ZoneInfo(kept["zone"]), clock)
+            except (ValueError, KeyError, TypeError):
+                raise FenceError(f"{record} is damaged; put it back, or remove it") from None
+            with suppress(Failed):  # Its calls will say so, and try again.
+                store.claim()
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        """`needs` are the file's absolute path, the zone, and the zone to take if the file states
+        none. Any may be empty or left out. A file that does not exist is made."""
+        file, zone, fallback = [*needs, "", "", ""][:3]
+        if file and not Path(file).is_absolute():
+            raise Failed("a calendar needs its file's absolute path")
+        earlier = self._calendars.get(name)
+        if earlier is not None and not file:
+            path = earlier.store.path
+        else:
+            path = Path(file).resolve() if file else self._own_file(name)
+        if earlier is not None:
+            zone = zone or (earlier.zone.key if path == earlier.store.path else "")
+            self._calendars.pop(name).close()
+        store = Store(path, self._locks)
+        try:
+            calendar = self._open(store, zone, fallback)
+            # Relative if it is ours, so that the home can be moved.
+            kept = path.name if path == self._own_file(name) else str(path)
+            record = json.dumps({"file": kept, "zone": calendar.zone.key})
+            write_private(self._folder / f"{name}.json", record.encode())
+        except BaseException:
+            store.release()
+            raise
+        self._calendars[name] = calendar
+
+    def find(self, name: str) -> Served | None:
+        calendar = self._calendars.get(name)
+        return None if calendar is None else Served(schemas.builtin("Calendar"), calendar)
+
+    def remove(self, name: str) -> None:
+        """Forget it. Its file goes too only if it was made without one. Twice is no error."""
+        if (calendar := self._calendars.pop(name, None)) is not None:
+            calendar.close()
+            (self._folder / f"{name}.json").unlink(missing_ok=True)
+            if calendar.store.path == self._own_file(name):
+                calendar.store.path.unlink(missing_ok=True)
+
+    def _own_file(self, name: str) -> Path:
+        return self._folder / f"{name}.ics"
+
+    def _open(self, store: Store, zone: str, fallback: str) -> Calendar:
+        for other in self._calendars.values():
+            with suppress(OSError):
+                if other.store.path.samefile(store.path):  # By another name, maybe.
+                    raise Failed("the calendar's file already belongs to another thing")
+        store.claim()
+        exists = store.path.exists()
+        zone = zone or (stated_zone(store.read()) if exists else "") or fallback
+        if (found := named_zone(zone := zone or self._local_zone())) is None:
+            what = f"there is no time zone {zone[:60]!r}" if zone else "the local zone has no name"
+            raise Failed(f"{what}; give one like --zone Europe/Berlin")
+        if not exists:
+            store.create(EMPTY)
+        calendar = Calendar(store, found, self._clock)
+        calendar.read().require_dates()
+        return calendar
