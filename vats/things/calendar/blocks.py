@@ -81,6 +81,10 @@ class Outline:
 
 def outline(data: bytes) -> Outline:
     """Raises ValueError, with words that follow the file's name."""
+    if not data:
+        raise ValueError("is empty")
+    if b"\r" in data and b"\n" not in data:
+        raise ValueError("ends its lines with CR alone; save it with CRLF or LF")
     if (opening := _OPENING.match(data)) is None:
         raise ValueError("is not iCalendar text in UTF-8, whose first line is BEGIN:VCALENDAR")
     try:

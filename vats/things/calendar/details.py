@@ -74,10 +74,10 @@ def _attendee(line: Property) -> Attendee:
 
 def _triggers(alarm: Block) -> Iterator[tuple[datetime | timedelta, bool]]:
     lines = alarm.all("ACTION", "TRIGGER")
-    if any(each.value.upper() == "NONE" for each in _readable(lines.get("ACTION", []))):
+    if any(each.value.strip().upper() == "NONE" for each in _readable(lines.get("ACTION", []))):
         return  # Apple's way to say that there is no alarm.
     for params, text in _readable(lines.get("TRIGGER", [])):
         with suppress(ValueError, OverflowError):
-            when = vDDDTypes.from_ical(text)
+            when = vDDDTypes.from_ical(text.strip())
             if isinstance(when, timedelta) or (isinstance(when, datetime) and when.tzinfo):
                 yield when, str(params.get("RELATED", "")).upper() == "END"

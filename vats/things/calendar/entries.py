@@ -152,7 +152,7 @@ def _values(name: str, line: bytes, zones: Zones) -> list[Any]:
             return found
         if found.tzinfo is not None:
             return found.replace(tzinfo=UTC)
-        return found.replace(tzinfo=zones.get(str(tzid)) if tzid else zones.own)
+        return found.replace(tzinfo=zones.get(str(tzid).strip()) if tzid else zones.own)
 
     def value(text: str) -> object:
         start, _, end = text.partition("/")

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from icalendar import Timezone
 from icalendar.timezone import tzp
 
-from vats.things.calendar.blocks import Block, read
+from vats.things.calendar.blocks import Block, read, unfolded
 
 
 def named_zone(name: str) -> ZoneInfo | None:
@@ -43,9 +43,10 @@ class Zones:
 
     def _defined(self, tzid: str) -> tzinfo | None:
         for block in self.definitions:
-            if any(read(line).value == tzid for line in block.all("TZID").get("TZID", [])):
+            if any(read(line).value.strip() == tzid for line in block.all("TZID").get("TZID", [])):
+                text = "\n".join(line.rstrip() for line in unfolded(block.raw).split("\n"))
                 try:
-                    definition = cast(Timezone, Timezone.from_ical(block.raw))
+                    definition = cast(Timezone, Timezone.from_ical(text))
                     return cast(tzinfo, definition.to_tz(lookup_tzid=False))
                 finally:
                     tzp.use_default()  # Or icalendar would apply it to every other file too.
