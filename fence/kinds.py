@@ -28,6 +28,10 @@ def open_kinds(vat: str, folder: Path, sockets: Path, nursery: trio.Nursery) -> 
     return {"mower": mowers, "factory": Factories(nursery)}
 
 
+def calendar_needs(file: Path | None, zone: str) -> list[str]:
+    return [str(file.expanduser().absolute()) if file else "", zone, local_zone()]
+
+
 def local_zone() -> str:
     """The IANA name of this machine's time zone, or empty if it has none."""
     import tzlocal

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 
+from fence.demand import demand
 from fence.home import Home
 from fence.reach import reaching
 from vats import holder
@@ -46,6 +47,7 @@ class Owner:
     ) -> Webkey:
         """`needs` goes to the `Maker` of that kind. A mower's comes from `yard_key`."""
         self.home.keyring.require_free(name)
+        await demand(self.home, kind)
         needs = [(await self.cutter_key(yard_key)).reveal()] if yard_key else list(needs)
         return self._keep(name, await self._ask("make", kind=kind, name=name, needs=needs))
 

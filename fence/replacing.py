@@ -40,7 +40,7 @@ async def replace(
     old = lending.rules_of(loans[-1])
     if not rules and len(old) < len(loans[-1].rules):
         raise UsageError("that loan's rules cannot be applied, so give new ones")
-    kept = [rule for rule in old if not (deadlines and _is_deadline(rule))]
+    kept = [rule for rule in old if not (deadlines and is_deadline(rule))]
     rules = [*(rules or kept), *deadlines]
     if parent_key in (None, old_key):
         parent_key = await owner.parent(old_key)
@@ -50,8 +50,12 @@ async def replace(
     governor = await holder.governor_of(owner.dialer, parent_key)
     with as_usage_error():
         await holder.ask(governor, "replace", loan=caveat, old=old_key.token)
+
+    def renewed(rule: Rule) -> bool:
+        return is_deadline(rule) and any(map(is_deadline, rules))
+
     notes = [f"The old key has ended (loan {loans[-1].id[:12]}), with all that was lent from it."]
-    if dropped := [rule.text() for rule in kept if rule not in rules]:
+    if dropped := [rule.text() for rule in old if rule not in rules and not renewed(rule)]:
         notes.append(f"It no longer has {listing(dropped)}.")
     return Replaced(new_key, rules, notes)
 
@@ -100,5 +104,5 @@ def _thing_of(key: Webkey) -> list[bytes]:
         return []
 
 
-def _is_deadline(rule: Rule) -> bool:
+def is_deadline(rule: Rule) -> bool:
     return isinstance(rule, Until) and rule.on is None

@@ -20,6 +20,7 @@ from fence.kinds import VAT_OF
 from fence.notifier import notify_of_asks
 from fence.owner import open_owner
 from fence.settings import ModelChoice, Settings
+from fence.web.credentials import Credentials
 from vats.errors import FenceError
 from vats.files import hold_lock, write_private
 from vats.keys import identifiers
@@ -48,6 +49,8 @@ async def supervising(
     if not hold_lock(home.lock, patience=1):
         raise FenceError("the vats are already up; `fence down` stops them")
     demand.forget_requests(home)
+    # While we were down, any program could have taken the port and been sent a tab's credential.
+    Credentials(home).sign_out_all()
     common = {"home": str(home.path), "settings": asdict(settings)}
     orders: dict[str, dict[str, Any]] = dict.fromkeys(VATS, common)
     journal = Macaroon.mint(home.secret("governor"), identifiers.JOURNAL + b"neighbor").token()

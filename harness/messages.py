@@ -11,6 +11,8 @@ NO_MODEL = (
     "no model is set; run `fence down`, then `fence up --model ollama:NAME`,"
     " `--model local:REPO`, or `--model NAME --base-url URL`"
 )
+# Stands for the reply to a turn that ended with none. Or the model would do it all again.
+CUT_SHORT = "(I was cut off here, after a program had started. Some of it may have been done.)"
 ROLES = ("system", "user", "assistant")
 _TAKEN = {"lend", "spawn", "schedule", "print", "Refused", "Failed"}
 

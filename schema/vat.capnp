@@ -45,7 +45,8 @@ interface Maker {
   # Makes the things of one kind. Only the governor holds one.
 
   make @0 (needs :List(Text)) -> (token :Text);
-  # `needs` are the webkeys that the new thing keeps: for a mower, that of its cutter.
+  # A mower needs the webkey of its cutter. A calendar may be given the path of its file, its time
+  # zone, and the zone to fall back on.
 
   remove @1 (token :Text);
   # Forgets a thing that `make` made. Removing one that is gone is no error.

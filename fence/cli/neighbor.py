@@ -20,8 +20,8 @@ from fence.signals import interrupted_gently
 from fence.talk import Talk
 from fence.transcript import Transcript
 from harness import events
-from harness.events import Emit, Event, Output, Reply, Scheduled, Waiting
-from harness.messages import Lent, Message, require_name
+from harness.events import Emit, Event, Output, Reply, Scheduled, Tenant, Waiting
+from harness.messages import CUT_SHORT, Lent, Message, require_name
 from vats.errors import Failed, UsageError
 from vats.rules.times import period_of
 from vats.tasks import background
@@ -158,7 +158,7 @@ def chat(
 
 def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
     """What was done joins the history, even if the turn then fails or is stopped."""
-    transcript, stop = Transcript(), trio.Event()
+    transcript, stop, asked = Transcript(), trio.Event(), len(history)
     show: Emit = transcript
     if manner.as_json:
         show = lambda event: terminal.result(events.to_json(event))  # noqa: E731
@@ -167,8 +167,12 @@ def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
         questions = Questions(owner)
 
         def hear(event: Event) -> None:
-            if isinstance(event, Reply):
-                history.extend(Message(each["role"], each["content"]) for each in event.messages)
+            if isinstance(event, Tenant):
+                history[asked:] = [Message("assistant", CUT_SHORT)]  # Until the reply comes.
+            elif isinstance(event, Reply):
+                history[asked:] = [
+                    Message(each["role"], each["content"]) for each in event.messages
+                ]
             elif isinstance(event, Waiting) and sys.stdin.isatty():
                 nursery.start_soon(questions.approve, event.id)
             show(event)

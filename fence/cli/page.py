@@ -20,7 +20,7 @@ def page(
 ) -> None:
     """Print a one-time link to the page, and open it. It starts the vats if they are down.
 
-    The browser that follows the link can do all that the owner can, and stays signed in.
+    The browser that follows the link can do all that the owner can, until the vats go down.
     """
     home = the_home()
     if sign_out:

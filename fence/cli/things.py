@@ -11,11 +11,10 @@ from fence import terminal
 from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
-from fence.demand import demand
 from fence.keyring import is_petname
-from fence.kinds import VAT_OF, local_zone, open_kinds
+from fence.kinds import VAT_OF, calendar_needs, open_kinds
 from fence.logs import log_to_stderr
-from fence.owner import Owner, open_owner
+from fence.owner import open_owner
 from fence.signals import run_until_stopped
 from vats.errors import FenceError, UsageError
 from vats.files import hold_lock
@@ -75,21 +74,11 @@ def new_factory(name: Petname) -> None:
 @new.command("calendar")
 def new_calendar(name: Petname, file: CalendarFile = None, zone: ZoneOption = "") -> None:
     """A calendar, kept in an iCalendar file."""
-    home, needs = the_home(), _calendar_needs(file, zone)
+    home, needs = the_home(), calendar_needs(file, zone)
     is_new = file is not None and not Path(needs[0]).exists()
-
-    async def make(owner: Owner) -> None:
-        home.keyring.require_free(name)
-        await demand(home, "calendar")
-        await owner.new("calendar", name, needs=needs)
-
-    as_owner(home, make)
+    as_owner(home, lambda owner: owner.new("calendar", name, needs=needs))
     what = f"an empty calendar, since {file} did not exist" if is_new else "a calendar"
     terminal.note(f"Made {what}. Its key is in the keyring as {name}.")
-
-
-def _calendar_needs(file: Path | None, zone: str) -> list[str]:
-    return [str(file.expanduser().absolute()) if file else "", zone, local_zone()]
 
 
 def _make(kind: str, name: str, yard: str | None = None) -> None:
@@ -122,7 +111,7 @@ def vat_calendar(
     file: CalendarFile = None, zone: ZoneOption = "", name: VatName = "calendar"
 ) -> None:
     """A calendar."""
-    _serve_alone("calendar", name, given=_calendar_needs(file, zone))
+    _serve_alone("calendar", name, given=calendar_needs(file, zone))
 
 
 def _serve_alone(kind: str, name: str, yard: str | None = None, given: Sequence[str] = ()) -> None:

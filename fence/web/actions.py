@@ -1,44 +1,38 @@
-"""What the page does as the owner. Each action is a POST to /api/NAME, with a typed body."""
+"""What the page does with keys: lending them, using them, and handing them to the neighbor."""
 
-import json
-import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import datetime
 from importlib import resources
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import Field
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from fence import lending
-from fence.chains import call_chain, parse_chain
+from fence.chains import call_chain, check_chain, parse_chain
 from fence.demo import REQUEST
 from fence.owner import Owner
 from fence.talk import Talk
-from fence.web.bodies import Body, read_body
+from fence.web.bodies import Body
 from fence.web.chat_request import MAX_THINGS
-from fence.web.conversations import Conversations, Handed
+from fence.web.conversations import Conversations, Handed, Manner
 from fence.web.dialable import is_dialable
-from fence.web.problems import Problem, json_response
+from fence.web.problems import Problem
+from fence.web.routing import Action, Identified, Nothing, revealing, route
 from fence.web.streaming import WhileConnected, Write
 from harness import events
 from harness.messages import Lent, require_name
-from vats.errors import CallError, UsageError
+from vats.errors import CallError, Refused, UsageError
 from vats.interfaces import Values
 from vats.keys.caveat import MAX_RULES
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc.plain import to_json
 from vats.rules.catalog import CATALOG, rule_from_json
+from vats.rules.reference import Article
+from vats.rules.rule import Rule
 from vats.rules.script import Script
-
-Action: TypeAlias = Callable[[Any], Awaitable[Any]]
-
-
-class Nothing(Body):
-    pass
 
 
 class Keyed(Body):
@@ -58,6 +52,7 @@ class Drafted(Keyed):
 
 class Lending(Drafted):
     script: str | None = None
+    policy: str | None = None
     period: str = ""
     to: str = ""
     keep_as: str | None = None
@@ -66,14 +61,15 @@ class Lending(Drafted):
 
 class Calling(Keyed):
     chain: str
+    check: bool = False
 
 
 class Running(Named):
     code: str
 
 
-class Identified(Body):
-    id: str
+class Scheduling(Running):
+    every: str
 
 
 class NewMower(Body):
@@ -89,6 +85,13 @@ class Asking(Body):
     conversation: str | None = None
     text: str
     things: list[Handing] = Field(default_factory=list, max_length=MAX_THINGS)
+    review: bool = False
+    may_schedule: bool = False
+
+
+class Reviewed(Identified):
+    conversation: str
+    approved: bool
 
 
 class Actions:
@@ -101,7 +104,9 @@ class Actions:
     def routes(self) -> list[Route]:
         actions: list[Action] = [self.catalog, self.inspect, self.preview, self.script, self.lend]
         actions += [self.revoke, self.receipt, self.call, self.run, self.new_mower, self.check_name]
-        return [*map(_route, [*actions, self.ask, self.stop, self.forget])]
+        return [
+            *map(route, [*actions, self.schedule, self.ask, self.reviewed, self.stop, self.forget])
+        ]
 
     def _key(self, given: Keyed) -> Webkey:
         if given.petname:
@@ -113,7 +118,7 @@ class Actions:
     async def catalog(self, _: Nothing) -> Values:
         examples = resources.files("fence.demo")
         return {
-            "rules": {n: r.model_json_schema() for n, r in CATALOG.items() if r is not Script},
+            "rules": {n: _form_of(r) for n, r in CATALOG.items() if r is not Script},
             "request": REQUEST,
             "script": (examples / "fence.monty").read_text(encoding="utf-8"),
             "tipsy": (examples / "tipsy.monty").read_text(encoding="utf-8"),
@@ -139,6 +144,8 @@ class Actions:
     async def lend(self, body: Lending) -> Response:
         key, now = self._key(body), self._clock()
         rules = [rule_from_json(fields, now) for fields in body.rules]
+        if body.policy is not None:
+            rules += lending.policy(body.policy, "the policy", now)
         if body.period.strip():
             rules.append(lending.until(body.period, now, "the period"))
         if body.keep_as is not None:
@@ -148,10 +155,9 @@ class Actions:
         lent_key = await lending.lend(self._owner.dialer, key, rules, body.to)
         if body.keep_as is not None:
             self._keyring.put(body.keep_as, lent_key)
-        # The one answer that may hold a key, and only the one that was just asked for.
         webkey = lent_key.reveal() if body.reveal else None
         made = {"loan": Macaroon.parse(lent_key.token).loan_id, "webkey": webkey}
-        return Response(json.dumps(made), media_type="application/json")
+        return revealing(made | {"notes": await lending.warnings(self._owner, lent_key)})
 
     async def revoke(self, body: Identified) -> Values:
         return {"loan": await self._owner.revoke(body.id)}
@@ -163,6 +169,9 @@ class Actions:
         """The result goes as text, since a browser would round a 64-bit number."""
         links, key = parse_chain(body.chain), self._key(body)
         try:
+            if body.check:
+                await check_chain(self._owner.dialer, key, links)
+                return {"result": "The rules allow it. Nothing was done or spent."}
             return {"result": to_json(await call_chain(self._owner.dialer, key, links))}
         except CallError as error:
             return {"failure": error.failure()}
@@ -181,6 +190,10 @@ class Actions:
 
         return WhileConnected(work, "application/x-ndjson")
 
+    async def schedule(self, body: Scheduling) -> Values:
+        things = [Lent(body.name, self._key(body))]
+        return {"id": await self._talk.schedule(body.code, things, body.every)}
+
     async def new_mower(self, body: NewMower) -> Values:
         await self._owner.new("mower", body.name, self._keyring.get(body.yard))
         return {}
@@ -193,11 +206,21 @@ class Actions:
         if not body.text.strip():
             raise UsageError("the message is empty")
         handed = [await self._handed(thing) for thing in body.things]
-        return {"conversation": self._conversations.ask(body.conversation, body.text, handed)}
+        manner = Manner(body.review, body.may_schedule)
+        return {
+            "conversation": self._conversations.ask(body.conversation, body.text, handed, manner)
+        }
+
+    async def reviewed(self, body: Reviewed) -> Values:
+        self._conversations.get(body.conversation).reviewed(body.id, body.approved)
+        return {}
 
     async def _handed(self, given: Handing) -> Handed:
         thing = Lent(given.name, self._key(given))
-        description = await self._owner.describe(thing.key)
+        try:
+            description = await self._owner.describe(thing.key)
+        except Refused as refusal:
+            raise Refused(refusal.guard, f"{thing.name}: {refusal}; take it back") from None
         rules = [rule.text for loan in description.loans for rule in loan.rules]
         if not rules and not given.despite_no_rules:
             raise Problem(409, "no_rules", f"the key for {thing.name} has no rules; confirm that")
@@ -215,11 +238,5 @@ class Actions:
         return {}
 
 
-def _route(action: Action) -> Route:
-    shape = next(iter(typing.get_type_hints(action).values()))
-
-    async def handle(request: Request) -> Response:
-        answer = await action(await read_body(request, shape))
-        return answer if isinstance(answer, Response) else json_response(answer)
-
-    return Route(f"/api/{action.__name__.replace('_', '-')}", handle, methods=["POST"])
+def _form_of(rule: type[Rule]) -> Values:
+    return rule.model_json_schema() | {"description": Article.about(rule.name).summary}

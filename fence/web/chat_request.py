@@ -42,6 +42,14 @@ def _ts_or_text(about: Any) -> Any:
     return about
 
 
+def _texts(stop: Any) -> Any:
+    if not all(
+        isinstance(each, str) for each in (stop if isinstance(stop, list) else [stop or ""])
+    ):
+        raise ValueError("it should be text, or a list of texts")
+    return stop
+
+
 class _Open(Body):
     """Clients send many fields that make no difference here."""
 
@@ -63,9 +71,9 @@ class Sampling(_Open):
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     seed: int | None = None
-    max_tokens: Annotated[int, Field(ge=1)] | None = None
-    max_completion_tokens: Annotated[int, Field(ge=1)] | None = None
-    stop: str | list[str] | None = None
+    max_tokens: Annotated[int, Field(ge=1, strict=False)] | None = None
+    max_completion_tokens: Annotated[int, Field(ge=1, strict=False)] | None = None
+    stop: Annotated[str | list[str] | None, BeforeValidator(_texts)] = None
 
 
 class StreamOptions(_Open):
@@ -80,11 +88,16 @@ class ChatRequest(Sampling):
     tools: list[Any] | None = None
     functions: list[Any] | None = None
     response_format: dict[str, Any] | None = None
+    things: Any = Field(default=None, repr=False)  # Here they are a slip, and must not be ignored.
+    about: Any = None
 
     def sampling(self) -> dict[str, Any]:
         return self.model_dump(include=set(Sampling.model_fields), exclude_none=True)
 
     def conversation(self, may_dial: Callable[[Webkey], bool]) -> list[Message]:
+        if self.things or self.about:
+            why = "`things` and `about` go on a user's message, and not on the request"
+            raise Problem(400, "malformed", why, "things")
         if self.tools or self.functions:
             why = "the neighbor calls no tools of a client's; lend it `things` instead"
             raise Problem(400, "unsupported", why, "tools")

@@ -1,7 +1,7 @@
 """The page's conversations. A turn goes on when its tab is closed, and any tab can follow it.
 
-Each is a file of events, one line of JSON each: the neighbor's own, `asked` and `failed`. It holds
-no key: those that were handed over are in a keyring of the conversation's own.
+Each is a file of events, one line of JSON each: the neighbor's own, `asked`, `review`, `reviewed`
+and `failed`. It holds no key: those that were handed over are in a keyring of its own.
 """
 
 import json
@@ -23,7 +23,7 @@ from fence.keyring import Keyring
 from fence.talk import Talk
 from fence.web.problems import Problem
 from harness import events
-from harness.messages import Lent, Message
+from harness.messages import CUT_SHORT, Lent, Message
 from vats.errors import FenceError
 from vats.files import private_folder
 from vats.interfaces import Values
@@ -42,12 +42,19 @@ class Handed:
     shown: Values  # What the page says of it.
 
 
+@dataclass(frozen=True)
+class Manner:
+    review: bool = False
+    may_schedule: bool = False
+
+
 class Conversation:
     def __init__(self, path: Path, keyring: Keyring) -> None:
         self._path, self._keyring = path, keyring
         self.events: list[Values] = []
         self.grew = Pulse()
         self.stop: trio.Event | None = None  # While a turn runs.
+        self._reviews: dict[str, trio.MemorySendChannel[bool]] = {}
         with suppress(FileNotFoundError), path.open("rb") as file:
             self.events = [event for line in file if (event := _event_in(line))]
         if self.events and self.events[-1]["event"] not in ("reply", "failed"):
@@ -68,13 +75,36 @@ class Conversation:
         self.stop = trio.Event()
         return [*earlier, asked]
 
-    async def answer(self, talk: Talk, messages: list[Message]) -> None:
+    async def answer(self, talk: Talk, messages: list[Message], manner: Manner) -> None:
+        review = self._review if manner.review else None
         try:
-            await talk.chat(messages, self._hear, stop=self.stop)
+            await talk.chat(
+                messages,
+                self._hear,
+                stop=self.stop,
+                review=review,
+                may_schedule=manner.may_schedule,
+            )
         except FenceError as error:
             self._keep({"event": "failed", "error": str(error)})
         finally:
             self.stop = None
+
+    async def _review(self, code: str, what: str) -> bool:
+        self._reviews[id_ := secrets.token_hex(4)], answers = trio.open_memory_channel[bool](1)
+        await trio.sleep(0.05)  # Lets the events that came before it be kept first.
+        self._keep({"event": "review", "id": id_, "code": code, "what": what})
+        try:
+            approved = await answers.receive()
+        finally:
+            self._reviews.pop(id_, None)
+        self._keep({"event": "reviewed", "id": id_, "approved": approved})
+        return approved
+
+    def reviewed(self, id_: str, approved: bool) -> None:
+        if (answers := self._reviews.pop(id_, None)) is None:
+            raise Problem(409, "not_waiting", "that code is no longer waiting")
+        answers.send_nowait(approved)
 
     def _hear(self, event: events.Event) -> None:
         self._keep(json.loads(events.to_json(event)))
@@ -96,13 +126,19 @@ class Conversation:
         self.grew.send()
 
     def _messages(self) -> list[Message]:
-        messages = []
+        messages: list[Message] = []
+        asked = 0
         for event in self.events:
             if event["event"] == "asked":
                 things = [Lent(t["name"], self._keyring.get(t["slot"])) for t in event["things"]]
                 messages.append(Message("user", event["text"], tuple(things)))
+                asked = len(messages)
+            elif event["event"] == "tenant":
+                messages[asked:] = [Message("assistant", CUT_SHORT)]  # Unless a reply follows.
             elif event["event"] == "reply":
-                messages += [Message(each["role"], each["content"]) for each in event["messages"]]
+                messages[asked:] = [
+                    Message(each["role"], each["content"]) for each in event["messages"]
+                ]
         return messages
 
 
@@ -130,13 +166,13 @@ class Conversations:
             raise Problem(404, "no_such_conversation", "that conversation is gone")
         return self._load(id_)
 
-    def ask(self, id_: str | None, text: str, handed: Sequence[Handed]) -> str:
+    def ask(self, id_: str | None, text: str, handed: Sequence[Handed], manner: Manner) -> str:
         """Start a turn, in a new conversation if none is named. Gives the conversation's id."""
         find = self.get if id_ else self._load
         conversation = find(id_ := id_ or secrets.token_hex(8))
         messages = conversation.ask(text, handed)
         self._titles[id_] = self._titles.pop(id_, "") or _title(self._path(id_))
-        self._nursery.start_soon(conversation.answer, self._talk, messages)
+        self._nursery.start_soon(conversation.answer, self._talk, messages, manner)
         return id_
 
     def forget(self, id_: str) -> None:

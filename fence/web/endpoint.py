@@ -1,5 +1,6 @@
 """The OpenAI-style endpoint. It holds the neighbor, and neither the `Owner` nor the keyring."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -101,16 +102,21 @@ class Endpoint:
         try:
             await self._talk.chat(messages, hear, options=asked.sampling())
         except CallError as error:
-            problem = _problem(error)
+            problem = _problem(error, acted=bool(completion.evidence()))
             problem.extra = completion.evidence()
             raise problem from None
         finally:
             self._turns.release()
 
 
-def _problem(error: CallError) -> Problem:
+def _problem(error: CallError, *, acted: bool) -> Problem:
     if isinstance(error, Refused) and error.guard == "key":
         return bad_key()
     if str(error) == NO_MODEL:
         return Problem(503, "no_model", NO_MODEL)
+    # Clients retry a 429 and mend a 400, which is right only if nothing has been done yet.
+    if not acted and (
+        status := re.match(r"[^:]*(?::\d+)? failed with HTTP (400|429):", str(error))
+    ):
+        return Problem(int(status[1]), "model_refused", str(error))
     return Problem(502, "turn_failed", str(error))

@@ -4,16 +4,20 @@ import json
 import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any
 
 import trio
 
+from fence import evidence
 from fence.owner import Owner
+from fence.talk import Talk
 from fence.web.conversations import Conversations
 from fence.web.live import Feed, Interest, Tell
 from fence.web.overview import Overview
 from vats import holder
 from vats.errors import Failed
+from vats.expressions import exactly
 from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.dispatch import export
@@ -24,14 +28,24 @@ _EVENTS_AT_ONCE = 2000
 _LONGEST_VALUE = 300
 _LEAST_REST_SECONDS = 0.25
 _BETWEEN_PAINTS_SECONDS = 0.03
+_BETWEEN_LISTINGS_SECONDS = 1
 
 
 class Feeds:
-    def __init__(self, owner: Owner, overview: Overview, conversations: Conversations) -> None:
+    def __init__(
+        self,
+        owner: Owner,
+        talk: Talk,
+        overview: Overview,
+        conversations: Conversations,
+        clock: Callable[[], datetime],
+    ) -> None:
+        self._talk, self._clock = talk, clock
         self._owner, self._overview, self._conversations = owner, overview, conversations
 
     def by_topic(self) -> dict[str, Feed]:
         feeds = [self.home, self.conversation, self.yard, self.loans, self.ledger]
+        feeds += [self.asks, self.tenants]
         return {feed.__name__: feed for feed in feeds}
 
     async def home(self, _: Interest, tell: Tell) -> None:
@@ -67,11 +81,29 @@ class Feeds:
                 loans = [
                     _without_scripts_state(loan.as_json()) for loan in await self._owner.loans()
                 ]
-                await tell({"loans": loans, "things": await self._owner.things()})
+                things, tasks = await self._owner.things(), await self._owner.tasks()
+                await tell({"loans": loans, "things": things, "tasks": tasks})
+
+    async def asks(self, _: Interest, tell: Tell) -> None:
+        asks, tell = await self._owner.asks(), _if_changed(tell)
+        while True:
+            await tell(
+                [vars(ask) | {"args": _typed(ask.args, None), "asker": ask.asker} for ask in asks]
+            )
+            asks = await self._owner.asks([ask.id for ask in asks])
+
+    async def tenants(self, _: Interest, tell: Tell) -> None:
+        tell = _if_changed(tell)
+        while True:
+            await tell(await self._talk.scheduled())
+            await trio.sleep(_BETWEEN_LISTINGS_SECONDS)
 
     async def ledger(self, interest: Interest, tell: Tell) -> None:
         """One screen of calls, newest first, however long the ledger is."""
-        filters = {"loan": interest.loan, "thing": interest.name, "verdict": interest.verdict}
+        only = {"thing": interest.name, "verdict": interest.verdict, "task": interest.task}
+        for bound, text in (("start", interest.start), ("end", interest.end)):
+            only[bound] = text.strip() and evidence.past(text, self._clock(), f"the {bound}")
+        filters = {"loan": interest.loan, "allKinds": interest.all_kinds, "only": only}
         rows: list[EntryView] = []
         since, tell = 0, _if_changed(tell)
         while True:
@@ -134,11 +166,15 @@ def _without_scripts_state(loan: Values) -> Values:
 
 
 def _shown(call: EntryView) -> Values:
-    args = [
-        {"name": name, "type": _type_of(value), "value": _spelt(value)}
-        for name, value in (json.loads(call.args) or {}).items()
-    ]
+    args = _typed(call.args, _LONGEST_VALUE)
     return vars(call) | {"args": args, "answer": None, "error": call.error[:_LONGEST_VALUE]}
+
+
+def _typed(args: str, longest: int | None) -> list[Values]:
+    return [
+        {"name": name, "type": _type_of(value), "value": _spelt(value, longest)}
+        for name, value in (json.loads(args) or {}).items()
+    ]
 
 
 def _type_of(value: Any) -> str:
@@ -147,6 +183,7 @@ def _type_of(value: Any) -> str:
     return "None" if value is None else type(value).__name__
 
 
-def _spelt(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+def _spelt(value: Any, longest: int | None) -> str:
+    if longest is None or len(text := json.dumps(value, ensure_ascii=False)) <= longest:
+        return exactly(value)
+    return f"{text[:longest]}…"

@@ -33,6 +33,10 @@ class Interest(Body):
     name: str = ""
     loan: str = ""
     verdict: str = ""
+    task: str = ""
+    start: str = ""
+    end: str = ""
+    all_kinds: bool = False
     before: int = Field(default=0, ge=0, le=2**53)
 
 

@@ -45,6 +45,7 @@ class Overview:
             if (key := self._owner.home.keyring.get(petname)) not in self._described:
                 with holder.patiently(_PATIENCE):
                     self._described[key] = (await self._owner.describe(key)).as_json()
+                self._described[key]["ours"] = self._owner.governs(key)
         except Refused as refusal:
             if refusal.guard != "key":
                 return {"problem": str(refusal)}

@@ -18,6 +18,7 @@ class Problem(FenceError):
         super().__init__(message)
         self.status, self.code, self.param = status, code, param
         self.extra: Values = {}
+        self.headers: dict[str, str] = {}
 
     def body(self) -> Values:
         otherwise = "invalid_request_error" if self.status < 500 else "server_error"
@@ -27,6 +28,7 @@ class Problem(FenceError):
 
     def response(self) -> Response:
         response = json_response(self.body(), self.status)
+        response.headers.update(self.headers)
         # OpenAI's clients would send a failed request again, and a turn must not act twice.
         if self.status != 429:
             response.headers["x-should-retry"] = "false"
@@ -44,6 +46,11 @@ def as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
+        case HTTPException(status_code=405, headers=headers):
+            allowed = (headers or {}).get("Allow", "")
+            problem = Problem(405, "method_not_allowed", f"this route takes only {allowed}")
+            problem.headers["allow"] = allowed
+            return problem
         case HTTPException(status_code=status, detail=detail):
             return Problem(status, detail.lower().replace(" ", "_"), f"{detail}: no such route")
         case Refused():

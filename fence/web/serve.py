@@ -28,6 +28,7 @@ from fence.web.dialable import is_dialable
 from fence.web.endpoint import Endpoint
 from fence.web.feeds import Feeds
 from fence.web.gate import SIGN_IN, STATIC, Gate, credential_of
+from fence.web.keeping import Keeping
 from fence.web.live import serve_tab
 from fence.web.overview import Overview
 from fence.web.problems import Problem, answer_problem, json_response
@@ -46,7 +47,7 @@ def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlet
     owner = Owner(home, Dialer(nursery, str(home.sockets)))
     talk = Talk(home, owner.dialer)
     conversations = Conversations(home, talk, nursery)
-    feeds = Feeds(owner, Overview(owner, talk), conversations).by_topic()
+    feeds = Feeds(owner, talk, Overview(owner, talk), conversations, local_now).by_topic()
 
     async def index(_: Request) -> Response:
         return Response((_FILES / "index.html").read_bytes(), media_type="text/html")
@@ -66,6 +67,7 @@ def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlet
         Route(SIGN_IN, sign_in, methods=["POST"]),
         WebSocketRoute("/api/live", live),
         *Actions(owner, talk, conversations, local_now).routes(),
+        *Keeping(owner, talk, local_now).routes(),
         *Endpoint(talk, partial(is_dialable, home), local_now).routes(),
     ]
     handlers = dict.fromkeys([FenceError, HTTPException, OSError], answer_problem)

@@ -21,7 +21,7 @@ from vats.sandbox.pool import Sandbox, open_sandbox
 LIMITS = Limits(
     compute_seconds=1, wall_seconds=5, memory_bytes=64 << 20, output_bytes=64 << 10, host_calls=100
 )
-MAX_STATE_CHARS = 64 << 10
+MAX_STATE_BYTES = 64 << 10
 _AT_ONCE = 4
 _RUNS_A_WORKER = 1000
 _PRELUDE = (resources.files("vats.sandbox") / "check.monty").read_text(encoding="utf-8")
@@ -36,8 +36,8 @@ class Checker:
         await self._run(f"{source}\nNone", {})
 
     async def verdict(self, source: str, method: str, args: Values, state: str) -> Values:
-        inputs = {"_method": method, "_args": args, "_state": state}
-        match await self._run(f"{source}\n_verdict(check)", inputs):
+        inputs = {"_0method": method, "_0args": args, "_0state": state}
+        match await self._run(f"{source}\n_0verdict(check)", inputs):
             case ("allows", str(new_state)):
                 return {"state": _checked_state(new_state)}
             case ("refuses", str(error)):
@@ -62,8 +62,8 @@ class Checker:
 
 
 def _checked_state(text: str) -> Any:
-    if len(text) > MAX_STATE_CHARS:
-        raise UsageError(f"the script's state is over {MAX_STATE_CHARS >> 10} KiB")
+    if len(text.encode()) > MAX_STATE_BYTES:
+        raise UsageError(f"the script's state is over {MAX_STATE_BYTES >> 10} KiB")
     return json.loads(redact(text))
 
 

@@ -23,7 +23,7 @@ export function startChat() {
     event.preventDefault();
     if (!transcript.busy) byId("composer").requestSubmit();
   };
-  byId("hand-over").onclick = async () => hand(await askForThing());
+  byId("hand-over").onclick = async () => hand(await askForThing([...handed.keys()]));
   byId("stop").onclick = attempt(problem, () => post("stop", { id: current }));
   byId("conversations").onchange = ({ target }) => open(target.value);
   byId("forget").onclick = attempt(problem, async () => {
@@ -47,6 +47,7 @@ export function hand(thing) {
 export async function send() {
   const things = [...handed.values()].map((thing) => thing.given);
   const body = { conversation: current || null, text: byId("message").value, things };
+  Object.assign(body, { review: byId("review").checked, may_schedule: byId("may-schedule").checked });
   const { conversation } = await post("ask", body);
   byId("message").value = "";
   handed.clear();
@@ -85,12 +86,15 @@ function open(id) {
 function draw({ fresh, events }) {
   const log = byId("transcript");
   const atEnd = fresh || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-  if (fresh) transcript = new Transcript(log);
+  const wasBusy = !fresh && transcript.busy;
+  if (fresh) transcript = new Transcript(log, (id, approved) => post("reviewed", { conversation: current, id, approved }));
   for (const event of events) {
     transcript.hear(event);
     for (const listener of listeners) listener(event);
   }
   if (atEnd) log.scrollTop = log.scrollHeight;
+  // While a turn runs the transcript grows, and would push the stop button off the screen.
+  if (atEnd && (transcript.busy || wasBusy) && !byId("story").hidden) byId("composer").scrollIntoView({ block: "nearest" });
   const wasFocused = [byId("stop"), byId("send")].includes(document.activeElement);
   byId("stop").hidden = !transcript.busy;
   byId("send").hidden = transcript.busy;

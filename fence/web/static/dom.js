@@ -28,6 +28,12 @@ export function button(label, onclick, sort = "") {
   return Object.assign(make("button", label), { type: "button", className: sort, onclick });
 }
 
+/** Like `offer`, but a key that has ended is never swapped for another, which might do more. */
+export function offerKeys(select, choices, chosen) {
+  const gone = chosen && !choices.some(([value]) => value === chosen);
+  offer(select, gone ? [[chosen, `${chosen} (gone)`], ...choices] : choices, chosen);
+}
+
 /** Keeps the choice if it is still there, and leaves an open list alone if nothing changed. */
 export function offer(select, choices, chosen = select.value) {
   const options = choices.map(([value, label]) => new Option(inert(label ?? value), value));
@@ -72,5 +78,15 @@ export function confirmed(question, detail, yes) {
     };
   });
 }
+
+/** Redraws `parent` only when `state` differs, so that the keyboard keeps its place. */
+export function redraw(parent, state, draw) {
+  const now = JSON.stringify(state);
+  if (drawn.get(parent) !== now) fill(parent, draw());
+  drawn.set(parent, now);
+}
+const drawn = new WeakMap();
+
+export const when = (instant) => new Date(instant).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

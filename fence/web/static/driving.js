@@ -1,7 +1,7 @@
 // Making a mower and driving it. Each move is a call through the governor, like anyone's.
 
 import { post } from "./api.js";
-import { attempt, byId, fill, offer } from "./dom.js";
+import { attempt, byId, fill, offerKeys } from "./dom.js";
 import { keyNamed, onChange, usableKeys } from "./known.js";
 import { failureText } from "./outcomes.js";
 import { HEADINGS, onMowersChange, poseOf } from "./yard.js";
@@ -13,11 +13,12 @@ const REPORT_LAG_MS = 1000;
 let queue = Promise.resolve();
 let waiting = 0;
 let wanted = "mower"; // The key to drive with, as soon as its mower shows in the yard.
+let chosen = false;
 let last = null; // How our last move left the mower, which the yard may not have heard yet.
 
 export function startDriving() {
   byId("pedals").onclick = ({ target }) => target.value && drive(() => [target.value]);
-  byId("driver").onchange = () => (wanted = byId("driver").value);
+  byId("driver").onchange = () => ([wanted, chosen] = [byId("driver").value, true]);
   byId("lawn").onkeydown = (event) => {
     const goal = ARROWS.indexOf(event.key);
     if (event.altKey || event.ctrlKey || event.metaKey || (goal < 0 && event.key !== " ")) return;
@@ -28,7 +29,7 @@ export function startDriving() {
   byId("new-mower").onsubmit = attempt(byId("yard-problem"), async () => {
     const name = byId("mower-name").value.trim();
     await post("new-mower", { name, yard: byId("which-yard").value });
-    wanted = name;
+    [wanted, chosen] = [name, false];
     offerDrivers();
     byId("new-mower").reset();
     byId("new-mower-part").open = false;
@@ -40,7 +41,10 @@ export function startDriving() {
 
 function offerDrivers() {
   const here = usableKeys("Mower").filter((key) => poseOf(key.mark));
-  offer(byId("driver"), here.map((key) => [key.petname]), wanted);
+  // A key whose mower is merely in another yard gives way. One that has ended does not.
+  const ended = chosen && !usableKeys().includes(keyNamed(wanted));
+  const driver = ended || here.some((key) => key.petname === wanted) ? wanted : here[0]?.petname;
+  offerKeys(byId("driver"), here.map((key) => [key.petname]), driver);
   for (const control of [byId("driver"), ...byId("pedals").children]) control.disabled = !here.length;
 }
 
@@ -58,7 +62,8 @@ function after(pose, method) {
 
 function drive(plan) {
   const key = keyNamed(byId("driver").value);
-  if (!key || waiting >= MOST_WAITING) return;
+  if (!key?.mark) return fill(byId("yard-problem"), "That key has ended; choose another.");
+  if (waiting >= MOST_WAITING) return;
   waiting++;
   queue = queue
     .then(() => move(key, plan))

@@ -1,9 +1,10 @@
 // The playground's first part: a governor is a loan that is kept in the keyring.
 
 import { post } from "./api.js";
-import { attempt, button, byId, fill, make, offer } from "./dom.js";
-import { freePetname, keyChoice, keyNamed, onChange, once, usableKeys } from "./known.js";
+import { attempt, button, byId, fill, make, offerKeys } from "./dom.js";
+import { firstKey, freePetname, keyChoice, keyNamed, onChange, once, usableKeys } from "./known.js";
 import { RuleForm } from "./rule_form.js";
+import { notesView } from "./terms.js";
 import { tryKey } from "./trials.js";
 
 const TYPING_MS = 120;
@@ -11,7 +12,7 @@ const forms = new Set();
 let typing = 0;
 let previews = 0;
 
-const byScript = () => byId("governor").elements.how.value === "script";
+const how = () => byId("governor").elements.how.value;
 const rules = () => [...forms].map((form) => form.rule());
 
 export async function startGovernors(catalog) {
@@ -26,15 +27,16 @@ export async function startGovernors(catalog) {
     Object.assign(button(`+ ${name}`, () => add(name).focus(), "small"), { title: description }),
   );
   fill(byId("rule-choices"), choices);
-  byId("script").value = catalog.script;
+  byId("script").value = sessionStorage.getItem("script") ?? catalog.script;
+  byId("policy").value = sessionStorage.getItem("policy") ?? "";
   byId("governor").oninput = () => {
-    byId("by-script").hidden = !byScript();
-    byId("by-rules").hidden = byScript();
+    for (const way of ["rules", "policy", "script"]) byId(`by-${way}`).hidden = how() !== way;
+    for (const draft of ["policy", "script"]) sessionStorage.setItem(draft, byId(draft).value);
     clearTimeout(typing);
     typing = setTimeout(preview, TYPING_MS);
   };
   byId("governor").onsubmit = attempt(byId("governor-problem"), makeGovernor);
-  onChange(() => offer(byId("wrapped"), usableKeys().map(keyChoice), byId("wrapped").value || "mower"));
+  onChange(() => offerKeys(byId("wrapped"), usableKeys().map(keyChoice), byId("wrapped").value || firstKey(usableKeys())));
   await once(() => byId("wrapped").value);
   byId("keep-as").value = freePetname("governed");
   add("within", { cells: "10" });
@@ -60,13 +62,15 @@ async function preview() {
 
 async function makeGovernor() {
   fill(byId("governor-made"));
-  if (!byScript() && !forms.size) throw new Error("Add at least one rule.");
+  fill(byId("governor-notes"));
+  if (how() === "rules" && !forms.size) throw new Error("Add at least one rule.");
   const petname = byId("keep-as").value.trim();
-  const terms = byScript() ? { script: byId("script").value } : { rules: rules() };
-  await post("lend", { petname: byId("wrapped").value, ...terms, to: petname, keep_as: petname });
+  const terms = { [how()]: how() === "rules" ? rules() : byId(how()).value };
+  const { notes } = await post("lend", { petname: byId("wrapped").value, ...terms, to: petname, keep_as: petname });
   await once(() => keyNamed(petname));
   tryKey(petname);
   byId("keep-as").value = freePetname(petname.replace(/\d+$/, "") || "governed");
   const command = make("code", `fence call ${petname} '…'`);
   fill(byId("governor-made"), `It is in your keyring as ${petname}, and outlasts this tab. Try it below, or with `, command, ".");
+  fill(byId("governor-notes"), notesView(notes));
 }

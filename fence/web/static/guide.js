@@ -121,6 +121,10 @@ function hear(event) {
     asked = event.things.some((thing) => thing.loan === story.loan);
   } else if (story.step === ASK && asked && ["reply", "failed"].includes(event.event)) {
     asked = false;
+    if (event.event === "failed" || event.finish === "error") {
+      if (byId("guide-step").inert) advance(WATCH, make("p.caution", "The model did not answer."));
+      return fill(byId("guide-problem"), story.step === ASK && "The model did not answer. Send the request again, or skip this step.");
+    }
     const met = event.receipt?.refusals.within;
     const verdict = met ? "The model met the fence." : "The model did not reach the fence this time.";
     advance(WATCH, make(met ? "p.good" : "p.caution", `${verdict} Whatever it says, the receipt is what happened.`));

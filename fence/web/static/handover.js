@@ -7,6 +7,7 @@ import { termsView } from "./terms.js";
 
 const TYPING_MS = 200;
 let chosen = null;
+let taken = [];
 let typing = 0;
 let inspections = 0;
 
@@ -18,7 +19,8 @@ export function thingFor(name, source, key) {
 }
 
 /** Resolves to the thing, or to null if the dialog is cancelled. */
-export function askForThing() {
+export function askForThing(namesInUse = []) {
+  taken = namesInUse;
   const dialog = byId("handover");
   offer(byId("from-keyring"), [["", "—"], ...usableKeys().map(keyChoice)], "");
   chosen = null;
@@ -60,18 +62,21 @@ async function inspect() {
   if (mine !== inspections) return;
   if (key instanceof Error) return fill(byId("handover-problem"), key.message);
   fill(byId("handover-terms"), termsView(key));
-  byId("petname").placeholder = usualName(key);
+  byId("petname").placeholder = nameFor(key);
 }
+
+const nameFor = (key) => source()?.petname ?? usualName(key);
 
 async function submit() {
   const from = source();
   if (!from) throw new Error("Paste a webkey, or pick one from the keyring.");
   const key = await post("inspect", from);
-  const petname = (byId("petname").value = byId("petname").value.trim() || usualName(key));
+  const petname = (byId("petname").value = byId("petname").value.trim() || nameFor(key));
   const thing = thingFor(petname.replace(/[ .-]+/g, "_"), from, key);
+  if (taken.includes(thing.given.name)) throw new Error(`This message already has a thing named ${petname}; choose another petname.`);
   await post("check-name", { name: thing.given.name });
   if (!thing.rules.length) {
-    const lasting = key.loans.length ? "" : " An owner’s key cannot be revoked, either.";
+    const lasting = key.loans.length ? "" : " Only rotating it, which ends all its loans, takes an owner’s key back.";
     const detail = `The neighbor could do anything with this ${key.interface}.${lasting} The playground adds rules.`;
     if (!(await confirmed("Hand over a key with no rules?", detail, "Hand it over anyway"))) return;
   }

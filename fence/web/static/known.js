@@ -2,7 +2,7 @@
 
 import { follow } from "./live.js";
 
-export const known = { keyring: [], conversations: [], down: [], model: null, loans: [], things: [] };
+export const known = { keyring: [], conversations: [], down: [], model: null, loans: [], things: [], tasks: [] };
 
 const listeners = [];
 let loansById = new Map();
@@ -30,14 +30,14 @@ export function keepKnown() {
 export const loanWithId = (id) => loansById.get(id);
 export const keyNamed = (petname) => known.keyring.find((key) => key.petname === petname);
 export const rulesOf = (key) => key.loans.flatMap((loan) => loanWithId(loan.id)?.rules ?? loan.rules);
-export const loanName = (loan) => loan.to ?? `loan ${loan.id.slice(0, 6)}`;
+export const petnameOf = (loan) => known.keyring.find((key) => key.loans?.at(-1)?.id === loan.id)?.petname;
+export const loanName = (loan) => loan.to ?? petnameOf(loan) ?? `loan ${loan.id.slice(0, 6)}`;
 
 /** Empty while it lasts. */
 export function howEnded(loan) {
   if (!loan) return "";
   if (loan.revoked) return "revoked";
-  const lapsed = loan.rules.some((rule) => rule.left === "ended" && !rule.json?.on);
-  return lapsed ? "ended" : howEnded(loanWithId(loan.parent));
+  return loan.lapsed ? "ended" : howEnded(loanWithId(loan.parent));
 }
 
 /** Those that are neither damaged nor revoked, of one interface if that is named. */
@@ -49,6 +49,9 @@ export function usableKeys(interfaceName) {
       (!interfaceName || key.interface === interfaceName),
   );
 }
+
+/** The key to start with, if nothing is chosen yet. */
+export const firstKey = (keys) => (keys.find((key) => key.petname === "mower") ?? keys[0])?.petname;
 
 export function keyChoice(key) {
   const rules = key.loans.flatMap((loan) => loan.rules.map((rule) => rule.json?.rule ?? "?"));

@@ -1,6 +1,7 @@
 // The ledger, one screen at a time. The server filters and pages it, so its length costs nothing.
 
-import { byId, fill, make, offer } from "./dom.js";
+import { button, byId, fill, make, offer } from "./dom.js";
+import { showEntry } from "./evidence.js";
 import { known, loanName, loanWithId, onChange } from "./known.js";
 import { follow, unfollow } from "./live.js";
 
@@ -9,19 +10,21 @@ const DAY = new Intl.DateTimeFormat([], { dateStyle: "medium" });
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 
 let loan = "";
+let task = "";
 let screens = []; // For each step back, the entry that its screen ends before.
 let oldest = 0;
 
 export function startLedger() {
-  const refilter = () => showLedger(byId("by-loan").value);
-  for (const id of ["by-loan", "by-thing", "by-verdict"]) byId(id).onchange = refilter;
+  const refilter = () => showLedger(byId("by-loan").value, byId("by-task").value);
+  for (const id of ["by-loan", "by-thing", "by-verdict", "by-task", "by-start", "by-end", "all-kinds"]) byId(id).onchange = refilter;
   byId("older").onclick = () => screens.push(oldest) && read();
   byId("newer").onclick = () => screens.pop() && read();
   onChange(offerFilters);
 }
 
-export function showLedger(ofLoan) {
-  [loan, screens] = [ofLoan ?? loan, []];
+export function showLedger(ofLoan, ofTask) {
+  if (ofLoan !== null || ofTask !== null) [loan, task] = [ofLoan ?? "", ofTask ?? ""];
+  screens = [];
   offerFilters();
   read();
 }
@@ -34,16 +37,23 @@ function offerFilters() {
   const choices = [...loans].filter(Boolean).map((each) => [each.id, `${loanName(each)} (${each.id.slice(0, 8)})`]);
   offer(byId("by-loan"), [["", "any"], ...choices], loan);
   offer(byId("by-thing"), [["", "any"], ...known.things.map((name) => [name])]);
+  offer(byId("by-task"), [["", "any"], ...known.tasks.map(({ name }) => [name])], task);
 }
 
 function read() {
-  const filters = { loan, name: byId("by-thing").value, verdict: byId("by-verdict").value };
+  const filters = { loan, name: byId("by-thing").value, verdict: byId("by-verdict").value, task };
+  Object.assign(filters, { start: byId("by-start").value, end: byId("by-end").value, all_kinds: byId("all-kinds").checked });
   byId("older").disabled = true; // Until we know where this screen ends.
-  follow("ledger", { ...filters, before: screens.at(-1) ?? 0 }, draw, (trouble) => fill(byId("ledger-note"), trouble));
+  follow("ledger", { ...filters, before: screens.at(-1) ?? 0 }, draw, (trouble) => {
+    if (trouble) fill(byId("calls").tBodies[0]); // Or they would pass for the answer.
+    fill(byId("ledger-note"), trouble);
+  });
 }
 
 function draw({ calls, more }) {
+  const focused = byId("calls").contains(document.activeElement) && document.activeElement.ariaLabel;
   fill(byId("calls").tBodies[0], calls.map(rowOf));
+  if (focused) byId("calls").querySelector(`[aria-label="${focused}"]`)?.focus({ preventScroll: true });
   fill(byId("ledger-note"), !calls.length && "No calls here yet.");
   oldest = calls.at(-1)?.seq;
   byId("older").disabled = !more;
@@ -54,17 +64,20 @@ function rowOf(call) {
   const time = new Date(call.time);
   const today = DAY.format(time) === DAY.format(new Date());
   const args = call.args.map(({ name, type, value }, at) => [at > 0 && ", ", name, make("i", `: ${type}`), ` = ${value}`]);
+  const what = call.method ? [`${call.thing}.`, make("b", call.method), "(", args, ")"] : [call.thing && `${call.thing} `, args];
   return make(
     "tr",
-    make("td.hint", `${call.seq}`),
+    make("td", Object.assign(button(`${call.seq}`, () => showEntry(call.seq), "link"), { ariaLabel: `Show entry ${call.seq}` })),
     make("td.hint", !today && `${DAY.format(time)} `, CLOCK.format(time)),
-    make("td", call.loan ? call.to || call.loan.slice(0, 8) : make("i", "owner")),
-    make("td", make("code", `${call.thing}.`, make("b", call.method), "(", args, ")")),
+    make("td", call.loan ? call.to || call.loan.slice(0, 8) : make("i", call.to || "owner")),
+    make("td", call.kind !== "call" && make("span.kind", call.kind), make("code", what)),
     make("td", verdictOf(call)),
   );
 }
 
-function verdictOf({ verdict, rule, outcome, error }) {
+function verdictOf({ kind, verdict, rule, outcome, error }) {
+  if (kind === "approval") return outcome === "ok" ? make("p.good", "approved") : make("p.refused", "not approved");
+  if (kind !== "call" && verdict !== "refused") return make("p.hint", verdict || outcome);
   if (verdict === "refused") return make("p.refused", "refused by ", make("b", rule), `: ${error}`);
   if (outcome === "ok") return make("p.good", "allowed");
   if (outcome === "failed") return make("p.problem", `allowed, and failed: ${error}`);

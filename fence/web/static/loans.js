@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { attempt, button, byId, confirmed, counted, fill, inert, make } from "./dom.js";
-import { howEnded, known, loanName, onChange } from "./known.js";
+import { howEnded, known, loanName, onChange, petnameOf } from "./known.js";
 import { receiptView } from "./outcomes.js";
 import { ruleView } from "./terms.js";
 
@@ -43,12 +43,12 @@ class Row {
   }
 
   update(loan) {
-    const ended = howEnded(loan);
-    const now = JSON.stringify([loan.rules, ended]);
+    const [ended, petname] = [howEnded(loan), petnameOf(loan)];
+    const now = JSON.stringify([loan.rules, ended, petname]);
     if (now === this.#drawn) return;
     this.#drawn = now;
-    const about = make("span.hint", ` ${loan.thing} · `, make("code", loan.id.slice(0, 8)));
-    fill(this.#head, make("b", loan.to ?? "(no label)"), about, ended && make("span.left", ended));
+    const about = make("span.hint", ` ${loan.thing} · `, make("code", loan.id.slice(0, 8)), petname && ` · kept as ${petname}`);
+    fill(this.#head, make("b", loan.to ?? petname ?? "(no label)"), about, ended && make("span.left", ended));
     const rules = loan.rules.map((rule) => ruleView(ended ? { ...rule, left: "" } : rule));
     fill(this.#rules, rules.length ? rules : make("li.hint", "No rules of its own."));
     this.element.className = ended && "ended";
@@ -84,6 +84,6 @@ export function drawLoans() {
   drawInto(byId("loan-tree"), null);
   for (const [id, row] of rows) if (!drawn.has(id) && rows.delete(id)) row.element.remove();
   byId("more-loans").hidden = drawn.size === wanted.length;
-  const note = `${counted(wanted.length, "loan")}, newest first. Each is also bound by the loans above it.`;
+  const note = `${counted(wanted.length, "loan")}, newest first. An indented loan is also bound by the one that it was lent from.`;
   fill(byId("loans-note"), wanted.length ? note : "There are none. The story and the playground make loans.");
 }

@@ -1,16 +1,20 @@
 // Signs in, starts each view, and shows the one that the address names.
 
 import { post, signIn } from "./api.js";
+import { startAsks } from "./asks.js";
 import { startChat } from "./chat.js";
 import { byId, fill } from "./dom.js";
 import { startDriving } from "./driving.js";
+import { startEvidence } from "./evidence.js";
 import { startGovernors } from "./governors.js";
 import { startGuide } from "./guide.js";
 import { startHandover } from "./handover.js";
+import { drawKeys, startKeys } from "./keys.js";
 import { keepKnown, known, onChange } from "./known.js";
 import { hideLedger, showLedger, startLedger } from "./ledger.js";
 import { connect } from "./live.js";
 import { drawLoans, startLoans } from "./loans.js";
+import { routeTasks, startTasks } from "./tasks.js";
 import { startTheme } from "./theme.js";
 import { startTrials } from "./trials.js";
 import { startYard } from "./yard.js";
@@ -29,8 +33,10 @@ function route() {
     byId(link.hash.slice(1)).hidden = link !== current;
   }
   if (byId("ledger").hidden) hideLedger();
-  else showLedger(asked.get("loan"));
+  else showLedger(asked.get("loan"), asked.get("task"));
   drawLoans();
+  drawKeys();
+  routeTasks();
 }
 
 function showHealth() {
@@ -72,7 +78,11 @@ if (catalog) {
   startGovernors(catalog);
   startTrials();
   startLoans();
+  startKeys();
+  startTasks();
+  startAsks();
   startLedger();
+  startEvidence();
   startGuide(catalog, link.has("play"));
   onChange(showHealth);
   keepKnown();

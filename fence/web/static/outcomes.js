@@ -31,6 +31,8 @@ export class TenantView {
 
   hear(event) {
     if (event.event === "output") this.#output.append(inert(event.text));
+    if (event.event === "waiting") this.#ending.before(make("p.caution", "It asked for your approval: ", make("code", event.call.slice(0, 200))));
+    if (event.event === "scheduled") this.#ending.before(make("p.caution", `It scheduled tenant ${event.id}, to run every ${event.every}.`));
     if (event.event !== "ending") return;
     const { result, error, failure } = event;
     if (failure?.guard) {

@@ -7,8 +7,9 @@ const notNull = (schema) => schema.anyOf?.find((each) => each.type !== "null") ?
 /** What does not fit is sent as typed, and the catalog says what is wrong with it. */
 function valueOf(text, schema) {
   const { type, items } = notNull(schema);
+  const mayBeMore = schema.anyOf?.filter((each) => each.type !== "null").length > 1;
   if (type === "array") return text.split(",").map((item) => item.trim()).filter(Boolean).map((item) => valueOf(item, items));
-  if (type === "string") return text;
+  if (type === "string" && !mayBeMore) return text;
   try {
     return JSON.parse(text);
   } catch {

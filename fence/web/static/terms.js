@@ -28,6 +28,8 @@ export function termsView(key) {
   );
 }
 
+export const notesView = (notes) => notes.map((note) => make("p.caution", note));
+
 export function newKeyView(webkey) {
   const field = make("input.code");
   Object.assign(field, { type: "password", readOnly: true, value: webkey, autocomplete: "off" });

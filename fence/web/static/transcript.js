@@ -1,9 +1,10 @@
 // Draws a conversation from its events. A model's words are plain text: no links, no images.
 
-import { fill, inert, make } from "./dom.js";
+import { attempt, button, fill, inert, make } from "./dom.js";
 import { TenantView, receiptView } from "./outcomes.js";
 
 const CODE_BLOCK = /```[\w+-]*[ \t]*\n([^]*?)(?:```|$)/;
+const THINKING = /^\s*<think>[^]*?<\/think>/;
 const ENDS = {
   steps: "The turn reached its step limit.",
   length: "The turn reached the model’s length limit.",
@@ -15,6 +16,8 @@ export const thingChip = ({ name, interface: type, rules }, ...more) =>
 
 export class Transcript {
   #log;
+  #answerReview;
+  #review = null;
   #turn = null;
   #steps = null;
   #words = null;
@@ -22,7 +25,8 @@ export class Transcript {
   #waiting = make("p.hint", "The neighbor is working…");
   busy = false;
 
-  constructor(log) {
+  constructor(log, answerReview) {
+    this.#answerReview = answerReview;
     this.#log = fill(log);
   }
 
@@ -37,6 +41,10 @@ export class Transcript {
         this.#settleWords(event.code);
         this.#tenant = new TenantView(event.code);
         return this.#add(this.#tenant.element);
+      case "review":
+        return this.#askForReview(event);
+      case "reviewed":
+        return this.#endReview(event.approved ? "You approved this code." : "You did not approve this code.");
       case "reply":
         this.#finish(ENDS[event.finish] && make("p.hint", ENDS[event.finish]));
         return this.#turn.append(receiptView(event.receipt));
@@ -52,7 +60,20 @@ export class Transcript {
     this.#steps = make("div.steps", this.#waiting);
     this.#turn = make("div.answer", this.#steps);
     const chips = things.length > 0 && make("ul.chips", things.map((thing) => thingChip(thing)));
-    this.#log.append(make("div.asked", make("span.unseen", "You: "), make("div.words", text), chips), this.#turn);
+    const hint = text.includes("[key]") && make("p.hint", "A key was taken out of this text. To lend it, use Hand over.");
+    this.#log.append(make("div.asked", make("span.unseen", "You: "), make("div.words", text), chips, hint), this.#turn);
+  }
+
+  #askForReview({ id, code, what }) {
+    const problem = make("p.problem");
+    const answer = (label, yes, sort) => button(label, attempt(problem, () => this.#answerReview(id, yes)), sort);
+    this.#review = make("div.bar", answer("Run it", true, "primary"), answer("Do not run it", false), problem);
+    this.#add(make("div.tenant.review", make("p", make("b", `May this run? It is ${what}.`)), make("pre", code), this.#review));
+  }
+
+  #endReview(how) {
+    this.#review?.replaceWith(make("p.hint", how));
+    this.#review = null;
   }
 
   #add(element) {
@@ -63,6 +84,7 @@ export class Transcript {
   #finish(note) {
     this.#settleWords("");
     this.#tenant?.abandon();
+    this.#endReview("It was not answered.");
     this.#waiting.remove();
     if (note) this.#steps.append(note);
     this.busy = false;
@@ -71,7 +93,7 @@ export class Transcript {
   /** Code that became a tenant is shown there, and not twice. */
   #settleWords(code) {
     if (!this.#words) return;
-    const parts = this.#words.textContent.split(CODE_BLOCK).map((part) => part.trim());
+    const parts = this.#words.textContent.replace(THINKING, "").split(CODE_BLOCK).map((part) => part.trim());
     const ran = (block) => block.split("\n").every((line) => code.includes(line.trim()));
     fill(this.#words, parts.map((part, at) => part && (at % 2 ? !ran(part) && make("pre", part) : make("p", part))));
     this.#words = null;

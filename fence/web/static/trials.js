@@ -2,11 +2,11 @@
 
 import { post, runTenant } from "./api.js";
 import { hand } from "./chat.js";
-import { attempt, button, byId, fill, make, offer } from "./dom.js";
+import { attempt, button, byId, fill, make, offerKeys } from "./dom.js";
 import { thingFor } from "./handover.js";
-import { keyChoice, keyNamed, onChange, rulesOf, usableKeys, usualName } from "./known.js";
+import { firstKey, keyChoice, onChange, rulesOf, usableKeys, usualName } from "./known.js";
 import { TenantView, callOutcome } from "./outcomes.js";
-import { newKeyView, termsView } from "./terms.js";
+import { newKeyView, notesView, termsView } from "./terms.js";
 
 const MOWER_TENANT = `mower.start()
 try:
@@ -16,17 +16,17 @@ except Refused as why:
     print(why, "at", mower.where().y)`;
 
 let shownTerms = "";
-const tried = () => keyNamed(byId("tried").value);
+const tried = () => usableKeys().find((key) => key.petname === byId("tried").value);
 
 export function startTrials() {
   byId("tried").onchange = () => tryKey(byId("tried").value);
-  byId("try-call").onsubmit = attempt(byId("call-answer"), async () => {
-    const body = { petname: byId("tried").value, chain: byId("chain").value };
+  byId("try-call").onsubmit = attempt(byId("call-answer"), async ({ submitter }) => {
+    const body = { petname: byId("tried").value, chain: byId("chain").value, check: submitter?.value === "check" };
     fill(byId("call-answer"), await post("call", body).then(callOutcome, problemView));
   });
   byId("try-tenant").onsubmit = attempt(byId("tenant-answer"), run);
   byId("lend").onsubmit = attempt(byId("lend-problem"), lend);
-  onChange(() => showKey(byId("tried").value || "mower"));
+  onChange(() => showKey(byId("tried").value || firstKey(usableKeys())));
 }
 
 const problemView = (error) => make("p.problem", error.message);
@@ -37,7 +37,7 @@ export function tryKey(petname) {
 }
 
 function showKey(petname) {
-  offer(byId("tried"), usableKeys().map(keyChoice), petname);
+  offerKeys(byId("tried"), usableKeys().map(keyChoice), petname);
   const key = tried();
   const terms = JSON.stringify(key && [key.petname, rulesOf(key)]);
   if (terms === shownTerms) return;
@@ -46,9 +46,11 @@ function showKey(petname) {
   if (!key) return;
   const name = usualName(key);
   const read = (key.methods.find((each) => each.reads) ?? key.methods[0])?.name;
+  const day = (ahead) => new Date(Date.now() + ahead * 864e5).toLocaleDateString("sv");
+  const reading = key.interface === "Calendar" ? `events("${day(0)}", "${day(7)}")` : `${read}()`;
   const isMower = key.interface === "Mower";
-  suggest(byId("chain"), isMower ? "start().push(11)" : `${read}()`);
-  suggest(byId("tenant"), isMower && rulesOf(key).length ? MOWER_TENANT : `print(${name}.${read}())`);
+  suggest(byId("chain"), isMower ? "start().push(11)" : reading);
+  suggest(byId("tenant"), isMower && rulesOf(key).length ? MOWER_TENANT : `print(${name}.${reading})`);
   fill(byId("tenant-hint"), "It holds nothing but ", make("code", name), ".");
 }
 
@@ -59,11 +61,17 @@ function suggest(field, example) {
 
 async function run() {
   const [key, code, stop] = [tried(), byId("tenant").value, new AbortController()];
+  if (!key) throw new Error("That key has ended; choose another.");
+  const body = { name: usualName(key), petname: key.petname, code };
+  if (byId("every").value.trim()) {
+    const { id } = await post("schedule", { ...body, every: byId("every").value });
+    return fill(byId("tenant-answer"), make("p.good", `Tenant ${id} is scheduled. It is under Tasks.`));
+  }
   const tenant = new TenantView(code, { folded: true });
   fill(byId("tenant-answer"), tenant.element);
   Object.assign(byId("stop-tenant"), { hidden: false, onclick: () => stop.abort() });
   try {
-    await runTenant({ name: usualName(key), petname: key.petname, code }, (event) => tenant.hear(event), stop.signal);
+    await runTenant(body, (event) => tenant.hear(event), stop.signal);
   } catch (error) {
     if (!stop.signal.aborted) fill(byId("tenant-answer"), problemView(error));
   } finally {
@@ -76,7 +84,7 @@ async function run() {
 async function lend() {
   fill(byId("lent"));
   const terms = { to: byId("lend-to").value.trim(), period: byId("lend-for").value };
-  const { webkey } = await post("lend", { petname: byId("tried").value, ...terms, reveal: true });
+  const { webkey, notes } = await post("lend", { petname: byId("tried").value, ...terms, reveal: true });
   const key = await post("inspect", { webkey });
   const thing = thingFor(usualName(key), { webkey }, key);
   const toChat = button("Hand it to the neighbor", () => {
@@ -85,5 +93,5 @@ async function lend() {
   });
   const note = thing.rules.length ? make("div.bar", toChat) : make("p.caution", "It has no rules, so it allows every call.");
   const once = make("p.hint", "It is shown only now. The loan is under Loans, where you can revoke it.");
-  fill(byId("lent"), make("div.stack", newKeyView(webkey), once, note));
+  fill(byId("lent"), make("div.stack", newKeyView(webkey), once, notesView(notes), note));
 }
