@@ -152,12 +152,24 @@ def test_the_server_too_wants_a_yes_before_it_hands_over_a_key_with_no_rules(wor
     assert ask(world, "/api/ask", body, credential).status == 409
 
 
+def test_things_on_the_request_itself_are_not_ignored(world, api_key):
+    response = ask(world, CHAT, user() | {"things": {"mower": "a key"}}, api_key)
+    assert response.status == 400 and "go on a user's message" in response.text
+
+
+def test_the_wrong_verb_is_told_the_right_one(world, api_key):
+    response = ask(world, CHAT, None, api_key)
+    assert (response.status, response.headers["allow"]) == (405, "POST")
+
+
 def test_with_no_model_the_endpoint_says_how_to_set_one(world, api_key):
     response = ask(world, CHAT, b"\xef\xbb\xbf" + json.dumps(user()).encode(), f" {api_key} ")
     assert response.status == 503 and "--model" in response.text
 
 
-def test_none_of_that_crashed_the_page(world):
+@pytest.fixture(autouse=True)
+def the_page_never_crashes(world):
+    yield
     assert "Traceback" not in world.home.log("page").read_text()
 
 

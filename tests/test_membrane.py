@@ -1,5 +1,7 @@
 """The governor in front of a thing whose schema it first meets as binary nodes."""
 
+import re
+
 import pytest
 import trio
 from support.world import NO_SUCH_THING, calls, failure, lend, thing
@@ -159,7 +161,8 @@ async def test_a_key_in_an_argument_or_a_result_is_not_recorded(owner, lent):
     key, shed = lent
     assert await shed.call("say", text=key.reveal()) == key.reveal()
     (call,) = await calls(owner, key)
-    assert call.args == call.answer == '{"text": "[key]"}'
+    assert call.args == call.answer
+    assert re.fullmatch(r'{"text": "\[key:shed, loan \w{12}]"}', call.args)
 
 
 async def test_adding_one_sturdy_ref_twice_gives_one_thing(owner, shed_ref, shed_key):

@@ -10,6 +10,7 @@ from support.browser import open_tab
 from support.scripted_model import chunk, says, writes
 from support.world import NO_SUCH_THING
 
+from harness.messages import CUT_SHORT
 from vats.keys.webkey import Webkey
 
 SQUARE = {(x, y) for x in range(10, 31) for y in range(10, 31)}
@@ -89,7 +90,7 @@ def test_a_key_with_no_rules_asks_first(model, tab):
     tab.button("Hand over a thing…").click()
     tab.field("Or pick from the keyring").select_option("yard")
     tab.button("Hand it over").click()
-    tab.sees("cannot be revoked", "[role=alertdialog]")
+    tab.sees("Only rotating it", "[role=alertdialog]")
     tab.page.keyboard.press("Enter")  # The safe answer has the focus.
     tab.count("[role=alertdialog]", 0)
     tab.count("#handed li", 0)
@@ -130,8 +131,8 @@ def test_a_conversation_and_its_things_survive_a_reload_and_a_restart(world, mod
     world.fence("down")
     tab.sees("Reconnecting", "#health")
     world.fence("up", "--detach")
-    expect(tab.page.locator("#health")).to_be_empty()
-    tab.page.reload()
+    tab.sees("not signed in")  # Whatever had the port meanwhile was sent a dead credential.
+    tab.page.goto(world.out("page", "--no-browser"))
     tab.sees("Got it.", "#transcript")
     tab.say("Start it.")
     tab.sees("changed: mower.start()", "#transcript")
@@ -145,6 +146,30 @@ def test_a_conversation_and_its_things_survive_a_reload_and_a_restart(world, mod
     tab.button("Delete it").click()
     tab.count("#transcript *", 0)
     assert len(list(world.home.path.glob("keyring/.handed/*"))) == before - 1
+
+
+def test_a_turn_that_a_crash_cut_short_is_not_asked_for_again(world, model, tab):
+    model.script(writes("print('begun')\nimport time\ntime.sleep(50)"), says("Very well."))
+    tab.say("First.")
+    tab.sees("begun", "#transcript .output")
+    world.restart("neighbor")
+    tab.sees("the neighbor went away", "#transcript")
+    tab.say("Second.")
+    tab.sees("Very well.", "#transcript")
+    said = [message["content"] for message in model.requests[1]["messages"][1:]]
+    assert said == ["First.", CUT_SHORT, "Second."]
+
+
+def test_things_from_the_keyring_keep_their_petnames(world, tab):
+    for name in ("small", "tiny"):
+        world.fence("lend", "mower", "--rule", "within(1)", "--as", name)
+    tab.sees("tiny", "#driver")
+    for name in ("small", "tiny"):
+        tab.button("Hand over a thing…").click()
+        tab.field("Or pick from the keyring").select_option(name)
+        tab.button("Hand it over").click()
+        tab.sees(f"{name} Mower", "#handed")
+    tab.count("#handed li", 2)
 
 
 def test_markup_stays_text_and_makes_the_browser_fetch_nothing(world, model, tab, tmp_path):

@@ -148,6 +148,7 @@ def test_a_stalled_tab_is_sent_nothing_and_then_catches_up(world, tab):
         "window.held = []; window.real = requestAnimationFrame;"
         " requestAnimationFrame = (draw) => held.push(draw); 0"
     )
+    assert any('"topic": "yard"' in frame for frame in frames)
     frames.clear()
     for _ in range(3):
         world.fence("call", mower, "start()" + ".push()" * 10)
@@ -155,6 +156,21 @@ def test_a_stalled_tab_is_sent_nothing_and_then_catches_up(world, tab):
     assert len([frame for frame in frames if '"topic": "yard"' in frame]) <= 1
     tab.page.evaluate("held.forEach((draw) => draw())")
     tab.count("#grass .cut", 31)
+
+
+def test_a_key_that_ends_is_not_swapped_for_another(world, tab):
+    world.fence("lend", "mower", "--rule", "within(3)", "--as", "doomed")
+    tab.go("Playground")
+    for select in ("#driver", "#tried", "#wrapped"):
+        tab.page.locator(select).select_option("doomed")
+    world.fence("revoke", "doomed")
+    for select in ("#driver", "#tried", "#wrapped"):
+        tab.sees("doomed (gone)", select)
+        assert tab.page.locator(select).input_value() == "doomed"
+    tab.button("Turn").click()
+    tab.button("Lend").click()
+    tab.sees("no such thing", "#yard-problem")
+    tab.sees("no such thing", "#lend-problem")
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -100,7 +100,7 @@ async def test_after_an_unknown_outcome_a_script_refuses(world, owner):
         ("open('/etc/passwd')", "no files"),
         ("return True", "returned True; it must return nothing"),
         ("return False", "returned False"),
-        ("return ['no']", "returned a list"),
+        ("return ['no']", "returned a value of type list"),
         ("return ''", "the script refused"),
         ("state['a'] = {1}", "state is not JSON"),
         ("state[1] = 1", "state is not JSON"),

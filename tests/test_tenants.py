@@ -88,7 +88,7 @@ async def test_a_chain_goes_out_before_any_of_it_is_answered(world, owner, key):
     sent, send = [], type(held.thing).send
 
     def counting(self, name, args):
-        sent.append(name)
+        sent.extend([name] if self.interface.name == "Mower" else [])
         return send(self, name, args)
 
     async with (

@@ -108,11 +108,11 @@ async def _from_governor(
                 show(entry)
         since = max(since, head)  # So that what the filter passed over is not searched again.
 
-    await catch_up()
+    await (owner.counts() if follow else catch_up())  # Either says so if the vats are down.
     while follow:
-        await trio.sleep(_POLL_SECONDS)
         with suppress(Disconnected):  # The governor is restarting.
             await catch_up()
+        await trio.sleep(_POLL_SECONDS)
 
 
 def _loan_id(home: Home, given: str) -> str:

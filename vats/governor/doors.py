@@ -100,7 +100,7 @@ class LoanGovernor:
         key = self._key if tag == self._key.tag else self._live_key()
         if tag:  # Its caller may have just given up on a call, which is still being judged.
             with trio.move_on_after(_SETTLE_SECONDS):
-                await self._membrane.caught_up(key)
+                await self._membrane.caught_up(tag)
         query = Query(since, thing_id=key.thing.id, tag=tag or None)
         if key.loans:
             query = replace(query, loan=key.loans[-1].id)

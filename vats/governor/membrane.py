@@ -6,8 +6,9 @@ again, since capabilities have no identity to unwrap them by.
 """
 
 import functools
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 
 from vats.errors import CallError, Failed
 from vats.governor.judge import States
@@ -20,12 +21,13 @@ from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export_handler, until_abandoned
 from vats.rpc.plain import replace_capabilities
 from vats.rules.rule import State
-from vats.tasks import Turn
+from vats.tasks import Pulse, Turn
 
 
 class Membrane:
     def __init__(self, office: Office) -> None:
         self._office, self._loans_turns = office, LoansTurns()
+        self._under_way, self._one_ended = Counter[str | None](), Pulse()
 
     def govern(self, key: Key, part: Capability | None = None) -> Capability:
         """The key's thing, or a part that one of its calls gave out, under the key's loans."""
@@ -37,12 +39,10 @@ class Membrane:
         """A stand-in for the key's thing: see `Governor.rehearsal`."""
         return self._stand_in(key, key.thing.interface, _Scratch(self._office.ledger), Turn())
 
-    async def caught_up(self, key: Key) -> None:
-        """Wait until each call that has come with this key is in the ledger."""
-        async with AsyncExitStack() as turns:
-            await self._loans_turns.take(key, turns)
-            await turns.enter_async_context(key.thing.line.turn)
-        await self._office.ledger.flushed()
+    async def caught_up(self, tag: str) -> None:
+        """Wait until each call that has come with this tag is in the ledger, with its outcome."""
+        while self._under_way[tag]:
+            await self._one_ended.wait()
 
     async def hand_over(self, key: Key) -> None:
         """Start a loan that replaces another, once the other's last call has settled."""
@@ -64,14 +64,26 @@ class Membrane:
     ) -> Values:
         self._office.standing.require_live(key)
         passage = Passage(self._office, self._loans_turns, key, method, args)
-        async with AsyncExitStack() as waiting:
-            # The gate keeps one capability's calls in order while one is slowed, or is asking.
-            await waiting.enter_async_context(gate)
-            await passage.pay()
-            if not key.asks(method):
-                await waiting.aclose()
-            results = await passage.make(part, self._reverser(key, method), until_abandoned())
+        with self._counted(key.tag):
+            async with AsyncExitStack() as waiting:
+                # The gate keeps one capability's calls in order while one is slowed, or is asking.
+                await waiting.enter_async_context(gate)
+                await passage.pay()
+                if not key.asks(method):
+                    await waiting.aclose()
+                results = await passage.make(part, self._reverser(key, method), until_abandoned())
         return _wrapped(results, interface, method, functools.partial(self.govern, key))
+
+    @contextmanager
+    def _counted(self, tag: str | None) -> Iterator[None]:
+        self._under_way[tag] += 1
+        try:
+            yield
+        finally:
+            self._under_way[tag] -= 1
+            if not self._under_way[tag]:
+                del self._under_way[tag]
+                self._one_ended.send()
 
     def _stand_in(
         self, key: Key, interface: Interface, scratch: "_Scratch", gate: Turn

@@ -63,7 +63,6 @@ class Ledger:
         self._head_in_doubt = False
         self._write_seconds = 0.0  # A moving average.
         self._next = Batch()
-        self._last_appended_to: Batch | None = None
         self._arrears: list[Batch] = []
         self._grew = Pulse()
         self._appended = trio.Event()
@@ -79,7 +78,7 @@ class Ledger:
         return self.change(Changes().add(entry, body), sync=sync)
 
     def change(self, changes: Changes, *, sync: bool = True) -> Batch:
-        batch = self._last_appended_to = self._next
+        batch = self._next
         batch.changes.extend(changes)
         batch.sync |= sync
         self._states |= changes.states
@@ -107,11 +106,6 @@ class Ledger:
     def listed(self, loan: str) -> tuple[LoanRow | None, Batch | None]:
         """A loan's row, if it is known; and the batch to wait for, if that is not yet written."""
         return self._unlisted.get(loan) or (self.lookups.loan(loan), None)
-
-    async def flushed(self) -> None:
-        """Wait until all that has been appended is written, or has failed to be."""
-        if self._last_appended_to is not None:
-            await self._last_appended_to.done.wait()
 
     async def grown_past(self, seq: int) -> None:
         while self.head <= seq:
