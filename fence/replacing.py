@@ -31,7 +31,7 @@ async def replace(
     to: str = "",
     parent_key: Webkey | None = None,
 ) -> Replaced:
-    """`rules` are the whole new set. With none, the old ones stay, and `deadlines` replace theirs.
+    """`rules` are the whole new set. With none, the old ones stay. `deadlines` replace any in them.
 
     The keyring is left to the caller, who should first show the new key.
     """
@@ -40,8 +40,7 @@ async def replace(
     old = lending.rules_of(loans[-1])
     if not rules and len(old) < len(loans[-1].rules):
         raise UsageError("that loan's rules cannot be applied, so give new ones")
-    kept = [rule for rule in old if not (deadlines and is_deadline(rule))]
-    rules = [*(rules or kept), *deadlines]
+    rules = [*(rule for rule in rules or old if not (deadlines and _is_deadline(rule))), *deadlines]
     if parent_key in (None, old_key):
         parent_key = await owner.parent(old_key)
     assert parent_key is not None
@@ -52,7 +51,7 @@ async def replace(
         await holder.ask(governor, "replace", loan=caveat, old=old_key.token)
 
     def renewed(rule: Rule) -> bool:
-        return is_deadline(rule) and any(map(is_deadline, rules))
+        return _is_deadline(rule) and any(map(_is_deadline, rules))
 
     notes = [f"The old key has ended (loan {loans[-1].id[:12]}), with all that was lent from it."]
     if dropped := [rule.text() for rule in old if rule not in rules and not renewed(rule)]:
@@ -104,5 +103,5 @@ def _thing_of(key: Webkey) -> list[bytes]:
         return []
 
 
-def is_deadline(rule: Rule) -> bool:
+def _is_deadline(rule: Rule) -> bool:
     return isinstance(rule, Until) and rule.on is None

@@ -64,8 +64,7 @@ class Keeping:
         old_key, now = self._home.keyring.get(body.petname), self._clock()
         rules = lending.policy(body.policy, "the policy", now)
         deadlines = [lending.until(body.period, now, "the period")] if body.period.strip() else []
-        rules = [rule for rule in rules if not (deadlines and replacing.is_deadline(rule))]
-        made = await replacing.replace(self._owner, old_key, rules + deadlines)
+        made = await replacing.replace(self._owner, old_key, rules, deadlines)
         self._home.keyring.swap(old_key, made.key)
         notes = made.notes + await lending.warnings(self._owner, made.key)
         return revealing({"webkey": made.key.reveal(), "notes": notes})
