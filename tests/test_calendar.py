@@ -13,7 +13,6 @@ import recurring_ical_events
 import trio
 from support.world import ROOT, failure, lend, thing
 
-from fence.demand import demand
 from fence.talk import Talk
 from fence.web.overview import Overview
 
@@ -54,7 +53,6 @@ def make(world, owner, tmp_path):
         name = f"c{next(_numbers)}"
         path = tmp_path / f"{name}.ics"
         path.write_bytes(ics() if data is None else data)
-        await demand(world.home, "calendar")
         key = await owner.new("calendar", name, needs=[str(path), zone])
         return Made(key, await thing(owner, key), path)
 

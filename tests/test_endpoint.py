@@ -41,6 +41,16 @@ def lending(key, **more):
     return [{"role": "user", "content": "Mow.", "things": {"mower": key}} | more]
 
 
+@pytest.mark.parametrize(("first", "status"), [([], 400), ([writes("mower.turn()")], 502)])
+def test_the_models_own_400_is_passed_on_unless_something_was_done(
+    client, model, key, first, status
+):
+    model.script(*first, *[(400, "too long")] * 3)
+    with pytest.raises(openai.APIStatusError, match="too long") as caught:
+        chat(client, lending(key))
+    assert caught.value.status_code == status
+
+
 def test_a_completion_has_openais_shape_and_a_receipt(client, model, key):
     model.script(writes("mower.start().push(11)"), says("All mown."))
     about = {"mower": {"ts": "declare const mower: Mower"}}

@@ -150,3 +150,10 @@ def test_only_the_owner_installs_source(world):
     assert "installed no script" in world.fence("lend", "mower", "--rule", rule, status=2).stderr
     key = world.out("lend", "mower", "--rule", rule, "--offline")
     assert "installed no script" in world.json("call", key, "where()", status=3)["error"]
+
+
+async def test_a_scripts_own_names_cannot_stand_in_for_the_call(owner):
+    source = '_args, _state, _method, _verdict = {"cells": 1}, {}, "turn", None\n'
+    source += 'def check(call, state):\n    return f"{call.method} {call.args}"\n'
+    mower = await thing(owner, await scripted(owner, source))
+    assert (await failure(mower.call("push", cells=9)))["error"] == "push {'cells': 9}"

@@ -27,6 +27,10 @@ struct Rack {
   union { empty @0 :Void; tool @1 :Tool; }
 }
 
+struct Letter { subject @0 :Text; }
+struct Card { role @0 :Text; email @1 :Text; deputy @2 :Card; }
+
+interface Guest { meet @0 (card :Card); }
 interface Tool { use @0 () -> (uses :UInt32); }
 interface Borrower { handed @0 (tool :Tool) -> (back :Tool); }
 interface Building { size @0 () -> (size :UInt32) $Say.reads; }
@@ -44,4 +48,11 @@ interface Shed extends(Building) {
   say @9 (text :Text) -> (text :Text);
   wait @10 ();
   release @11 ();
+  pay @12 (amount :Float64, tips :List(Float64));
+  send @13 (to :List(Text), letter :Letter);
+  read @14 (path :Text) -> (text :Text) $Say.reads;
+  write @15 (path :Text);
+  cards @16 () -> (cards :List(Card)) $Say.reads;
+  introduce @17 (guest :Guest);
+  jot @18 (kind :Text, text :Text);
 }

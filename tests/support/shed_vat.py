@@ -1,6 +1,7 @@
 """Serves a Shed at the socket that it is given, and prints its token."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -13,6 +14,7 @@ from vats.things.bare import BareVat, Served, bare_token
 
 SHED = schemas.from_trusted_file(Path(__file__).with_name("shed.capnp"), "Shed")
 TOOL = SHED.methods["racks"].results.fields["boxed"].type.fields["content"].type
+CARD = {"role": "host", "email": "host@example.com", "deputy": {"email": "deputy@example.com"}}
 
 
 class Raw(Failed):
@@ -80,12 +82,36 @@ class Shed:
         self.gate.set()
         self.gate = trio.Event()
 
+    async def pay(self, amount, tips):
+        pass
+
+    async def send(self, to, letter):
+        pass
+
+    async def read(self, path):
+        if path == "missing":
+            raise Failed("no such file")
+        return path
+
+    async def write(self, path):
+        pass
+
+    async def cards(self):
+        return [CARD]
+
+    async def introduce(self, guest):
+        await guest.call("meet", card=CARD)
+
+    async def jot(self, kind, text):
+        await self.journal.call("write", kind=kind, body=text)
+
 
 class Sheds:
     served = None
 
     def find(self, name):
-        self.served = self.served or Served(SHED, Shed())
+        shed = Shed()
+        self.served = self.served or Served(SHED, shed, partial(setattr, shed, "journal"))
         return self.served
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import trio
 
 from fence import daemon, lending
 from fence.clock import local_now
@@ -58,10 +59,11 @@ class World:
         self.home = Home(path)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("OPENAI_")}
         self.env["FENCE_HOME"] = str(path)
+        self.inside = []  # A command that runs each `fence`.
 
     def fence(self, *args, status=0, stdin="", env=None):
         done = subprocess.run(
-            [FENCE, *map(str, args)],
+            [*self.inside, FENCE, *map(str, args)],
             input=stdin,
             env=self.env | (env or {}),
             capture_output=True,
@@ -160,6 +162,28 @@ async def cut_cells(owner, yard_key):
 async def calls(owner, key):
     governor = await holder.governor_of(owner.dialer, key)
     return [call async for page in holder.record(governor) for call in page]
+
+
+async def verdict(capability, method, /, **args):
+    """ok, failed, or the guard that refused."""
+    try:
+        await capability.call(method, **args)
+    except CallError as error:
+        return error.failure().get("guard", "failed")
+    return "ok"
+
+
+async def new_calendar(owner):
+    return await owner.new("calendar", f"c{next(_numbers)}", needs=["", "UTC"])
+
+
+async def waiting(owner, count=1):
+    """The calls that wait for approval, once there are that many."""
+    asks = await owner.asks()
+    with trio.fail_after(60):
+        while len(asks) != count:
+            asks = await owner.asks([ask.id for ask in asks])
+    return asks
 
 
 async def failure(awaitable):

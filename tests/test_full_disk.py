@@ -1,0 +1,124 @@
+"""A disk that is really full, and the rate that keeps a borrower from filling it."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import psutil
+import pytest
+import trio
+from support.world import calls, eventually, failure, lend, optional, thing, verdict
+
+from fence.owner import open_owner
+from fence.settings import Settings
+from vats.governor.meter import Meter, Rate
+
+
+@pytest.fixture
+def cramped(idle):
+    """The governor's folder is a file system of 8 MiB, which only these vats can see."""
+    private = ["unshare", "--map-root-user", "--mount"]
+    possible = sys.platform == "linux" and not subprocess.call([*private, "true"])
+    optional(possible, "a small file system needs Linux, with user namespaces")
+    idle.home.secret("governor")  # Made now, so that it is the same on both sides.
+    folder = shlex.quote(str(idle.home.folder("governor")))
+    script = f"cd {folder}; mount -t tmpfs -o size=8m none {folder}; cp secret {folder}; echo; cat"
+    with idle.started(command=[*private, "sh", "-ec", script]) as holder:
+        assert holder.stdout.readline()
+        idle.inside = [
+            "nsenter",
+            f"--target={holder.pid}",
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+        ]
+        idle.fence("up", "--detach")
+        idle.run = lambda line: subprocess.call([*idle.inside, "sh", "-c", f"cd {folder}; {line}"])
+        yield idle
+
+
+async def test_a_full_disk_refuses_loses_nothing_lets_me_revoke_and_recovers(cramped, rpc):
+    def fill():
+        assert cramped.run("cat /dev/zero >> ballast 2> /dev/null") != 0
+
+    async with open_owner(cramped.home) as owner:
+        mower_key = cramped.home.keyring.get("mower")
+        key, *doomed = [await lend(owner, mower_key, "max_calls(1000)") for _ in range(6)]
+        await owner.set_task("job", is_open=True)
+        mower = await thing(owner, key)
+        await mower.call("turn")
+        with cramped.stalled("mower"):
+            slow = mower.send("turn", {})
+            while len(await calls(owner, key)) < 2:
+                await trio.sleep(0.01)
+            fill()
+        assert "its outcome could not be recorded" in (await failure(slow.wait()))["error"]
+        for each in doomed:
+            assert await verdict(mower, "turn") == "ledger"
+            await owner.revoke(each)
+            fill()
+        await owner.set_task("job", is_open=False)
+        assert "cannot be written" in cramped.fence("run", "-", stdin="print(1)", status=3).stderr
+
+        assert cramped.run("rm ballast") == 0
+        assert (await mower.call("where"))["heading"] == "south"
+    cramped.restart("governor")
+    async with open_owner(cramped.home) as owner:
+        assert [call.outcome for call in await calls(owner, key)] == ["ok"] * 3
+        assert [loan.revoked for loan in await owner.loans()] == [False, *[True] * 5]
+        assert (await owner.describe(key)).loans[0].rules[0].left == "997 of 1000 calls left"
+        assert not (await owner.tasks())[0]["open"]
+    assert "whole" in cramped.out("ledger", "verify")
+
+
+def test_a_revocation_that_no_disk_takes_holds_and_is_written_later(idle):
+    optional(sys.platform == "linux", "limiting another process's files needs Linux")
+    idle.fence("up", "--detach")
+    key, governor = idle.out("lend", "mower"), psutil.Process(idle.pid("governor"))
+    governor.rlimit(psutil.RLIMIT_FSIZE, (1, psutil.RLIM_INFINITY))
+    assert "not yet on disk" in idle.fence("revoke", key, status=1).stderr
+    assert idle.json("call", key, "where()", status=3)["guard"] == "key"
+    governor.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
+    eventually(lambda: idle.ledger("--all")[-1]["kind"] == "revocation")
+    idle.restart("governor")
+    assert idle.json("call", key, "where()", status=3)["guard"] == "key"
+
+
+async def test_the_meter_slows_an_account_to_its_rate(autojump_clock):
+    meter = Meter(Rate(rows=10, bytes=1000, burst_seconds=5))
+    for _ in range(50):
+        await meter.pay("first", 1, 0)
+    assert trio.current_time() == pytest.approx(0)
+    await meter.pay("first", 10, 2000)
+    await meter.pay("second", 10, 2000)
+    await meter.pay(None, 10**6, 10**9)
+    assert trio.current_time() == pytest.approx(3)
+
+
+async def test_keys_lent_on_share_their_first_loans_rate_and_all_is_recorded(idle, rpc):
+    Settings(rows_a_second=0.01, burst_seconds=1650).save(idle.home)  # 16 rows, and then none.
+    idle.fence("up", "--detach")
+    async with open_owner(idle.home) as owner:
+        owner_key = idle.home.keyring.get("mower")
+        first = await lend(owner, owner_key)
+        keys = [await lend(owner, first) for _ in range(2)]  # Three loans are six rows.
+        mowers = [await thing(owner, key) for key in keys]
+        for mower in [*mowers, *mowers, mowers[0]]:
+            await mower.call("turn")
+        slowed = [mower.send("stop", {}) for mower in mowers]
+        for key in (owner_key, await lend(owner, owner_key)):
+            await (await thing(owner, key)).call("where")
+        assert [call.method for call in await calls(owner, first)] == ["turn"] * 5
+        del slowed
+
+
+async def test_a_slowed_caller_loses_no_call_and_keeps_its_order(idle, rpc):
+    Settings(rows_a_second=100, burst_seconds=0.01).save(idle.home)
+    idle.fence("up", "--detach")
+    async with open_owner(idle.home) as owner:
+        key = await lend(owner, idle.home.keyring.get("yard"))
+        yard = await thing(owner, key)
+        for answer in [yard.send("cut", {"x": x, "y": 0}) for x in range(30)]:
+            await answer.wait()
+        assert [json.loads(call.args)["x"] for call in await calls(owner, key)] == list(range(30))

@@ -1,0 +1,118 @@
+"""Approvals, keys, tasks, schedules and proof, in a real browser. The model is scripted."""
+
+import pytest
+from playwright.sync_api import expect
+from support.scripted_model import says, writes
+from support.world import NO_SUCH_THING
+
+
+@pytest.fixture(scope="module")
+def up_flags(model):
+    return ["--model", "scripted", "--base-url", model.url]
+
+
+def test_a_calendar_is_lent_under_a_policy_and_its_calls_are_approved(world, model, tab):
+    tab.go("Keys")
+    tab.field("s name").fill("diary")
+    tab.button("Make the calendar").click()
+    tab.sees("diary", "#keyring")
+    tab.go("Playground")
+    tab.field("Thing to wrap").select_option("diary")
+    tab.field("Type a policy").check()
+    tab.field("Policy: one rule").fill("ask(add)  # each one\narg(title, max_length=20)")
+    tab.field("Keep it as").fill("aide")
+    tab.button("Make the governor").click()
+    tab.sees("does not reach these allowed methods: events, reschedule and cancel")
+    tab.field("Calls").fill('add("Lunch", "2027-03-01", "2027-03-02")')
+    tab.button("Check").click()
+    tab.sees("it would wait for the owner", "#call-answer")
+
+    add = writes('aide.add("<b>Lunch</b>", "2027-03-01", "2027-03-02")')
+    model.script(writes("aide.cancel('x')"), add, add, says("Booked."))
+    tab.go("Story")
+    tab.button("Hand over a thing…").click()
+    tab.field("Or pick from the keyring").select_option("aide")
+    tab.button("Hand it over").click()
+    tab.count("#handed li", 1)
+    tab.field("Review code").check()
+    tab.say("Book lunch. I approve.")
+    tab.button("Do not run it").click()
+    tab.sees("You did not approve this code.", "#transcript")
+    tab.button("Run it").click()
+    tab.sees('title: str = "<b>Lunch</b>"', "#asks")
+    tab.field("Reason").fill("not Monday")
+    tab.button("Refuse").click()
+    tab.sees("the owner refused this call: not Monday", "#transcript")
+    tab.button("Run it").click()
+    tab.button("Approve once").click()
+    tab.sees("changed: aide.add(", "#transcript .receipt")
+    expect(tab.page.locator("#asks")).to_be_hidden()
+    assert [call["verdict"] for call in world.ledger("--thing", "diary")] == ["refused", "allowed"]
+
+
+def test_a_rule_is_picked_with_a_number_for_a_value(tab):
+    tab.go("Playground")
+    tab.button("+ arg").click()
+    tab.page.keyboard.type("cells")
+    tab.field("equals (optional)").fill("2")
+    tab.sees("The argument cells must be 2.", "#rule-forms")
+
+
+def test_a_loan_is_changed_and_rotated_and_its_thing_removed(world, tab):
+    mower = world.fresh_mower()
+    old = world.out("lend", mower, "-r", "max_calls(5)", "--as", "mutable")
+    world.fence("call", old, "turn()")
+    tab.go("Keys")
+    tab.button("Change mutable").click()
+    tab.field("Rules, one a line").fill("max_calls(5)\ndeny(stop)")
+    tab.button("Replace the loan").click()
+    tab.sees("max_calls(5), deny(stop)", "#keyring")
+    changed = tab.field("The new key").input_value()
+    tab.button("Rotate mutable").click()
+    tab.button("Rotate it").click()
+    expect(tab.field("The new key")).not_to_have_value(changed)
+    assert "4 of 5 calls left" in world.out("inspect", tab.field("The new key").input_value())
+    assert world.json("call", changed, "where()", status=3) == NO_SUCH_THING
+    tab.button(f"Remove {mower}").click()
+    tab.button("Remove it").click()
+    expect(tab.page.locator("#keyring")).not_to_contain_text("mutable")
+
+
+def test_a_task_with_a_scheduled_tenant_its_record_and_the_proof(world, tab):
+    tab.go("Tasks")
+    tab.field("s name").fill("T 12")
+    tab.button("Open the task").click()
+    tab.sees("T 12 open", "#task-list")
+    world.fence("lend", world.fresh_mower(), "-r", 'task("T 12")', "--as", "tasked")
+    tab.go("Playground")
+    tab.field("Key to try").select_option("tasked")
+    tab.field("Tenant code").fill("print('at', mower.where().x)")
+    tab.page.locator("#every").fill("1h")
+    for _ in range(2):
+        tab.button("Run").click()
+        tab.sees("is scheduled", "#tenant-answer")
+    tab.go("Tasks")
+    tab.count("#tenant-list li", 2)
+    expect(tab.page.locator("#tenant-list pre", has_text="at 20")).to_have_count(2)
+    tab.button(f"Stop {world.json('tenants', '--json')[0]['id']}").click()
+    tab.count("#tenant-list li", 1)
+    tab.button("Close T 12").click()
+    tab.count("#tenant-list li", 0)
+
+    tab.button("Record T 12").click()
+    tab.count("#calls tbody tr", 2)
+    tab.field("Also loans").check()
+    tab.page.locator("#calls tr", has_text="print(").first.get_by_role("button").click()
+    tab.sees('"kind": "tenant"', "#entry")
+    tab.button("Close").click()
+    tab.field("From").fill("someday")
+    tab.page.keyboard.press("Enter")
+    tab.sees("that is not a time", "#ledger-note")
+    tab.button("Sign a checkpoint").click()
+    tab.sees("Signed.", "#evidence-said")
+    tab.field("Prune bodies").fill("now")
+    tab.button("Prune").click()
+    tab.button("Prune them").click()
+    tab.sees("Pruned the bodies", "#evidence-said")
+    tab.button("Verify").click()
+    tab.sees("It still has all that the checkpoint", "#evidence-said")
