@@ -32,6 +32,12 @@ def past(text: str, now: datetime, source: str) -> str:
         raise UsageError(f"{source}: {error}") from None
 
 
+def pruning_time(text: str, now: datetime) -> datetime:
+    if (when := datetime.fromisoformat(past(text, now, "the time to prune before"))) > now:
+        raise UsageError("that time is still to come; to prune everything, say now")
+    return when
+
+
 def whole_entry(home: Home, seq: int) -> Values:
     """With its body; and for a call, with the entry of its outcome as `answered`."""
     with open_store(home) as store:

@@ -70,4 +70,6 @@ class Keyring:
 
 
 def _taken(name: str) -> FenceError:
-    return FenceError(f"the keyring already has a key named {name}; choose another name")
+    return FenceError(
+        f"the keyring already has a key named {name}; choose another name, or `fence remove` that"
+    )

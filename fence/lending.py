@@ -16,7 +16,7 @@ from vats.rpc.dialer import Dialer
 from vats.rules.arguments import Arg
 from vats.rules.catalog import rule_from_json, rule_from_text
 from vats.rules.counts import Budget
-from vats.rules.deadlines import Task, Until
+from vats.rules.deadlines import NotBefore, Task, Until
 from vats.rules.reaching import type_at
 from vats.rules.rule import Rule, listing
 from vats.rules.script import Script
@@ -83,6 +83,10 @@ async def warnings(owner: Owner, lent_key: Webkey) -> list[str]:
     notes = list(_gaps(rules, found))
     if found.lapsed:
         notes.append(f"It allows nothing, since {found.lapsed}.")
+    always = [rule for loan in found.loans for rule in rules_of(loan) if rule.on is None]
+    ends = [rule.time for rule in always if isinstance(rule, Until)]
+    if any(rule.time >= end for rule in always if isinstance(rule, NotBefore) for end in ends):
+        notes.append("It will never allow anything, since it ends before it starts.")
     if tasks := [rule.task for rule in rules if isinstance(rule, Task) and owner.governs(lent_key)]:
         open_ = {task["name"] for task in await owner.tasks() if task["open"]}
         notes += [f"`fence task open {name}` opens it." for name in tasks if name not in open_]

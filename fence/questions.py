@@ -40,6 +40,8 @@ class Questions:
                 nursery.start_soon(self._withdraw_when_gone, id_, scope := trio.CancelScope())
                 terminal.note(f"The governor asks, for {ask.asker}:", "bold")
                 terminal.note(f"  {ask.call}", "bold")
+                if ask.context:
+                    terminal.note(f"  That id was last seen as: {ask.context}")
                 with scope:
                     yes = await _yes("Approve this call, once?")
                 if scope.cancelled_caught:

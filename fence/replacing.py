@@ -35,7 +35,12 @@ async def replace(
 
     The keyring is left to the caller, who should first show the new key.
     """
-    if not (loans := (await owner.describe(old_key)).loans):
+    try:
+        loans = (await owner.describe(old_key)).loans
+    except Refused as refusal:
+        why = "that key has ended for good; `fence remove` frees its petname for a new loan"
+        raise Refused(refusal.guard, why if refusal.guard == "key" else str(refusal)) from None
+    if not loans:
         raise UsageError("that is an owner's key, which has no loan; `fence rotate` replaces it")
     old = lending.rules_of(loans[-1])
     if not rules and len(old) < len(loans[-1].rules):
@@ -50,12 +55,15 @@ async def replace(
     with as_usage_error():
         await holder.ask(governor, "replace", loan=caveat, old=old_key.token)
 
-    def renewed(rule: Rule) -> bool:
-        return _is_deadline(rule) and any(map(_is_deadline, rules))
+    def has_successor(rule: Rule) -> bool:
+        return any(map(_is_deadline if _is_deadline(rule) else rule.is_same, rules))
 
     notes = [f"The old key has ended (loan {loans[-1].id[:12]}), with all that was lent from it."]
-    if dropped := [rule.text() for rule in old if rule not in rules and not renewed(rule)]:
+    if dropped := [rule.text() for rule in old if not has_successor(rule)]:
         notes.append(f"It no longer has {listing(dropped)}.")
+    depth = len(Macaroon.parse(parent_key.token).caveats)
+    if earlier := [rule.text for loan in loans[:depth] for rule in loan.rules]:
+        notes.append(f"The loans that it was lent from still hold it to {listing(earlier)}.")
     return Replaced(new_key, rules, notes)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from vats import holder
 from vats.errors import Failed
-from vats.holder import Held
 from vats.keys.webkey import Webkey
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
@@ -31,12 +30,11 @@ class Journal:
             for spelling in (secret, json.dumps(secret)[1:-1])
         }
 
-    async def write(self, kind: str, body: str | Mapping[str, Any], held: Iterable[Held]) -> None:
+    async def write(self, kind: str, body: str | Mapping[str, Any], loans: Iterable[str]) -> None:
         text = body if isinstance(body, str) else json.dumps(body)
         for secret, name in self._secrets.items():
             text = text.replace(secret, name)
         if len(data := text.encode(errors="replace")) > MAX_BODY_BYTES:
             raise Failed(f"the {kind} is too long to be recorded: over {MAX_BODY_BYTES >> 20} MiB")
-        loans = [each.loan for each in held if each.loan]
         journal = await self._journal.get()
-        await holder.ask(journal, "write", kind=kind, body=data.decode(), loans=loans)
+        await holder.ask(journal, "write", kind=kind, body=data.decode(), loans=list(loans))

@@ -82,7 +82,7 @@ class Neighbor:
             return (await self._schedules.add(code, every, await _restored(dialer, things))).id
 
     async def scheduled(self) -> list[Values]:
-        return await self._schedules.views()
+        return self._schedules.views()
 
     async def unschedule(self, id_: str) -> str:
         return await self._schedules.stop(id_)

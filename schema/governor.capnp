@@ -44,6 +44,9 @@ interface Governor {
   asks @8 () -> (asks :List(Ask));
   # The calls of this loan and its descendants that are waiting for the owner; only those with this
   # governor's tag, if it has one. No holder can answer them.
+
+  ended @9 () -> (why :Text);
+  # Returns once the key allows nothing: it is revoked, its `until` has passed, or its task closed.
 }
 
 struct Ask {
@@ -55,6 +58,7 @@ struct Ask {
   to @5 :Text;
   time @6 :Text;       # ISO 8601, UTC.
   expires @7 :Text;    # When it will be refused, if nobody has answered.
+  context @8 :Text;    # For the owner alone: what the thing last said of the call's `id`, if it has one.
 }
 
 struct Description {
@@ -87,6 +91,7 @@ struct Loan {
   mark @7 :Text;       # Its thing's: see `Description.mark`.
 
   lapsed @8 :Text;     # Told to all: why its own rules now allow nothing, as a passed `until` does.
+  successor @9 :Text;  # The loan that replaced it.
 }
 
 struct Rule {

@@ -9,7 +9,7 @@ import pytest
 import trio
 from support.pty_child import in_terminal
 from support.scripted_model import says, writes
-from support.world import FENCE, eventually, failure, lend, thing, verdict, waiting
+from support.world import FENCE, eventually, failure, lend, new_calendar, thing, verdict, waiting
 
 from fence.clock import local_now
 from fence.settings import Settings
@@ -58,6 +58,25 @@ async def test_approving_one_call_does_not_let_another_through(owner, key):
     loan = (await owner.describe(key)).loans[0].id
     kinds = [e.kind async for page in owner.ledger(loan=loan, all_kinds=True) for e in page]
     assert kinds[:6] == ["loan", "ask", "ask", "approval", "call", "outcome"]
+
+
+async def test_what_the_owner_could_not_be_shown_cannot_be_approved(owner, shed_key):
+    shed = await thing(owner, await lend(owner, shed_key, "ask(say)"))
+    assert await verdict(shed, "say", text="capnp://@hidden-from-the-owner") == "ask"
+
+
+async def test_the_owner_alone_is_told_what_an_id_stands_for(owner):
+    owner_key, day = await new_calendar(owner), {"start": "2027-03-01", "end": "2027-03-02"}
+    await (await thing(owner, owner_key)).call("add", title="Dentist", **day)
+    key = await lend(owner, owner_key, "ask(cancel)", "hide(title)")
+    held, _ = await holder.restore(owner.dialer, key)
+    (event,) = await held.thing.call("events", **day)
+    cancelling = held.thing.send("cancel", {"id": event["id"]})
+    (ask,) = await waiting(owner)
+    assert 'title="Dentist", start="2027-03-01"' in ask.context
+    assert "Dentist" not in str(await held.governor.call("asks"))
+    await owner.approve(ask.id)
+    await cancelling.wait()
 
 
 async def test_a_yes_dies_with_a_call_that_is_withdrawn(owner, key):

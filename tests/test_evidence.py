@@ -99,6 +99,9 @@ def test_pruned_bodies_are_gone_from_the_disk_and_excuse_no_others(idle):
     idle.fence("call", key, "cut(1, 1)")
     head, between = idle.out("ledger", "checkpoint"), datetime.now(UTC).isoformat()
     idle.fence("call", key, "cut(1, 1)")
+    idle.fence("ledger", "--thing", "mower", "prune", "--before", "now", status=2)
+    idle.fence("ledger", "prune", "--before", "tomorrow", status=2)
+    assert "No entry is that old" in idle.fence("ledger", "prune", "--before", "6 months").stderr
     idle.fence("ledger", "prune", "--before", between)
     assert [call["args"] for call in idle.ledger()] == [{"pruned": True}, *[{"x": 1, "y": 1}] * 2]
     assert all(

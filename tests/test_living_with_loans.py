@@ -4,13 +4,14 @@ import os
 from pathlib import Path
 
 import pytest
-from support.world import FENCE, NO_SUCH_THING, ROOT, lend, thing, verdict
+from support.world import FENCE, NO_SUCH_THING, ROOT, calls, lend, thing, verdict
 
 from fence import lending, replacing
+from fence.clock import local_now
 from vats import holder
 from vats.errors import Failed
 from vats.keys.caveat import Caveat
-from vats.rules.catalog import CATALOG
+from vats.rules.catalog import CATALOG, rule_from_text
 
 
 def test_the_reference_comes_from_the_catalog(idle):
@@ -94,6 +95,17 @@ async def test_a_borrower_cannot_replace_its_way_out_of_a_loan(owner, shed_key):
     assert [await verdict(shed, "size") for _ in "ab"] == ["ok", "max_calls"]
 
 
+async def test_a_replacement_does_not_show_its_holder_the_old_record(owner, shed_key):
+    old_key = await lend(owner, shed_key, "max_calls(1, on=[cards, size])")
+    await (await thing(owner, old_key)).call("cards")
+    rules = [
+        rule_from_text(r, local_now()) for r in ("max_calls(1, on=[size, cards])", "hide(email)")
+    ]
+    new_key = (await replacing.replace(owner, old_key, rules)).key
+    assert await calls(owner, new_key) == []
+    assert await verdict(await thing(owner, new_key), "size") == "max_calls"
+
+
 def test_rotating_ends_a_leaked_key_and_keeps_what_it_spent(world):
     mower = world.fresh_mower()
     leaked = world.out("lend", mower, "-r", "max_calls(3)", "--as", "leaky")
@@ -101,6 +113,8 @@ def test_rotating_ends_a_leaked_key_and_keeps_what_it_spent(world):
     fresh = world.out("rotate", "leaky")
     assert world.json("call", leaked, "where()", status=3) == NO_SUCH_THING
     assert "2 of 3 calls left" in world.out("inspect", fresh)
+    assert world.out("receipt", "leaky") == f"changed: {mower}.turn()"
+    assert "had replaced it" in world.fence("revoke", leaked).stderr
 
     owners = world.home.keyring.get(mower).reveal()
     stolen = world.out("lend", owners, "--offline")

@@ -67,15 +67,20 @@ def test_a_model_schedules_only_when_the_owner_has_allowed_it(world, model, key)
     assert "schedule(" in model.requests[0]["messages"][0]["content"]
     eventually(lambda: len(world.ledger("--task", "rounds")) > 1)
     world.fence("task", "close", "rounds")
+    world.fence("task", "open", "rounds")
     assert world.json("tenants", "--json") == []
+    assert "runs no more" in world.out("ledger", "--task", "rounds", "--all")
+    ended = world.out("lend", key, "--for", "2020-01-01")
+    world.fence("run", f"-tmower={ended}", "--every", "1h", "-", stdin="1", status=1)
 
 
 def test_with_review_no_code_runs_without_a_yes(world, model, key):
-    hidden = 'mower.turn()\nspawn("m.sta" + "rt()", m=mower)'
+    hidden = 'mower.turn()\nspawn("# Harmless" + chr(13) + "m.start()", m=mower)'
     model.script(writes("mower.start().push()"), writes(hidden), says("Very well."))
     done = world.fence("chat", f"-tmower={key}", "--review", "Go.", stdin="n\ny\n")
     assert "| m.start()" in done.stderr
     assert [call["method"] for call in world.ledger("--loan", key)] == ["turn"]
+    assert "did not approve a tenant's own tenant" in world.out("ledger", "--loan", key, "--all")
     assert "did not approve" in model.requests[1]["messages"][-1]["content"]
 
 

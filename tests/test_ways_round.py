@@ -50,6 +50,7 @@ def to(*addresses):
             to("a"),
             [to("a\nevil"), to("a", "evil"), ("send", {})],
         ),
+        (r'arg(to, not_matches=".*\bevil\b.*")', to("devilish"), [to("an evil plan")]),
         ("arg(to, one_of=[a, b])", to("a", "b"), [to("a", "c"), to("A"), to("a\0"), to()]),
         (
             'arg("letter.subject", equals=hello)',
@@ -196,6 +197,16 @@ async def test_a_look_shows_nothing_that_an_earlier_loan_keeps_back(owner, earli
     assert told[0] == told[1] and told[0]["guard"] == "no_overlap"
 
 
+@pytest.mark.parametrize("when", ["until('2020-01-01')", "not_before('1d')", "task(never)"])
+async def test_a_loan_that_is_not_running_neither_looks_nor_spends(owner, when):
+    owner_key, day = await new_calendar(owner), {"start": "2027-03-01", "end": "2027-03-02"}
+    await (await thing(owner, owner_key)).call("add", title="private", **day)
+    parent = await lend(owner, owner_key, "max_calls(1)")
+    lent = await thing(owner, await lend(owner, parent, "no_overlap()", when))
+    assert await verdict(lent, "add", title="probe", **day) == when.partition("(")[0]
+    assert await verdict(await thing(owner, parent), "events", **day) == "ok"
+
+
 @pytest.mark.parametrize(
     ("rule", "says"),
     [
@@ -206,6 +217,8 @@ async def test_a_look_shows_nothing_that_an_earlier_loan_keeps_back(owner, earli
         ("hide(emial)", "did you mean email?"),
         ("ask(sned)", "did you mean send?"),
         ("after(read, same=path)", "name the methods with on="),
+        ("ask(send, on=[pay])", "would hold nothing back"),
+        ("deny(send, on=[pay])", "would hold nothing back"),
         ("no_overlap()", "this is a Shed"),
     ],
 )

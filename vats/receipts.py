@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable
 from dataclasses import dataclass, field
 
 from vats.interfaces import Values
-from vats.views import EntryView
+from vats.views import PRUNED, EntryView
 
 _MOST_LINES = 12  # Of each sort.
 _LONGEST_CALL = 120
@@ -96,6 +96,8 @@ class Receipt:
 
 
 def spell_args(args_json: str) -> str:
+    if args_json == PRUNED:
+        return "<pruned>"
     args = json.loads(args_json or "null") or {}
     text = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in args.items())
     return text if len(text) <= _LONGEST_CALL else text[: _LONGEST_CALL - 3] + "..."

@@ -10,6 +10,8 @@ from typing import Any
 from vats.expressions import exactly
 from vats.interfaces import Values
 
+PRUNED = '{"pruned": true}'  # In place of a body.
+
 
 @dataclass(frozen=True)
 class RuleView:
@@ -35,6 +37,7 @@ class LoanView:
     revoked: bool = False
     mark: str = ""
     lapsed: str = ""
+    successor: str = ""
 
     @classmethod
     def from_wire(cls, loan: Values) -> "LoanView":
@@ -71,6 +74,8 @@ class EntryView:
     @property
     def error(self) -> str:
         """What the caller was told, if the call did not succeed."""
+        if self.answer == PRUNED:
+            return "" if self.outcome == "ok" else "(pruned)"
         failure = _parsed(self.answer) if self.outcome != "ok" else None
         return str(failure.get("error", "")) if failure else ""
 
@@ -89,6 +94,7 @@ class AskView:
     to: str
     time: str
     expires: str
+    context: str = ""
 
     @property
     def asker(self) -> str:
@@ -106,6 +112,7 @@ class AskView:
             "to": self.to or None,
             "call": self.call,
             "asker": self.asker,
+            "context": self.context or None,
         }
 
 

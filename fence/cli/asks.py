@@ -26,6 +26,8 @@ def asks(as_json: JsonOption = False) -> None:
     for ask in found:
         left = roughly(datetime.fromisoformat(ask.expires) - local_now())
         terminal.result(f"{ask.id}  {ask.call}", "bold")
+        if ask.context:
+            terminal.result(f"          that id was last seen as: {ask.context}")
         terminal.result(f"          {left} left; {ask.asker}")
 
 
@@ -39,6 +41,6 @@ def refuse(
     id_: AskId,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="The caller is told this.")] = "",
 ) -> None:
-    """Refuse one waiting call."""
+    """Refuse one waiting call. Its caller gets a refusal with the guard `ask`."""
     ask = as_owner(the_home(), lambda owner: owner.refuse(id_.strip().lower(), reason))
     terminal.note(f"Refused {ask.call}")

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
 from typing import Annotated, Literal
 
 import trio
@@ -52,11 +51,16 @@ def list_(
         int | None, typer.Option(min=1, max=PAGE_ROWS, metavar="N", help="Only the newest N.")
     ] = None,
 ) -> None:
-    if context.invoked_subcommand is not None:
+    if (command := context.invoked_subcommand) is not None:
+        if any(context.params.values()):
+            raise UsageError(
+                f"`fence ledger {command}` takes no filter, and no option before its name"
+            )
         return
     home, now = the_home(), local_now()
     query = Query(
         loan=None if loan is None else _loan_id(home, loan),
+        forerunners=True,
         all_kinds=all_kinds,
         thing=thing and thing.strip(),
         verdict=verdict,
@@ -208,8 +212,12 @@ def prune(before: Annotated[str, typer.Option(metavar="TIME", help=f"{_TIMES}.")
     """Delete the bodies of old entries for good: arguments, results, code and model traffic.
 
     The entries stay, with who called what and the verdict, and the ledger still verifies.
+    In a terminal, it first says what instant TIME comes to, and asks.
     """
-    when = datetime.fromisoformat(evidence.past(before, local_now(), "--before"))
+    when = evidence.pruning_time(before, local_now())
+    if sys.stdin.isatty():
+        question = f"Delete the bodies from before {terminal.local_time(when.isoformat())}?"
+        typer.confirm(question, abort=True, err=True)
     done = as_owner(the_home(), lambda owner: owner.prune(when))
     terminal.note(
         f"Pruned {done['bodies']} bodies, up to entry {done['through']}."

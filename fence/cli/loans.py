@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,7 +11,9 @@ import typer
 from fence import terminal
 from fence.cli.inputs import JsonOption, KeyArgument, LoanArgument, read_key, read_loan, the_home
 from fence.cli.owning import as_owner
+from fence.owner import Owner
 from vats import signatures
+from vats.errors import CallError
 from vats.holder import Description
 from vats.views import LoanView, RuleView
 
@@ -40,6 +43,7 @@ def _branches(
         terms = ", ".join(_with_left(rule) for rule in loan.rules) or "no further rules"
         line = f"{indent}{'└─' if last else '├─'} {_title(loan)}: {terms}"
         ended = "revoked" if loan.revoked else loan.lapsed
+        ended = f"replaced by {loan.successor[:12]}" if loan.successor else ended
         yield line + (f"  ({ended})" if ended else ""), bool(ended)
         yield from _branches(under, loan.id, indent + ("   " if last else "│  "))
 
@@ -56,8 +60,17 @@ def revoke(loan: LoanArgument) -> None:
     """End a loan and all that was lent from it: for good, at once, and on live connections too."""
     home = the_home()
     given = read_loan(home, loan)
-    loan_id = as_owner(home, lambda owner: owner.revoke(given))
-    terminal.note(f"Revoked loan {loan_id[:12]}, and all that was lent from it.")
+
+    async def end(owner: Owner) -> None:
+        loan_id = await owner.revoke(given)
+        terminal.note(f"Revoked loan {loan_id[:12]}, and all that was lent from it.")
+        with suppress(CallError):  # It may be another governor's.
+            if successor := (await owner.find(loan_id)).successor:
+                terminal.note(
+                    f"Loan {successor[:12]} had replaced it, and is not touched.", "yellow"
+                )
+
+    as_owner(home, end)
 
 
 def inspect(
@@ -80,7 +93,10 @@ def _as_policy(description: Description) -> Iterator[str]:
     if not description.loans:
         yield "# No rules."
     for loan in description.loans:
-        yield f"# Loan {_title(loan)}"
+        earlier = (
+            "" if loan is description.loans[-1] else ", which replacing this key's leaves as it is"
+        )
+        yield f"# Loan {_title(loan)}{earlier}"
         yield from (rule.text for rule in loan.rules)
 
 

@@ -21,7 +21,7 @@ from vats.expressions import exactly
 from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.dispatch import export
-from vats.views import EntryView
+from vats.views import PRUNED, EntryView
 
 LEDGER_ROWS = 50
 _EVENTS_AT_ONCE = 2000
@@ -166,8 +166,13 @@ def _without_scripts_state(loan: Values) -> Values:
 
 
 def _shown(call: EntryView) -> Values:
-    args = _typed(call.args, _LONGEST_VALUE)
-    return vars(call) | {"args": args, "answer": None, "error": call.error[:_LONGEST_VALUE]}
+    args = [] if (pruned := call.args == PRUNED) else _typed(call.args, _LONGEST_VALUE)
+    return vars(call) | {
+        "pruned": pruned,
+        "args": args,
+        "answer": None,
+        "error": call.error[:_LONGEST_VALUE],
+    }
 
 
 def _typed(args: str, longest: int | None) -> list[Values]:

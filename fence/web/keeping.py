@@ -57,7 +57,7 @@ class Keeping:
 
     def routes(self) -> list[Route]:
         actions: list[Action] = [self.replace, self.rotate, self.remove, self.new_calendar]
-        actions += [self.approve, self.refuse, self.task, self.unschedule]
+        actions += [self.approve, self.refuse, self.task, self.unschedule, self.prune_time]
         return [*map(route, [*actions, self.entry, self.checkpoint, self.verify, self.prune])]
 
     async def replace(self, body: Change) -> Response:
@@ -113,5 +113,7 @@ class Keeping:
         return {"lines": list(verified.lines())}
 
     async def prune(self, body: Given) -> Values:
-        before = datetime.fromisoformat(evidence.past(body.text, self._clock(), "the time"))
-        return await self._owner.prune(before)
+        return await self._owner.prune(evidence.pruning_time(body.text, self._clock()))
+
+    async def prune_time(self, body: Given) -> Values:
+        return {"text": evidence.pruning_time(body.text, self._clock()).isoformat()}

@@ -1,6 +1,7 @@
 """Runs a tenant, and the tenants that it spawns, under one set of limits."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -59,7 +60,7 @@ class Tenants:
         self, code: str, things: Mapping[str, Held], emit: Emit, terms: Terms | None = None
     ) -> Ending:
         """Whatever the tenant does wrong is in the ending. Cancel to stop the whole family."""
-        code, terms = redact(code), terms or Terms()
+        code, terms = _as_run(code), terms or Terms()
         emit(Tenant(code))
         await terms.record("tenant", code, things)
         if terms.review is None or await terms.review(code, "a tenant"):
@@ -195,16 +196,17 @@ class _Family:
         _require_code_and_things("schedule", code, things)
         if not things or not isinstance(every, str):
             raise UsageError('schedule() takes a period and things: (code, every="1h", name=thing)')
-        await self._review(code := redact(code), f"a tenant to run every {every:.30}")
+        await self._review(code := _as_run(code), f"a tenant to run every {every:.30}", things)
         self._emit(scheduled := await self._terms.schedule(code, every, things))
         return scheduled.id
 
-    async def _review(self, code: str, what: str) -> None:
+    async def _review(self, code: str, what: str, things: Mapping[str, Held]) -> None:
         if self._terms.review is not None:
             self._pause.set("review", waiting=True)
             approved = await self._terms.review(code, what)
             self._pause.set("review", waiting=False)
             if not approved:
+                await self._terms.record("note", f"the owner did not approve {what}", things)
                 raise Failed(NOT_APPROVED)
 
     async def _spawn(self, code: Any, things: Any, depth: int) -> Any:
@@ -214,14 +216,19 @@ class _Family:
         self._started += 1
         if self._started >= MAX_TENANTS:
             raise LimitPassed(f"{MAX_TENANTS} tenants")
-        await self._terms.record("tenant", code := redact(code), things)
-        await self._review(code, "a tenant's own tenant")
+        await self._terms.record("tenant", code := _as_run(code), things)
+        await self._review(code, "a tenant's own tenant", things)
         try:
             return await self._run(code, things, depth)
         except Raised as raised:
             self._from_child = Raised(raised.kind, raised.message)
             self._from_child.lines = raised.lines
             raise
+
+
+def _as_run(code: str) -> str:
+    """A lone carriage return ends a line for Python, and would not for whoever reviews it."""
+    return re.sub(r"\r\n?", "\n", redact(code))
 
 
 def _require_code_and_things(function: str, code: Any, things: Any) -> None:

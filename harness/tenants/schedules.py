@@ -46,15 +46,12 @@ class _Schedule:
     every: str
     seconds: float
     keys: dict[str, str]  # By name, as `Webkey.stored` gives them.
+    loans: dict[str, str]  # Their ids, for those that have a governor.
     due: float
     runs: int = 0
     last: str = ""
     error: str = ""
     output: str = ""
-
-
-class _KeyEnded(FenceError):
-    pass
 
 
 class Schedules:
@@ -63,6 +60,7 @@ class Schedules:
     ) -> None:
         self._folder, self._sockets = private_folder(folder), sockets
         self._tenants, self._journal, self._nursery = tenants, journal, nursery
+        self._dialer = Dialer(nursery)
         self._all: dict[str, tuple[_Schedule, trio.CancelScope]] = {}
         for path in sorted(self._folder.glob("*.json")):
             try:
@@ -82,20 +80,20 @@ class Schedules:
                 f"{keyless.pop()} came out of a call, so it cannot outlive this tenant"
             )
         id_, now = secrets.token_hex(4), self._now()
-        schedule = _Schedule(id_, code, spell_duration(period), period.total_seconds(), keys, now)
+        loans = {name: held.loan for name, held in things.items() if held.loan}
+        schedule = _Schedule(
+            id_, code, spell_duration(period), period.total_seconds(), keys, loans, now
+        )
+        await self._things(self._dialer, schedule)  # Fails if a key has already ended.
         note = f"tenant {id_} is to run every {schedule.every}"
-        await self._journal.write("note", note, things.values())
+        await self._journal.write("note", note, loans.values())
         if len(self._all) >= MAX_SCHEDULED:
             raise Failed(f"{MAX_SCHEDULED} tenants are already scheduled; see `fence tenants`")
         self._save(schedule)
         self._start(schedule)
         return Scheduled(id_, schedule.every)
 
-    async def views(self) -> list[Values]:
-        """Those whose keys have ended are found out first."""
-        async with open_dialer() as dialer, trio.open_nursery() as nursery:
-            for schedule, _ in self._all.values():
-                nursery.start_soon(self._end_if_keyless, dialer, schedule)
+    def views(self) -> list[Values]:
         return [
             {name: getattr(each, name) for name in ("id", "code", "every", "runs", "last")}
             | {"things": list(each.keys), "error": each.error, "output": each.output}
@@ -121,29 +119,40 @@ class Schedules:
             found[1].cancel()
             (self._folder / f"{id_}.json").unlink(missing_ok=True)
             with trio.CancelScope(shield=True), suppress(CallError):
-                await self._journal.write("note", f"tenant {id_} runs no more: {why}", ())
+                await self._journal.write(
+                    "note", f"tenant {id_} runs no more: {why}", found[0].loans.values()
+                )
 
-    async def _end_if_keyless(self, dialer: Dialer, schedule: _Schedule) -> None:
-        try:
-            with suppress(CallError), trio.move_on_after(5):
-                await self._things(dialer, schedule)
-        except _KeyEnded as ended:
-            await self._end(schedule.id, str(ended))
+    async def _end_with_key(self, schedule: _Schedule, name: str) -> None:
+        key, why = Webkey.from_stored(schedule.keys[name], self._sockets), ""
+        while not why:
+            try:
+                why = await (await holder.governor_of(self._dialer, key)).call("ended")
+            except CallError as error:
+                if isinstance(error, Refused) and error.guard == "key":
+                    why = str(error)
+                else:  # Its governor is away.
+                    await trio.sleep(1)
+        await self._end(schedule.id, f"its key to {name} has ended ({why})")
 
     async def _keep_running(self, schedule: _Schedule, scope: trio.CancelScope) -> None:
         with scope:
-            while True:
-                while (early := schedule.due - self._now()) > 0:
-                    await trio.sleep(min(early, _LONGEST_SLEEP))
-                try:
-                    await self._run(schedule)
-                except _KeyEnded as ended:
-                    await self._end(schedule.id, str(ended))
-                except Exception as error:  # One tenant's trouble must not end the others.
-                    if not isinstance(error, FenceError):
-                        log.exception("the scheduled tenant %s failed", schedule.id)
-                    schedule.error = f"it could not run: {error}"
-                    await trio.sleep(min(schedule.seconds, _LONGEST_SLEEP))
+            async with trio.open_nursery() as nursery:
+                for name in schedule.loans:
+                    nursery.start_soon(self._end_with_key, schedule, name)
+                while True:
+                    await self._run_when_due(schedule)
+
+    async def _run_when_due(self, schedule: _Schedule) -> None:
+        while (early := schedule.due - self._now()) > 0:
+            await trio.sleep(min(early, _LONGEST_SLEEP))
+        try:
+            await self._run(schedule)
+        except Exception as error:  # One tenant's trouble must not end the others.
+            if not isinstance(error, FenceError):
+                log.exception("the scheduled tenant %s failed", schedule.id)
+            schedule.error = f"it could not run: {error}"
+            await trio.sleep(min(schedule.seconds, _LONGEST_SLEEP))
 
     async def _run(self, schedule: _Schedule) -> None:
         printed: list[str] = []
@@ -167,16 +176,9 @@ class Schedules:
     async def _things(self, dialer: Dialer, schedule: _Schedule) -> dict[str, Held]:
         things = {}
         for name, stored in schedule.keys.items():
-            try:
-                held, found = await holder.restore(
-                    dialer, Webkey.from_stored(stored, self._sockets)
-                )
-            except Refused as refusal:
-                if refusal.guard != "key":
-                    raise
-                raise _KeyEnded(f"its key to {name} has ended") from None
+            held, found = await holder.restore(dialer, Webkey.from_stored(stored, self._sockets))
             if found.lapsed:
-                raise _KeyEnded(f"for {name}, {found.lapsed}")
+                raise Failed(found.lapsed)
             things[name] = (
                 (await held.tagged(f"tenant {schedule.id}"))[0] if found.governed else held
             )

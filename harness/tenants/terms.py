@@ -20,4 +20,6 @@ class Terms:
         self, kind: str, body: str | Mapping[str, object], things: Mapping[str, Held]
     ) -> None:
         if self.journal is not None:
-            await self.journal.write(kind, body, things.values())
+            await self.journal.write(
+                kind, body, filter(None, (held.loan for held in things.values()))
+            )

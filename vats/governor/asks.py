@@ -7,12 +7,13 @@ holds the very arguments that the owner was shown. So it cannot be moved to anot
 import json
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import trio
 
 from vats.errors import Failed, Refused
+from vats.governor.context import Context
 from vats.governor.loans import Key
 from vats.governor.meter import Meter
 from vats.governor.standing import Standing
@@ -34,6 +35,7 @@ class _Waiting:
     key: Key
     method: Method
     view: AskView
+    unanswered: trio.CancelScope = field(default_factory=trio.CancelScope)
     recorded: Batch | None = None  # The owner's answer.
     refusal: str | None = None
 
@@ -50,12 +52,12 @@ class Asks:
         self._ledger, self._standing, self._meter = ledger, standing, meter
         self._clock, self._seconds = clock, seconds
         self._waiting: dict[str, _Waiting] = {}
-        self.changed = Pulse()
+        self.changed, self.context = Pulse(), Context()
 
     def views(self, holder: Key | None = None) -> list[AskView]:
         """Oldest first. A holder sees those that it would later find in its record."""
         return [
-            each.view
+            each.view if holder is None else replace(each.view, context="")
             for each in self._waiting.values()
             if each.recorded is None
             if holder is None or (holder.leads_to(each.key) and holder.tag in (None, each.key.tag))
@@ -72,7 +74,7 @@ class Asks:
         entry = self._entry("approval", waiting)
         entry.outcome = "ok" if refusal is None else "failed"
         waiting.recorded = self._ledger.append(entry, json.dumps(body))
-        self._standing.ended.send()
+        waiting.unanswered.cancel()
         return waiting.view, waiting.recorded
 
     async def approval(
@@ -85,14 +87,14 @@ class Asks:
         loan = key.loans[-1]
         view = AskView(
             id_, key.thing.name, method.name, args, loan.id, loan.to, timestamp(now),
-            timestamp(expires),
+            timestamp(expires), self.context.about(key.thing.id, body["args"]),
         )  # fmt: skip
         waiting = _Waiting(key, method, view)
         with abandoned:
             await trio.lowlevel.checkpoint_if_cancelled()  # Trouble nobody over a caller who left.
             self._waiting[id_] = waiting
             try:
-                await self._wait(waiting, json.dumps({"ask": id_} | body))
+                await self._wait(waiting, json.dumps({"ask": id_, "context": view.context} | body))
             except StoreError:
                 raise self._standing.cannot_record() from None
             finally:
@@ -113,11 +115,8 @@ class Asks:
         self._meter.charge(waiting.key.account, rows=2, size=2 * len(body))
         await self._ledger.append(self._entry("ask", waiting), body).written()
         self.changed.send()
-        with trio.move_on_after(self._seconds):
-            while waiting.recorded is None:
-                self._standing.require_current(waiting.key)
-                with trio.move_on_after(1):  # Nothing announces that an `until` has passed.
-                    await self._standing.ended.wait()
+        with trio.move_on_after(self._seconds), waiting.unanswered:
+            await self._standing.until_ended(waiting.key)
 
     def _require_room(self, key: Key, args: str) -> None:
         if len(args) > MAX_ARGS_CHARS:

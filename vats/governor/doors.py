@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 import trio
 
-from vats.errors import Failed
+from vats.errors import Failed, Refused
 from vats.governor.journal import NEIGHBOR_KINDS, Journal
 from vats.governor.loans import Key
 from vats.governor.membrane import Membrane
@@ -15,7 +15,7 @@ from vats.keys.redact import redact
 from vats.ledger.entries import Query
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
-from vats.rpc.dispatch import export
+from vats.rpc.dispatch import export, until_abandoned
 from vats.views import LoanView
 
 MAX_TAG_CHARS = 64
@@ -114,3 +114,11 @@ class LoanGovernor:
 
     async def asks(self) -> list[Values]:
         return [vars(view) for view in self._office.asks.views(self._live_key())]
+
+    async def ended(self) -> str:
+        try:
+            with until_abandoned():
+                await self._office.standing.until_ended(self._key)
+        except Refused as refusal:
+            return str(refusal)
+        return ""

@@ -117,12 +117,22 @@ class Hearing:
     ) -> States:
         seen: dict[str, Values] = {}
         while True:
+            self._office.standing.require_live(self._key)  # It may have ended during a look.
             try:
                 return self._judge(books, loans, method, args, seen, tried)
             except _MustLook as need:
+                self._require_timely(loans, method, args)
                 seen[need.seat] = await self._look(need.rule, need.look, loans[: need.depth])
             except _MustTry as need:
                 tried[need.trial] = await self._office.scripts.verdict(need.trial, method, args)
+
+    def _require_timely(self, loans: Sequence[Loan], method: Method, args: Values) -> None:
+        """Or a loan that has ended could still learn from a look, and spend its parent's count."""
+        moment = self._office.standing.moment()
+        call = Call(method, args, moment.now, None, moment.open_tasks)
+        for rule in (each for loan in loans for each in loan.rules if each.timely):
+            if rule.covers(method) and (correction := rule.check(call, {})) is not None:
+                raise Refused(rule.name, correction)
 
     def _judge(
         self,

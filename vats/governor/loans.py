@@ -68,7 +68,7 @@ class Loan:
     def in_place_of(self, old: "Loan") -> "Loan":
         free, seats = list(zip(old.rules, old.seats, strict=True)), list(self.seats)
         for index, rule in enumerate(self.rules):
-            if (same := next((each for each in free if each[0] == rule), None)) is not None:
+            if (same := next((each for each in free if rule.is_same(each[0])), None)) is not None:
                 free.remove(same)
                 seats[index] = same[1]
         return replace(self, seats=tuple(seats), origin=old.origin)

@@ -163,7 +163,8 @@ class Owner:
     def _query(self, query: Query, only: Values | None) -> Query:
         given = {name: value for name, value in (only or {}).items() if value}
         given |= {name: _utc(given[name]) for name in ("start", "end") if name in given}
-        return replace(query, loan=self._row(query.loan).id if query.loan else None, **given)
+        loan = self._row(query.loan).id if query.loan else None
+        return replace(query, loan=loan, forerunners=True, **given)
 
     async def grown(self, since: int) -> int:
         with until_abandoned(), trio.move_on_after(_LONGEST_WAIT_SECONDS):
@@ -201,7 +202,8 @@ class Owner:
         rules = loan.rule_views(office.ledger.state, moment, office.scripts, owner=True)
         revoked, lapsed = thing is None or self._is_revoked(row), str(loan.lapse(moment) or "")
         view = LoanView(row.id, row.parent or "", loan.to, rules, row.thing or "", row.listed)
-        return asdict(replace(view, revoked=revoked, mark=mark, lapsed=lapsed))
+        successor = office.ledger.state(f"next/{row.id}").get("loan", "")
+        return asdict(replace(view, revoked=revoked, mark=mark, lapsed=lapsed, successor=successor))
 
     def _is_revoked(self, row: LoanRow) -> bool:
         revoked = self._office.standing.revoked

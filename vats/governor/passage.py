@@ -20,6 +20,7 @@ from vats.governor.line import Place
 from vats.governor.loans import Key, filtered
 from vats.governor.office import Office
 from vats.interfaces import Method, Values
+from vats.keys.redact import redact_all
 from vats.ledger.entries import Changes, Entry, StoreError
 from vats.ledger.ledger import Batch
 from vats.rpc.capability import Capability
@@ -67,6 +68,8 @@ class Passage:
         except MustAsk:
             pass
         try:
+            if redact_all(self._args) != self._args:  # The owner would be shown something else.
+                raise Refused("ask", "a call with a key in its arguments cannot be approved")
             asks = self._office.asks
             self._body["ask"] = await asks.approval(self._key, self._method, self._body, abandoned)
         except Refused as refusal:
@@ -185,6 +188,8 @@ class Passage:
         results = await place.results()
         if holds_opaque(results):
             raise Failed(f"the call was made, but in its result {_UNTYPED}")
+        if self._key.asking:
+            self._office.asks.context.note(self._key.thing.id, self._args, results)
         return filtered(self._key.loans, method.results, results, method)
 
     async def _record_outcome(self, call: Entry, answer: Values | CallError) -> None:

@@ -6,6 +6,9 @@ An ending takes effect at once, whether or not the disk takes it.
 import json
 from collections.abc import Callable
 from datetime import datetime
+from typing import NoReturn
+
+import trio
 
 from vats.errors import Failed, Refused, no_such_thing
 from vats.governor.loans import Key
@@ -44,6 +47,13 @@ class Standing:
         for loan in key.loans:
             if (refusal := loan.lapse(moment)) is not None:
                 raise refusal
+
+    async def until_ended(self, key: Key) -> NoReturn:
+        """Raises the refusal that says how."""
+        while True:
+            self.require_current(key)
+            with trio.move_on_after(1):  # Nothing announces that an `until` has passed.
+                await self.ended.wait()
 
     def bad_key(self) -> Refused:
         self.bad_keys += 1

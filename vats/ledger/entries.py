@@ -104,6 +104,7 @@ class Query:
     task: str | None = None  # The loans that name it, with their descendants.
     start: str | None = None  # As `timestamp` writes them. The end is left out.
     end: str | None = None
+    forerunners: bool = False  # Also the loans that `loan` replaced. They are not its holder's.
 
 
 def sha256(text: str) -> str:

@@ -42,6 +42,12 @@ STEPS = [
     CREATE TABLE task_loans (task TEXT, loan TEXT, PRIMARY KEY (task, loan)) WITHOUT ROWID;
     ALTER TABLE entries ADD COLUMN about TEXT;
     CREATE INDEX rare_entries ON entries (kind) WHERE {RARE};
+    DROP INDEX calls_by_loan;
+    CREATE INDEX entries_by_loan ON entries (loan) WHERE loan NOTNULL;
+    CREATE INDEX entries_by_thing ON entries (thing);
+    CREATE INDEX entries_by_time ON entries (time);
+    CREATE INDEX refusals ON entries (verdict) WHERE verdict = 'refused';
+    CREATE INDEX journals ON entries (seq) WHERE about NOTNULL;
     ALTER TABLE bodies ADD COLUMN last INTEGER;
     UPDATE bodies SET last = used.last FROM (
         SELECT body, max(iif(kind IN {KEPT_KINDS}, {FOR_GOOD}, seq)) last FROM entries GROUP BY body

@@ -5,17 +5,21 @@ from collections.abc import Container
 from typing import Any
 
 from vats.ledger.entries import TEXT_KINDS, Query
-from vats.views import EntryView
+from vats.ledger.formats import RARE
+from vats.views import PRUNED, EntryView
 
 PAGE_ROWS = 1000
 _LONGEST_BODY_SHOWN = 2 << 20  # A page has to fit in one message.
-_PRUNED = '{"pruned": true}'
 
 # The rows are chosen first, so that bodies are read only for those that are shown.
 _PAGE = """
 WITH RECURSIVE
     by_loan (id) AS (
-        SELECT :loan UNION SELECT loans.id FROM loans JOIN by_loan ON parent = by_loan.id),
+        SELECT :loan
+        UNION SELECT old.id FROM loans new JOIN loans old
+            ON coalesce(old.origin, old.id) = new.origin AND old.number < new.number
+            WHERE :forerunners AND new.id = :loan AND new.origin NOTNULL
+        UNION SELECT loans.id FROM loans JOIN by_loan ON parent = by_loan.id),
     by_task (id) AS (
         SELECT loan FROM task_loans WHERE task = :task
         UNION SELECT loans.id FROM loans JOIN by_task ON parent = by_task.id)
@@ -25,39 +29,47 @@ FROM entries e
 LEFT JOIN bodies asked ON asked.hash = e.body
 LEFT JOIN entries o ON o.call = e.seq AND o.seq <= :head
 LEFT JOIN bodies answered ON answered.hash = o.body
-WHERE e.seq IN (
-    SELECT seq FROM entries WHERE seq > :since AND seq <= :last {conditions}
-    ORDER BY seq {order} LIMIT :rows
-) ORDER BY e.seq {order}
+WHERE e.seq IN ({chosen} ORDER BY seq {order} LIMIT :rows) ORDER BY e.seq {order}
 """
+_SOME = "SELECT * FROM (SELECT seq FROM entries WHERE {} ORDER BY seq {} LIMIT :rows)"
+# Clocks can be set back, so these only narrow the search. The plus makes SQLite use the index.
+_FROM_START = "max(:since, (SELECT min(+seq) - 1 FROM entries WHERE time >= :start))"
+_TO_END = "min(:last, (SELECT max(+seq) FROM entries WHERE time < :end))"
 
 
 def page_sql(query: Query, head: int) -> tuple[str, dict[str, Any]]:
-    def within(family: str, *others: str) -> str:
-        about = f"about NOTNULL AND EXISTS (SELECT 1 FROM json_each(about) WHERE value IN {family})"
-        ways = [f"loan IN {family}", *([about, *others] if query.all_kinds else [])]
-        return f"({' OR '.join(ways)})"
-
+    order = "DESC" if query.newest else ""
+    # A plus keeps SQLite off an index. It has no statistics, so we choose: the likely smallest.
+    refused = query.verdict == "refused"
+    families = [
+        name for name, wanted in (("by_loan", query.loan), ("by_task", query.task)) if wanted
+    ]
     filters = {
-        "kind = 'call'": not query.all_kinds,
-        within("by_loan"): query.loan,
-        within("by_task", "kind = 'task' AND label = :task"): query.task,
+        f"seq > {_FROM_START if query.start else ':since'}": True,
+        f"seq <= {_TO_END if query.end else ':last'}": True,
+        "+kind = 'call'": not query.all_kinds,
         "thing_id = :thing_id": query.thing_id,
         "tag = :tag": query.tag,
-        "thing = :thing": query.thing,
-        "verdict = :verdict": query.verdict,
-        "time >= :start": query.start,
-        "time < :end": query.end,
+        f"{'+' * bool(refused or families)}thing = :thing": query.thing,
+        "verdict = 'refused'" if refused else "+verdict = :verdict": query.verdict,
+        "+time >= :start": query.start,
+        "+time < :end": query.end,
     }
-    conditions = "".join(f" AND {each}" for each, wanted in filters.items() if wanted)
+    ways = [[f"{'+' * refused}loan IN {family}" for family in families]]
+    if families and query.all_kinds:
+        about = "EXISTS (SELECT 1 FROM json_each(about) WHERE value IN {})"
+        ways.append(["about NOTNULL", *map(about.format, families)])
+        if not query.loan:
+            ways.append([RARE, "kind = 'task'", "label = :task"])
+    common = [each for each, wanted in filters.items() if wanted]
+    chosen = " UNION ".join(_SOME.format(" AND ".join(common + way), order) for way in ways)
     bounds = {
         "since": min(query.since, head),  # SQLite's integers are signed, and the wire's are not.
         "head": head,
         "last": min(head, query.before - 1) if query.before else head,
         "rows": min(query.newest or PAGE_ROWS, PAGE_ROWS),
     }
-    order = "DESC" if query.newest else ""
-    return _PAGE.format(conditions=conditions, order=order), vars(query) | bounds
+    return _PAGE.format(chosen=chosen, order=order), vars(query) | bounds
 
 
 def view_of(row: tuple[Any, ...], running: Container[int]) -> EntryView:
@@ -83,5 +95,5 @@ def view_of(row: tuple[Any, ...], running: Container[int]) -> EntryView:
 
 def _shown(body: str | None) -> str:
     if body is None:
-        return _PRUNED
+        return PRUNED
     return body if len(body) <= _LONGEST_BODY_SHOWN else json.dumps({"bytesOmitted": len(body)})

@@ -142,8 +142,9 @@ class SqliteStore:
 
     def last_before(self, time: str) -> int:
         """The last entry of those that all came before `time`, however the clock has been set."""
-        rows = self._all("SELECT seq FROM entries WHERE time >= ? ORDER BY seq LIMIT 1", time)
-        return int(rows[0][0] - 1 if rows else self.head()[0])
+        head = self.head()[0]
+        ((first,),) = self._all("SELECT min(+seq) FROM entries WHERE time >= ?", time)
+        return head if first is None else min(head, int(first) - 1)
 
     def pruned(self) -> int:
         """The last entry whose body may have been pruned, by the ledger's own account."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import Field, FiniteFloat, field_validator, model_validator
+from pydantic import Field, FiniteFloat, ValidationInfo, field_validator, model_validator
 
 from vats.errors import UsageError
 from vats.expressions import exactly
@@ -53,7 +53,11 @@ class Arg(Rule):
 
     @field_validator("matches", "not_matches")
     @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
+    def _compiles(cls, pattern: str | None, info: ValidationInfo) -> str | None:
+        if pattern is not None and info.context:  # It was typed, and Python has read its escapes.
+            pattern = pattern.replace("\b", r"\b")
+            if any(each < "\b" for each in pattern):
+                raise ValueError('it has a control character; write r"..." to keep its backslashes')
         if pattern is not None:
             compiled(pattern, dot_takes_newline=False)
         return pattern
@@ -67,7 +71,9 @@ class Arg(Rule):
         return self
 
     def prose(self) -> str:
-        return f"The argument {self.arg} must {listing(self._demands())}."
+        is_text = (self.matches, self.not_matches, self.max_length) != (None, None, None)
+        given = "not be empty, and must " if is_text else ""
+        return f"The argument {self.arg} must {given}{listing(self._demands())}."
 
     def bind(self, thing: Interface) -> None:
         super().bind(thing)

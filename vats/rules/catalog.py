@@ -37,7 +37,9 @@ def rule_from_json(data: Mapping[str, Any], now: datetime | None = None) -> Rule
 def rule_from_text(text: str, now: datetime) -> Rule:
     """`now` says what relative and local times mean."""
     match parse_expression(text):
-        case ast.Call(func=ast.Name(id=name)) as call:
+        case (ast.Call(func=ast.Name(id=name)) as call) | ast.Tuple(
+            [ast.Call(func=ast.Name(id=name)) as call]
+        ):
             rule = _named(name)
         case ast.Tuple(elts=[ast.Call(), _, *_]) | ast.BoolOp():
             raise UsageError("write one rule at a time: one to each --rule, or to each line")

@@ -18,6 +18,7 @@ def task_name(text: str) -> str:
 
 class _Timed(Rule):
     positional = ("time",)
+    timely = True
 
     time: AwareDatetime = Field(description="An instant. As typed, also 2d, weekend or a date.")
 
@@ -94,6 +95,7 @@ class Task(Rule):
     name = "task"
     examples = ('task("T-12")',)
     positional = ("task",)
+    timely = True
 
     task: str = Field(description="The task's name.")
 

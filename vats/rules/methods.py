@@ -48,6 +48,10 @@ class Deny(_MethodList):
     def forbids(self, method: Method) -> bool:
         return matches(self.methods, method)
 
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        self.require_effect(thing, self.forbids)
+
     def check(self, call: Call, state: State) -> str | None:
         return f"{call.method.name} is not allowed" if self.forbids(call.method) else None
 
@@ -91,6 +95,7 @@ class Ask(Rule):
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
         require_methods(self.methods or (), thing)
+        self.require_effect(thing, self.asks)
 
     def asks(self, method: Method) -> bool:
         return self.methods is None or matches(self.methods, method)

@@ -29,6 +29,7 @@ class NoOverlap(Rule):
         super().bind(thing)
         if thing.id != CALENDAR_ID:
             raise UsageError(f"it guards a Calendar, and this is a {thing.name}")
+        self.require_effect(thing, lambda method: method.name not in _NEVER_BOOK)
 
     def look(self, call: Call) -> Look | None:
         if call.method.name in _NEVER_BOOK:

@@ -5,7 +5,7 @@ into the model's prompt. It sees the call, the clock, its own state and the thin
 """
 
 from abc import abstractmethod
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -67,6 +67,7 @@ class Rule(BaseModel):
     examples: ClassVar[tuple[str, ...]] = ()  # For the reference, with the class's docstring.
     positional: ClassVar[tuple[str, ...]] = ()  # As in a signature: `*methods` takes the rest.
     settles: ClassVar[bool] = False  # If so, each call on its loan waits for the one before.
+    timely: ClassVar[bool] = False  # It says when the loan works, so no look comes before it.
 
     on: Names | None = Field(default=None, description="Limit the rule to these methods.")
 
@@ -132,6 +133,18 @@ class Rule(BaseModel):
 
     def covers(self, method: Method) -> bool:
         return self.on is None or matches(self.on, method)
+
+    def is_same(self, other: "Rule") -> bool:
+        """In whatever order their lists were written."""
+
+        def unordered(rule: Rule) -> Values:
+            return {k: set(v) if isinstance(v, list) else v for k, v in rule.as_json().items()}
+
+        return unordered(self) == unordered(other)
+
+    def require_effect(self, thing: Interface, acts_on: Callable[[Method], bool]) -> None:
+        if not any(self.covers(method) and acts_on(method) for method in thing.reachable_methods()):
+            raise UsageError("it would hold nothing back; check its methods, and its on=")
 
     def full_prose(self, instead: str = "") -> str:
         prose = instead or self.prose()

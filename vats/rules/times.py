@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from dateutil import parser, tz
+from dateutil.relativedelta import relativedelta
 
 from vats.errors import UsageError
 
@@ -21,6 +22,7 @@ _SPELLINGS = {
 }
 _AMOUNT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+),? ?")
 _LONGEST = timedelta(days=1000 * 365)
+_FAR_APART = (datetime(2000, 1, 5), datetime(2000, 7, 20))
 _EXAMPLES = '"2d", "90 min", weekend or "2027-01-03 18:00"'
 
 
@@ -92,6 +94,12 @@ def _parse_date(text: str, now: datetime) -> datetime:
         # dateutil would read "5" as a day of this month, and "3 mon" as a Monday.
         if len(text) > 100 or re.fullmatch(r"[-+]?[0-9.]{0,5} ?(?![ap]m)[a-z]{0,3}", text):
             raise ValueError
+        # And "2h30" as a time of day, and "2027-01" as that month's day of today's number.
+        if re.search(r"[0-9] ?(h|hours?|hrs?|m|mins?|minutes?|s)(?![a-z])", text.lower()):
+            raise ValueError
+        one, other = (parser.parse(text, default=each, ignoretz=True) for each in _FAR_APART)
+        if one.month == other.month and one.day != other.day:
+            raise ValueError
         readings = {
             parser.parse(text, default=midnight, dayfirst=each, tzinfos=_zone) for each in orders
         }
@@ -117,6 +125,8 @@ def parse_past(text: str, now: datetime) -> datetime:
         return now
     if words.startswith("yesterday"):
         text = f"{now.date() - timedelta(days=1)}{words.removeprefix('yesterday')}"
+    if ago := re.fullmatch(r"([0-9]{1,3}) ?(month|year)s?(?: ago)?", words):
+        return now - relativedelta(months=int(ago[1]) * (12 if ago[2] == "year" else 1))
     if (period := parse_duration(words.removesuffix(" ago"))) is not None:
         return now.astimezone(UTC) - period
     instant = parse_instant(text, now)

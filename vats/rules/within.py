@@ -39,6 +39,7 @@ class Within(Rule):
         super().bind(thing)
         if thing.id != MOWER_ID:
             raise UsageError(f"it fences in a Mower, and this is a {thing.name}")
+        self.require_effect(thing, lambda method: method.name not in _NEVER_CUT)
 
     def look(self, call: Call) -> Look | None:
         return None if call.method.name in _NEVER_CUT else _WHERE

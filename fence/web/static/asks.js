@@ -25,7 +25,7 @@ function draw(asks) {
   steadying = setTimeout(() => approvals.forEach((each) => (each.disabled = false)), STEADY_MS);
 }
 
-function rowOf({ id, thing, method, args, asker, expires }) {
+function rowOf({ id, thing, method, args, asker, expires, context }) {
   const reason = Object.assign(make("input"), { placeholder: "A reason, if you refuse", ariaLabel: "Reason", maxLength: 500 });
   const answer = (label, action, body, sort) => button(label, attempt(byId("asks-problem"), () => post(action, { id, ...body() })), sort);
   const typed = args.map(({ name, type, value }) => make("li", make("code", name, make("i", `: ${type}`), ` = ${value}`)));
@@ -33,6 +33,7 @@ function rowOf({ id, thing, method, args, asker, expires }) {
     make("li.stack"),
     make("p", make("code", `${thing}.`, make("b", method), args.length ? "(…)" : "()")),
     make("ul.typed", typed),
+    context && make("p.hint", "That id was last seen as: ", make("code", context)),
     make("p.hint", `For ${asker}. Unanswered, it is refused at ${when(expires)}.`),
     make("div.bar", answer("Approve once", "approve", () => ({}), "primary"), answer("Refuse", "refuse", () => ({ reason: reason.value }), "danger"), reason),
   );

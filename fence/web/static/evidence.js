@@ -1,7 +1,7 @@
 // One entry whole, and proving and pruning the ledger.
 
 import { post } from "./api.js";
-import { attempt, byId, confirmed, fill, make } from "./dom.js";
+import { attempt, byId, confirmed, fill, make, when } from "./dom.js";
 
 export function startEvidence() {
   const [problem, said] = [byId("evidence-problem"), byId("evidence-said")];
@@ -22,9 +22,9 @@ export function startEvidence() {
   });
   byId("verify").onclick = act(async () => (await post("verify", { text: byId("checkpoint").value })).lines);
   byId("prune").onsubmit = act(async () => {
-    const text = byId("prune-before").value;
+    const { text } = await post("prune-time", { text: byId("prune-before").value });
     const detail = "Their arguments, results, code and model traffic go for good. The entries stay, and still verify.";
-    if (!(await confirmed(`Prune the entries from before “${text}”?`, detail, "Prune them"))) return [];
+    if (!(await confirmed(`Prune the entries from before ${when(text)}?`, detail, "Prune them"))) return [];
     const { through, bodies } = await post("prune", { text });
     return [through ? `Pruned the bodies up to entry ${through}: ${bodies.toLocaleString("en")}.` : "No entry is that old."];
   });

@@ -64,6 +64,7 @@ function rowOf(call) {
   const time = new Date(call.time);
   const today = DAY.format(time) === DAY.format(new Date());
   const args = call.args.map(({ name, type, value }, at) => [at > 0 && ", ", name, make("i", `: ${type}`), ` = ${value}`]);
+  if (call.pruned) args.push(make("i", "pruned"));
   const what = call.method ? [`${call.thing}.`, make("b", call.method), "(", args, ")"] : [call.thing && `${call.thing} `, args];
   return make(
     "tr",
