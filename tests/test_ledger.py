@@ -109,11 +109,38 @@ async def test_a_failed_batch_takes_down_the_one_that_was_judged_on_its_state(le
     assert verify(SqliteStore(path).chain())[0] == 6
 
 
-def test_a_home_of_format_1_opens_whole(idle):
-    shutil.copytree(ROOT / "tests/homes/format-1", idle.home.path, dirs_exist_ok=True)
-    for dump in idle.home.path.glob("vats/*/*.sql"):
+def unpack(name, world):
+    shutil.copytree(ROOT / "tests/homes" / name, world.home.path, dirs_exist_ok=True)
+    for dump in world.home.path.glob("vats/*/*.sql"):
         with closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as db:
             db.executescript(dump.read_text())
+
+
+def test_an_old_ledger_is_read_and_verified_before_any_upgrade(idle):
+    unpack("format-1", idle)
+    assert [e["method"] for e in idle.ledger()] == ["start", "push", "push"]
+    assert "whole" in idle.out("ledger", "verify")
+    with closing(sqlite3.connect(idle.home.store)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+def test_a_home_of_format_2_opens_whole(idle):
+    unpack("format-2", idle)
+    idle.fence("up", "--detach")
+    assert [(e["method"], e["verdict"]) for e in idle.ledger("--task", "T-1")] == [
+        ("add", "allowed"),
+        ("add", "refused"),
+    ]
+    assert "3 of 5 calls left" in idle.out("inspect", "replaced")
+    assert idle.json("call", "revoked", "where()", status=3)["guard"] == "key"
+    week = 'events("2027-01-04", "2027-01-11")'
+    assert [event["title"] for event in idle.json("call", "work", week)] == ["Dentist"]
+    assert idle.json("call", "helper", week, status=3)["guard"] == "task"
+    assert "whole" in idle.out("ledger", "verify", ROOT / "tests/homes/format-2.checkpoint")
+
+
+def test_a_home_of_format_1_opens_whole(idle):
+    unpack("format-1", idle)
     idle.fence("up", "--detach")
     assert [(e["method"], e["verdict"]) for e in idle.ledger()] == [
         ("start", "allowed"),

@@ -25,7 +25,8 @@ from vats.views import PRUNED, EntryView
 
 LEDGER_ROWS = 50
 _EVENTS_AT_ONCE = 2000
-_LONGEST_VALUE = 300
+_LONGEST_ARGUMENT = 80
+_LONGEST_ERROR = 300
 _LEAST_REST_SECONDS = 0.25
 _BETWEEN_PAINTS_SECONDS = 0.03
 _BETWEEN_LISTINGS_SECONDS = 1
@@ -166,12 +167,12 @@ def _without_scripts_state(loan: Values) -> Values:
 
 
 def _shown(call: EntryView) -> Values:
-    args = [] if (pruned := call.args == PRUNED) else _typed(call.args, _LONGEST_VALUE)
+    args = [] if (pruned := call.args == PRUNED) else _typed(call.args, _LONGEST_ARGUMENT)
     return vars(call) | {
         "pruned": pruned,
         "args": args,
         "answer": None,
-        "error": call.error[:_LONGEST_VALUE],
+        "error": call.error[:_LONGEST_ERROR],
     }
 
 

@@ -11,8 +11,11 @@ const ENDS = {
   stopped: "You stopped this turn.",
 };
 
+const LONGEST_RULES = 120;
+const brief = (text) => (text.length > LONGEST_RULES ? `${text.slice(0, LONGEST_RULES)}…` : text);
+
 export const thingChip = ({ name, interface: type, rules }, ...more) =>
-  make("li", make("b", name), ` ${type}, ${rules.join(", ").slice(0, 120) || "no rules"}`, more);
+  make("li", make("b", name), ` ${type}, ${brief(rules.join(", ")) || "no rules"}`, more);
 
 export class Transcript {
   #log;
@@ -44,7 +47,7 @@ export class Transcript {
       case "review":
         return this.#askForReview(event);
       case "reviewed":
-        return this.#endReview(event.approved ? "You approved this code." : "You did not approve this code.");
+        return this.#endReview(event.approved ? "You approved this code." : "You did not approve this code.", event.approved);
       case "reply":
         this.#finish(ENDS[event.finish] && make("p.hint", ENDS[event.finish]));
         return this.#turn.append(receiptView(event.receipt));
@@ -68,10 +71,13 @@ export class Transcript {
     const problem = make("p.problem");
     const answer = (label, yes, sort) => button(label, attempt(problem, () => this.#answerReview(id, yes)), sort);
     this.#review = make("div.bar", answer("Run it", true, "primary"), answer("Do not run it", false), problem);
-    this.#add(make("div.tenant.review", make("p", make("b", `May this run? It is ${what}.`)), make("pre", code), this.#review));
+    this.#add(make("div.tenant.review", make("p", make("b", `May this run as ${what}?`)), make("pre", code), this.#review));
   }
 
-  #endReview(how) {
+  /** Approved code is shown again as it runs, so here it is folded. */
+  #endReview(how, fold = false) {
+    const code = fold && this.#review?.previousElementSibling;
+    if (code) code.replaceWith(make("details", make("summary", "The code"), code.cloneNode(true)));
     this.#review?.replaceWith(make("p.hint", how));
     this.#review = null;
   }
