@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fence.keyring import Keyring
+from vats.credentials import Secrets
 from vats.errors import FenceError
 from vats.files import is_locked, private_folder, secret_in, write_private
 
@@ -24,6 +25,7 @@ class Home:
             self.keyring = Keyring(private_folder(self.path / "keyring"), str(self.sockets))
         except OSError as error:
             raise FenceError(f"cannot use {self.path} as the home: {error.strerror}") from None
+        self.secrets = Secrets(self.path / "secrets")
         self.lock = self.run / "supervisor.lock"
         self.store = self.path / "vats" / "governor" / "ledger.sqlite"
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from fence.home import Home
 from vats.files import secret_in
 from vats.things.bare import Kind, bare_mark
 from vats.things.mower import Factories, Mowers
@@ -16,9 +17,11 @@ from vats.things.yard import Yards
 VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
 
 
-def open_kinds(vat: str, folder: Path, sockets: Path, nursery: trio.Nursery) -> dict[str, Kind]:
+def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dict[str, Kind]:
+    """A vat imports only its own kind, since their libraries are slow to import."""
+    sockets = home.sockets
     if vat == "calendar":
-        from vats.things.calendar.calendars import Calendars  # Its libraries are slow to import.
+        from vats.things.calendar.calendars import Calendars
 
         return {"calendar": Calendars(folder, sockets, partial(datetime.now, UTC), local_zone)}
     shelf = Shelf(folder / "things.sqlite")

@@ -58,7 +58,7 @@ async def _things(home: Home, name: str) -> AsyncIterator[object]:
     from fence.kinds import open_kinds
 
     async with background() as nursery:
-        yield BareVat(home.secret(name), open_kinds(name, home.folder(name), home.sockets, nursery))
+        yield BareVat(home.secret(name), open_kinds(name, home.folder(name), home, nursery))
 
 
 @asynccontextmanager

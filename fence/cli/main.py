@@ -24,6 +24,7 @@ COMMANDS = {
     "new": ("things", "Make a thing, and keep its key under a name."),
     "vat": ("things", "Run one vat alone, and print its sturdy ref."),
     "add": ("things", "Keep a key from elsewhere."),
+    "secret": ("secrets", "Keep a credential that things may use."),
     "lend": ("lend", "Print a narrower key."),
     "loans": ("loans", "Show the tree of loans."),
     "revoke": ("loans", "End a loan, and all that was lent from it."),

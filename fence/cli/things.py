@@ -127,7 +127,7 @@ def _serve_alone(kind: str, name: str, yard: str | None = None, given: Sequence[
         async with open_owner(home) as owner:
             needs = [(await owner.cutter_key(yard_key)).reveal()] if yard_key else given
         async with background() as nursery:
-            things = open_kinds(VAT_OF[kind], folder, home.sockets, nursery)[kind]
+            things = open_kinds(VAT_OF[kind], folder, home, nursery)[kind]
             things.make(kind, needs)
             await nursery.start(listen, socket, BareVat(secret, {kind: things}))
             terminal.result(Webkey(str(socket), bare_token(secret, kind, kind)).reveal())

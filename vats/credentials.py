@@ -1,0 +1,125 @@
+"""The owner's secrets: filled in by the vat that uses one, and taken out of all that it answers."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from vats.errors import Failed, UsageError
+from vats.files import private_folder, write_private
+
+SHORTEST_HIDDEN = 6  # Hiding a value like "1" or "true" would garble every answer.
+MAX_CHARS = 16_384
+_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+_MENTION = re.compile(r"\{secret:([^{}]*)\}")
+
+
+def mention(name: str) -> str:
+    return f"{{secret:{name}}}"
+
+
+def mentioned(text: str) -> list[str]:
+    return [name.strip() for name in _MENTION.findall(text)]
+
+
+class Secrets:
+    """Each is a private file, read at each use, so that setting one again takes effect at once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self._folder.glob("*") if _NAME.fullmatch(path.name))
+
+    def get(self, name: str) -> str:
+        try:
+            return self._path(name).read_bytes().decode()
+        except FileNotFoundError:
+            raise Failed(
+                f"there is no secret {name}; `fence secret set {name}` keeps one"
+            ) from None
+
+    def put(self, name: str, value: str) -> None:
+        path = self._path(name)
+        if not value or "\0" in value or len(value) > MAX_CHARS:
+            raise UsageError(f"a secret is 1 to {MAX_CHARS:,} characters of text")
+        private_folder(self._folder)
+        write_private(path, value.encode(errors="replace"))
+
+    def remove(self, name: str) -> None:
+        self.get(name)
+        self._path(name).unlink()
+
+    def _path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise UsageError("a secret's name is up to 100 letters, digits, dots, dashes and _")
+        return self._folder / name
+
+
+class Credentials:
+    """One thing's use of the secrets. It hides each value that it has ever filled in, and no
+    other: or an echo would tell a borrower whether a guess at any secret was right."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._names: dict[str, str] = {}  # By each spelling of each value.
+        self._pattern: re.Pattern[str] | None = None
+
+    def fill(self, owners_text: str) -> str:
+        """Never give this a borrower's text."""
+        return _MENTION.sub(lambda found: self._value(found[1].strip()), owners_text)
+
+    @property
+    def longest(self) -> int:
+        """Read this far past a cut, and scrub before cutting, or a secret's start may show."""
+        return max(map(len, self._names), default=0)
+
+    def scrub(self, value: Any) -> Any:
+        """Every text in a plain value, with each secret replaced by its name."""
+        if self._pattern is None:
+            return value
+        match value:
+            case str():
+                return self._pattern.sub(lambda found: mention(self._names[found[0]]), value)
+            case bytes():
+                return self.scrub(value.decode(errors="surrogateescape")).encode(
+                    errors="surrogateescape"
+                )
+            case list():
+                return [self.scrub(item) for item in value]
+            case dict():
+                return {self.scrub(key): self.scrub(item) for key, item in value.items()}
+            case int() if str(value) in self._names:
+                return mention(self._names[str(value)])
+        return value
+
+    def _value(self, name: str) -> str:
+        value = self._secrets.get(name)
+        if len(value) >= SHORTEST_HIDDEN and value not in self._names:
+            self._names |= dict.fromkeys(_spellings(value), name)
+            longest_first = sorted(self._names, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+        return value
+
+
+def _spellings(value: str) -> Iterable[str]:
+    """The ways in which an honest server echoes it. A dishonest one has it anyway."""
+    scheme, _, token = value.partition(" ")
+    parts = [value, token] if scheme.lower() in ("bearer", "basic", "token") else [value]
+    found = {spelling for part in parts for spelling in _encodings(part)}
+    return [spelling for spelling in found if len(spelling) >= SHORTEST_HIDDEN]
+
+
+def _encodings(value: str) -> Iterator[str]:
+    escaped = json.dumps(value)[1:-1]
+    yield from (value, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1])
+    yield from (repr(value)[1:-1], quote(value), quote(value, safe=""), quote_plus(value))
+    data = value.encode()
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode()
+        for shift in range(3):  # Inside a longer text, it may start anywhere in a group of three.
+            whole = encode(bytes(shift) + data).decode()
+            yield whole[(4 * shift + 2) // 3 : 4 * (shift + len(data)) // 3]
