@@ -1,13 +1,12 @@
 """The product as a user gets it: installed elsewhere, and used as the README says."""
 
-import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from support.world import FENCE, ROOT, optional
+from support.guides import follow
+from support.world import ROOT, optional
 
 
 def sh(*command, cwd, env=None):
@@ -48,12 +47,4 @@ def test_the_story_runs_from_a_wheel_and_from_a_git_url(idle, tmp_path):
 
 
 def test_the_readmes_tour_prints_what_it_shows(idle):
-    (tour,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    environment = idle.env | {"PATH": f"{Path(FENCE).parent}:{idle.env['PATH']}"}
-    for step in tour.split("$ ")[1:]:
-        command, _, shown = step.partition("\n")
-        done = subprocess.run(
-            command, shell=True, env=environment, cwd=ROOT, capture_output=True, text=True
-        )
-        assert done.stdout == shown, (command, done.stderr)
-        assert done.returncode in (0, 3), (command, done.stderr)
+    follow("README.md", idle, ROOT)

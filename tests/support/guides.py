@@ -1,0 +1,34 @@
+"""Runs a page of the docs as its reader would."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from support.world import FENCE, ROOT
+
+# A console block, or a block that the line before it names as a file.
+_BLOCKS = re.compile(r"(?:`([\w./-]+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTALL)
+
+
+def follow(page, world, cwd, env=None):
+    """Each `$ ` command has to print what is shown under it, where `...` stands for anything."""
+    environment = world.env | {"PATH": f"{Path(FENCE).parent}:{world.env['PATH']}"} | (env or {})
+    steps = 0
+    for file, language, block in _BLOCKS.findall((ROOT / page).read_text()):
+        if file and language != "console":
+            (cwd / file).write_text(block)
+        for step in re.split(r"(?m)^\$ ", block)[1:] if language == "console" else []:
+            command, shown = re.fullmatch(r"(?s)((?:\\\n|[^\n])*)\n(.*)", step).groups()
+            done = subprocess.run(
+                command, shell=True, env=environment, cwd=cwd, capture_output=True, text=True
+            )
+            pattern = ".*".join(map(re.escape, shown.split("...")))
+            assert re.fullmatch(pattern, done.stdout, re.DOTALL), (
+                command,
+                done.stdout,
+                done.stderr,
+            )
+            fails = '"success": false' in shown
+            assert done.returncode in ((1, 3) if fails else (0,)), (command, done.stderr)
+            steps += 1
+    assert steps
