@@ -34,6 +34,10 @@ def parse_chain(text: str) -> list[Link]:
         match node:
             case ast.Call(func=ast.Name(id=method)):
                 return [Link(method, *arguments(node), field), *reversed(links)]
+            case ast.BinOp(start, ast.Sub(), ast.Call(func=ast.Name(id=end)) as call) if (
+                (name := ast.unparse(start).replace(" - ", "-")).replace("-", "_").isidentifier()
+            ):  # A tool's own name, such as get-weather.
+                return [Link(f"{name}-{end}", *arguments(call), field), *reversed(links)]
             case ast.Call(func=ast.Attribute(value=receiver, attr=method)):
                 links.append(Link(method, *arguments(node), field))
                 node, field = receiver, None

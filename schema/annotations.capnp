@@ -14,3 +14,36 @@ annotation itself(param, field) :Void;
 
 annotation path(param, field) :Void;
 # This text, or each text in this list, is a path inside the thing.
+
+annotation aside(param) :Void;
+# This parameter is between the thing and its own side of the fence. Signatures, tools, rules and the
+# ledger leave it out. The governor forwards a caller's only if it is a UInt64, and so too small to
+# be more than a ticket.
+
+# The rest say what JSON and Python can say and Cap'n Proto cannot. Generated schemas use them.
+
+annotation json(param, field) :Void;
+# This text, or each text in this list, is any value, written as JSON. Rules reach inside it.
+
+annotation embeds(param, field) :Void;
+# This is ordinary text, but may well be JSON. If it is, `hide` reaches inside it.
+
+annotation rest(param, field) :Void;
+# This text is a JSON object, of the members that its struct does not declare.
+
+annotation required(param, field) :Void;
+# It may not be left out.
+
+annotation optional(param, field) :Void;
+# It may be left out, which is not the same as zero. Unless it is `$json` text, its type is a
+# `struct { value @0 :T; null @1 :Bool; }`, and a null pointer means that it is left out.
+
+annotation nullable(param, field) :Void;
+# It may be null, which is not the same as being left out. Its type is wrapped in the same way.
+
+annotation fallback(param, field) :Text;
+# What an `$optional` value reads as when it is left out, in JSON.
+
+annotation tool(method) :Text;
+# The method as a tool: a JSON object with MCP's `inputSchema`, and perhaps its `outputSchema`,
+# `title` and `annotations`. If `relayed` is true, the results are those of an MCP server's tool.

@@ -1,11 +1,14 @@
 """A schema as plain Python, so that rules, prompts and commands can read one without pycapnp.
 
 Values of these types are plain too: a struct is a dict, an enum is its enumerant's name, a union
-shows only the member that is set, and a null struct or capability is None.
+shows only the member that is set, and a null struct or capability is None. An optional field that
+is left out is not in its dict.
 """
 
 import difflib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import keyword
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -31,6 +34,11 @@ class ListOf:
 
 
 @dataclass(frozen=True)
+class Json:
+    """Any value that JSON can hold."""
+
+
+@dataclass(frozen=True)
 class Untyped:
     """An AnyPointer or a bare Capability. With no type it cannot be wrapped, so it never
     crosses the governor."""
@@ -49,12 +57,24 @@ class Field:
     is_group: bool = False
     is_itself: bool = False
     is_path: bool = False
+    # annotations.capnp explains these.
+    is_aside: bool = False
+    embeds: bool = False
+    required: bool = False
+    optional: bool = False
+    nullable: bool = False
+
+    @property
+    def is_wrapped(self) -> bool:
+        return (self.optional or self.nullable) and not isinstance(self.type, Json)
 
 
 @dataclass(eq=False, repr=False)
 class Struct:
     name: str
     fields: dict[str, Field] = field(default_factory=dict)  # In the order of the source.
+    asides: dict[str, Field] = field(default_factory=dict)  # Not among `fields`.
+    rest: str = ""  # The field that carries undeclared members, if the struct takes any.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +85,7 @@ class Method:
     results: Struct
     doc: str
     reads: bool
+    tool: str = ""  # See `$tool`.
 
     @property
     def qualified(self) -> str:
@@ -79,9 +100,9 @@ class Method:
     def yields(self) -> "Interface | None":
         """What a chain can go on with: the method's one result, if that is a capability."""
         result = self.only_result
-        if result is None or result.in_union or not isinstance(result.type, Interface):
+        if result is None or result.in_union or result.is_wrapped:
             return None
-        return result.type
+        return result.type if isinstance(result.type, Interface) else None
 
     def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Values:
         """Name the arguments of a call that was written the Python way."""
@@ -90,6 +111,7 @@ class Method:
             takes = f"only {', '.join(names)}" if names else "no arguments"
             raise UsageError(f"{self.name}() takes {takes}, but got {len(positional)}")
         args = dict(zip(names, positional, strict=False))
+        named = {own_name(name, self.params.fields): value for name, value in named.items()}
         if twice := args.keys() & named.keys():
             raise UsageError(f"{self.name}() got {twice.pop()} twice")
         return args | dict(named)
@@ -112,7 +134,7 @@ class Interface:
     nodes: tuple[bytes, ...] = ()  # What `describe` sends, if this is a thing's own interface.
 
     def method(self, name: str) -> Method:
-        if name not in self.methods:
+        if name not in self.methods and (name := own_name(name, self.methods)) not in self.methods:
             hint = suggest(name, self.methods)
             raise UsageError(f"{self.name} has no method {name[:40]!r}; {hint}")
         return self.methods[name]
@@ -122,7 +144,7 @@ class Interface:
         return [
             name
             for name, result in method.results.fields.items()
-            if result.is_itself and not result.in_union
+            if result.is_itself and not (result.in_union or result.is_wrapped)
             if isinstance(result.type, Interface) and result.type.id in self.lineage
         ]
 
@@ -154,7 +176,7 @@ class Interface:
         return methods
 
 
-Type: TypeAlias = Scalar | Enum | ListOf | Untyped | Struct | Interface
+Type: TypeAlias = Scalar | Enum | ListOf | Json | Untyped | Struct | Interface
 
 
 def _inner_types(type_: Type) -> Iterator[Type]:
@@ -166,6 +188,20 @@ def _inner_types(type_: Type) -> Iterator[Type]:
         for method in type_.methods.values():
             for struct in (method.params, method.results):
                 yield from _inner_types(struct)
+
+
+def python_name(name: str) -> str:
+    """How code may spell a name such as get-weather or from."""
+    word = re.sub(r"\W|^(?=\d)", "_", name)
+    return f"{word}_" if keyword.iskeyword(word) else word
+
+
+def own_name(spelt: str, names: Collection[str]) -> str:
+    """The one name that is spelt that way, or else `spelt` itself."""
+    if spelt in names:
+        return spelt
+    found = [name for name in names if python_name(name) == spelt]
+    return found[0] if len(found) == 1 else spelt
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,19 @@
 """A schema's types spelt the Python way, for people and for models."""
 
-from vats.interfaces import Enum, Field, Interface, ListOf, Method, Scalar, Struct, Type
+from dataclasses import replace
+
+from vats.interfaces import (
+    Enum,
+    Field,
+    Interface,
+    Json,
+    ListOf,
+    Method,
+    Scalar,
+    Struct,
+    Type,
+    python_name,
+)
 
 _SCALARS = {"void": "None", "bool": "bool", "text": "str", "data": "bytes"}
 
@@ -15,30 +28,43 @@ def type_name(type_: Type) -> str:
             return f"list[{type_name(item)}]"
         case Struct() | Interface():
             return type_.name
+        case Json():
+            return "Any"
     return "Untyped"
 
 
 def _field(field: Field) -> str:
     default = f" = {field.default!r}" if field.default is not None else ""
-    return f"{field.name}: {type_name(field.type)}{' (one of)' * field.in_union}{default}"
+    type_ = type_name(field.type) + " | None" * (field.nullable and field.type != Json())
+    default = default or " = ..." * field.optional
+    return f"{field.name}: {type_}{' (one of)' * field.in_union}{default}"
 
 
 def fields(struct: Struct) -> str:
     return ", ".join(map(_field, struct.fields.values()))
 
 
+def _parameters(struct: Struct) -> str:
+    spelt = [_field(replace(each, name=python_name(each.name))) for each in struct.fields.values()]
+    return ", ".join(spelt + ["**others"] * bool(struct.rest))
+
+
 def signature(method: Method) -> str:
-    call = f"{method.name}({fields(method.params)})"
+    call = f"{python_name(method.name)}({_parameters(method.params)})"
     if (result := method.only_result) is not None:
         return f"{call} -> {type_name(result.type)}"
     return f"{call} -> {{{fields(method.results)}}}" if method.results.fields else call
 
 
 def method_lines(interface: Interface, prefix: str = "") -> list[str]:
-    return [
-        prefix + signature(method) + (f"  # {' '.join(method.doc.split())}" if method.doc else "")
-        for method in interface.methods.values()
-    ]
+    return [prefix + signature(method) + _comment(method) for method in interface.methods.values()]
+
+
+def _comment(method: Method) -> str:
+    """A tool says much of what matters in the descriptions of its arguments."""
+    explained = [each for each in method.params.fields.values() if each.doc and method.tool]
+    words = " ".join([method.doc, *(f"[{each.name}: {each.doc}]" for each in explained)]).split()
+    return f"  # {' '.join(words)}" if words else ""
 
 
 def related_lines(interface: Interface) -> list[str]:

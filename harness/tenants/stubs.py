@@ -9,8 +9,8 @@ import pydantic_monty as monty
 
 from vats.errors import UsageError
 from vats.holder import Held
-from vats.interfaces import Values
-from vats.keys.redact import redact_all
+from vats.interfaces import Json, ListOf, Struct, Type, Values, python_name
+from vats.keys.redact import redact, redact_all
 from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability
 from vats.sandbox.allowance import LimitPassed
 
@@ -48,7 +48,8 @@ class Stubs:
                 raise UsageError("arguments come as a tuple and a dict")
         self._unsettled.append(answer)
         if method.yields is None:
-            return self.outward(method.unwrap(await self.settle()), structs=True)
+            only, results = method.only_result, method.unwrap(await self.settle())
+            return self.outward(results, method.results if only is None else only.type)
         itself = bool(thing.interface.itself(method)) and method.yields is thing.interface
         held = Held(answer.pipelined(), target.held.governor if itself else None)
         self._tail = self._new_ref()
@@ -88,10 +89,13 @@ class Stubs:
             raise LimitPassed(f"{MAX_STUBS:,} things held")
         return next(self._refs)
 
-    def outward(self, value: Any, *, structs: bool = False) -> Any:
-        """A value as the prelude's `_wrap` takes it. With `structs`, dicts get attributes."""
+    def outward(self, value: Any, type_: Type | None = None) -> Any:
+        """A value as the prelude's `_wrap` takes it. Dicts that are structs get attributes."""
 
-        def convert(value: Any) -> Any:
+        def member(struct: Struct, name: str) -> Type:
+            return struct.fields[name].type if name in struct.fields else Json()
+
+        def convert(value: Any, type_: Type | None = None) -> Any:
             match value:
                 case Capability():
                     return convert(Held(value, None))
@@ -99,16 +103,18 @@ class Stubs:
                     self._held[ref := self._new_ref()] = value
                     return _stub(ref, value, waits=True)
                 case list():
-                    return [convert(item) for item in value]
+                    inner = type_.item if isinstance(type_, ListOf) else None
+                    return [convert(item, inner) for item in value]
                 case tuple() | set():
                     return (type(value).__name__, [convert(item) for item in value])
-                case dict() if structs:
-                    return ("struct", {name: convert(item) for name, item in value.items()})
+                case dict() if isinstance(type_, Struct):
+                    fields = {redact(k): convert(v, member(type_, k)) for k, v in value.items()}
+                    return ("struct", fields, [name for name in type_.fields if name not in value])
                 case dict():
                     return ("dict", [[convert(key), convert(item)] for key, item in value.items()])
             return redact_all(value) if isinstance(value, _SCALARS) else None
 
-        return convert(value)
+        return convert(value, type_)
 
     def inward(self, value: Any, as_thing: Any = lambda held: held) -> Any:
         """A value from the sandbox, made plain. Shared parts count each time they appear."""
@@ -155,4 +161,4 @@ _SCALARS = (str, bytes, int, float, type(None))
 
 def _stub(ref: int, held: Held, *, waits: bool) -> tuple[Any, ...]:
     interface = held.thing.interface
-    return ("stub", ref, interface.name, list(interface.methods), waits)
+    return ("stub", ref, interface.name, [python_name(name) for name in interface.methods], waits)

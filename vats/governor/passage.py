@@ -19,7 +19,7 @@ from vats.governor.judge import Books, Hearing, LookFailed, MustAsk, outcome_of,
 from vats.governor.line import Place
 from vats.governor.loans import Key, filtered
 from vats.governor.office import Office
-from vats.interfaces import Method, Values
+from vats.interfaces import Method, Scalar, Values
 from vats.keys.redact import redact_all
 from vats.ledger.entries import Changes, Entry, StoreError
 from vats.ledger.ledger import Batch
@@ -27,6 +27,7 @@ from vats.rpc.capability import Capability
 from vats.rpc.plain import holds_opaque, jsonable, replace_capabilities
 from vats.tasks import Turn
 
+_TICKET = Scalar("uint64")  # See `$aside`.
 _UNTYPED = "a pointer with no type cannot cross the governor"
 _WOULD_WAIT = "no rule refuses it, but it would wait for the owner's approval"
 
@@ -48,7 +49,9 @@ class Passage:
         self, office: Office, loans_turns: LoansTurns, key: Key, method: Method, args: Values
     ) -> None:
         self._office, self._loans_turns = office, loans_turns
-        self._key, self._method, self._args = key, method, args
+        self._key, self._method, asides = key, method, method.params.asides
+        self._tickets = {k: v for k, v in args.items() if k in asides and asides[k].type == _TICKET}
+        self._args = args = {k: v for k, v in args.items() if k not in asides}
         self._body: Values = {"args": jsonable(args, office.keys.namer())}
         self._paid_for = len(json.dumps(self._body))
         self._arrived = 0.0
@@ -178,7 +181,9 @@ class Passage:
         try:
             capability = await place.reach(part, self._arrived)
             self._office.standing.require_current(self._key)  # It may have ended while it waited.
-            place.send(capability, method, replace_capabilities(self._args, reverse))
+            place.send(
+                capability, method, replace_capabilities(self._args, reverse) | self._tickets
+            )
         except CallError:
             raise
         except FenceError as error:

@@ -88,7 +88,7 @@ def view_of(row: tuple[Any, ...], running: Container[int]) -> EntryView:
     if (kind, verdict, outcome) == ("call", "allowed", "") and seq not in running:
         outcome = "unknown"
     return EntryView(
-        seq, time, kind, loan, label, thing, method.rpartition(".")[2], bool(reads), _shown(body),
+        seq, time, kind, loan, label, thing, method.split(".", 1)[-1], bool(reads), _shown(body),
         verdict, rule, outcome, _shown(answer),
     )  # fmt: skip
 

@@ -26,7 +26,7 @@ class Capability(values.Reference):
     def send(self, name: str, args: Mapping[str, Any]) -> "Answer":
         """Start a call. Calls arrive in the order sent; dropping the answer may cancel it."""
         method = self.interface.method(name)
-        request = self.native._request(name)
+        request = self.native._request(method.name)
         values.write(request, method.params, args, f"{name}()")
         return Answer(method, request.send())
 

@@ -38,12 +38,14 @@ def export_handler(interface: Interface, handler: Handler) -> Capability:
 
 
 def methods_of(target: object) -> Handler:
-    """Parameters come by position. A method with one result returns that result itself."""
+    """Parameters come by position, and any aside that is set by name. A method with one result
+    returns that result itself."""
 
     async def handle(method: Method, args: Values) -> Mapping[str, Any]:
         if (function := getattr(target, method.name, None)) is None:
             raise Failed(f"this vat does not offer {method.name}()")
-        result = await function(*(args.get(name) for name in method.params.fields))
+        asides = {name: args[name] for name in method.params.asides if name in args}
+        result = await function(*(args.get(name) for name in method.params.fields), **asides)
         only = method.only_result
         return {only.name: result} if only is not None else result or {}
 

@@ -1,16 +1,29 @@
 """Reads pycapnp's schema objects into the plain types of `vats.interfaces`."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import capnp
 
-from vats.interfaces import Enum, Field, Interface, ListOf, Method, Scalar, Struct, Type, Untyped
+from vats.interfaces import (
+    Enum,
+    Field,
+    Interface,
+    Json,
+    ListOf,
+    Method,
+    Scalar,
+    Struct,
+    Type,
+    Untyped,
+)
 from vats.rpc import values
 
 _MAX_TYPES = 5000  # A generic type can expand for ever.
 _NO_DISCRIMINANT = 0xFFFF
+_TEXT = Scalar("text")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,199}")
 
 # Generic parameters in force: (the generic's id, the parameter's index) -> its type's description
@@ -59,14 +72,15 @@ class Reflector:
         for parent, declared in zip(native.superclasses, node.interface.superclasses, strict=True):
             self._add_methods(interface, parent, _bind(declared.brand, bindings))
         for declared in node.interface.methods:
-            name, marks = _checked(declared.name), self._annotations(declared)
+            name, marks = _member(declared.name), self._annotations(declared)
             if name in interface.methods:
                 raise ValueError("two methods have one name, so rules could not tell them apart")
             method = native.methods[name]
             params = self._struct(method.param_type, _bind(declared.paramBrand, bindings))
             results = self._struct(method.result_type, _bind(declared.resultBrand, bindings))
+            doc, tool = marks.get("doc", ""), marks.get("tool", "")
             interface.methods[name] = Method(
-                name, _name(node), params, results, marks.get("doc", ""), "reads" in marks
+                name, _name(node), params, results, doc, "reads" in marks, tool
             )
 
     def _struct(self, native: Any, bindings: Bindings) -> Struct:
@@ -74,7 +88,11 @@ class Reflector:
         struct: Struct = self._known(native.node, bindings, made)
         if struct is made:
             for field in sorted(native.fields_list, key=lambda field: field.proto.codeOrder):
-                made.fields[_checked(field.proto.name)] = self._field(native, field, bindings)
+                member = self._field(native, field, bindings)
+                if "rest" not in self._annotations(field.proto):
+                    (made.asides if member.is_aside else made.fields)[member.name] = member
+                elif member.type == _TEXT:
+                    made.rest = member.name
         return struct
 
     def _field(self, struct: Any, native: Any, bindings: Bindings) -> Field:
@@ -86,13 +104,15 @@ class Reflector:
         if is_group:
             type_ = self._struct(native.schema, bindings)
         else:
-            type_ = self._type(declared.slot.type, lambda: native.schema, bindings)
+            type_ = self._slot_type(native, marks, bindings)
         in_union = declared.discriminantValue != _NO_DISCRIMINANT
         if has_default and not in_union and isinstance(type_, Scalar | Enum):
             blank = capnp._MallocMessageBuilder().init_root(struct).as_reader()
             default = values.read_one(blank._get(declared.name), type_)
+        if "fallback" in marks:
+            has_default, default = True, json.loads(marks["fallback"])
         return Field(
-            declared.name,
+            _member(declared.name),
             type_,
             marks.get("doc", ""),
             has_default,
@@ -101,7 +121,22 @@ class Reflector:
             is_group,
             is_itself="itself" in marks,
             is_path="path" in marks,
+            is_aside="aside" in marks,
+            embeds="embeds" in marks,
+            required="required" in marks,
+            optional="optional" in marks and not is_group,
+            nullable="nullable" in marks and not is_group,
         )
+
+    def _slot_type(self, native: Any, marks: Mapping[str, str], bindings: Bindings) -> Type:
+        kind = native.proto.slot.type._which_str()
+        if marks.keys() & {"optional", "nullable"} and not ("json" in marks and kind == "text"):
+            if kind != "struct" or native.schema.fieldnames != ("value", "null"):
+                raise ValueError("an optional value is not wrapped")
+            self.nodes[native.schema.node.id] = native.schema.node
+            native = native.schema.fields["value"]
+        type_ = self._type(native.proto.slot.type, lambda: native.schema, bindings)
+        return _as_json(type_) if "json" in marks else type_
 
     def _type(self, declared: Any, native: Callable[[], Any], bindings: Bindings) -> Type:
         match kind := declared._which_str():
@@ -111,7 +146,7 @@ class Reflector:
                 return self._interface(native(), _bind(declared.interface.brand, bindings))
             case "enum":
                 node = native().node
-                names = tuple(_checked(each.name) for each in node.enum.enumerants)
+                names = tuple(_member(each.name) for each in node.enum.enumerants)
                 enum: Enum = self._known(node, {}, Enum(_name(node), names))
                 return enum
             case "list":
@@ -124,6 +159,14 @@ class Reflector:
                 unconstrained = pointer._which_str() == "unconstrained"
                 return Untyped(unconstrained and pointer.unconstrained._which_str() == "capability")
         return Scalar(kind)
+
+
+def _as_json(type_: Type) -> Type:
+    if isinstance(type_, ListOf):
+        return ListOf(_as_json(type_.item))
+    if type_ != _TEXT:
+        raise ValueError("only text can hold JSON")
+    return Json()
 
 
 def _parameter(declared: Any) -> tuple[int, int]:
@@ -165,4 +208,15 @@ def _checked(name: str) -> str:
     """Names go into prompts, tenants and terminals, and a peer's nodes may hold any text."""
     if not _NAME.fullmatch(name):
         raise ValueError("a name is not an identifier")
+    return name
+
+
+def is_member_name(name: str) -> bool:
+    """Tools and their arguments keep their own names, such as get-weather and $filter."""
+    return 0 < len(name) <= 200 and name.isprintable() and name == name.strip()
+
+
+def _member(name: str) -> str:
+    if not is_member_name(name):
+        raise ValueError("a name cannot be shown")
     return name

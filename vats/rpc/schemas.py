@@ -49,8 +49,17 @@ def _declarations() -> dict[str, Any]:
 
 
 def _reflector() -> Reflector:
-    marks = ("doc", "reads", "itself", "path")
-    return Reflector({_declarations()[name].node.id: name for name in marks})
+    return Reflector({id_: name for name, id_ in annotation_ids().items()})
+
+
+@functools.cache
+def annotation_ids() -> dict[str, int]:
+    found = _declarations().items()
+    return {name: each.node.id for name, each in found if each.node._which_str() == "annotation"}
+
+
+def node_type() -> Any:
+    return _parse(_package() / "schema.capnp").Node
 
 
 @functools.cache
@@ -86,7 +95,7 @@ def from_nodes(interface_id: int, nodes: Sequence[bytes]) -> Interface:
 def _load(interface_id: int, nodes: tuple[bytes, ...]) -> tuple[Any, Interface]:
     loader, kinds = capnp.SchemaLoader(), {}
     for data in nodes:
-        with _parse(_package() / "schema.capnp").Node.from_bytes(data) as node:
+        with node_type().from_bytes(data) as node:
             kinds[node.id] = node._which_str()
             loader.load_dynamic(node)
     if kinds[interface_id] != "interface":

@@ -4,13 +4,27 @@ Reading goes field by field, because pycapnp's whole-struct operations are fatal
 that is nested too deeply. Writing checks each value first, so that errors name the field.
 """
 
+import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import capnp
 
 from vats.errors import Failed, UsageError
-from vats.interfaces import Enum, Interface, ListOf, Scalar, Struct, Type, Untyped, Values, suggest
+from vats.interfaces import (
+    Enum,
+    Field,
+    Interface,
+    Json,
+    ListOf,
+    Scalar,
+    Struct,
+    Type,
+    Untyped,
+    Values,
+    suggest,
+)
 
 # A list of a billion Voids or Bools is small on the wire, and huge in Python.
 MAX_VALUES = 500_000
@@ -37,7 +51,7 @@ class Opaque:
 def read(reader: Any, struct: Struct, capability: type[Reference]) -> Values:
     try:
         return _Reader(capability).struct(reader, struct)
-    except (capnp.KjException, UnicodeDecodeError, IndexError):
+    except (capnp.KjException, ValueError, IndexError, RecursionError):
         raise Failed("the message is malformed, or nested too deeply") from None
 
 
@@ -63,12 +77,34 @@ class _Reader:
         for name, field in struct.fields.items():
             if field.in_union and name != (member := member or reader._which_str()):
                 continue
-            nullable = isinstance(field.type, Struct | Interface | Untyped) and not field.is_group
-            if nullable and not field.has_default and not reader._has(name):
+            if field.optional and not reader._has(name):
+                if field.has_default:
+                    values[name] = field.default
+            elif not field.is_wrapped:
+                values[name] = self._slot(reader, name, field)
+            elif (wrapper := reader._get(name))._get("null") and field.nullable:
                 values[name] = None
             else:
-                values[name] = self.value(reader._get(name), field.type)
+                values[name] = self._slot(wrapper, "value", field)
+        for name, field in struct.asides.items():
+            if given := self._slot(reader, name, field):
+                values[name] = given
+        if struct.rest and (rest := self._json(reader._get(struct.rest))):
+            if not isinstance(rest, dict) or not rest.keys().isdisjoint(_own_names(struct)):
+                raise ValueError("a member is given twice")
+            values |= rest
         return values
+
+    def _slot(self, reader: Any, name: str, field: Field) -> Any:
+        may_be_null = isinstance(field.type, Struct | Interface | Untyped) and not field.is_group
+        if may_be_null and not field.has_default and not reader._has(name):
+            return None
+        return self.value(reader._get(name), field.type)
+
+    def _json(self, text: str) -> Any:
+        value = json.loads(text) if text else None
+        self._spend(_json_size(value, 0))
+        return value
 
     def value(self, value: Any, type_: Type) -> Any:
         match type_:
@@ -83,26 +119,69 @@ class _Reader:
             case ListOf(item):
                 self._spend(len(value))
                 return [self.value(value._get(index), item) for index in range(len(value))]
+            case Json():
+                return self._json(value)
             case Untyped():
                 return Opaque()
+
+
+def _own_names(struct: Struct) -> set[str]:
+    return struct.fields.keys() | struct.asides.keys()
+
+
+def _json_size(value: Any, depth: int) -> int:
+    """How many values it holds. Raises ValueError unless it is strict JSON."""
+    if depth > MAX_DEPTH:
+        raise ValueError
+    match value:
+        case str():
+            value.encode()
+        case float() if not math.isfinite(value):
+            raise ValueError
+        case list() | tuple():
+            return 1 + sum(_json_size(item, depth + 1) for item in value)
+        case dict():
+            str.encode("".join(value))
+            return 1 + sum(_json_size(item, depth + 1) for item in value.values())
+    return 1
+
+
+def _json_text(value: Any, where: str) -> str:
+    try:
+        _json_size(value, 0)
+        return json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError):
+        raise UsageError(f"{where} must be plain JSON, at most {MAX_DEPTH} deep") from None
 
 
 def write(builder: Any, struct: Struct, values: Any, where: str, depth: int = 0) -> None:
     """Fields that are left out, or None, keep their defaults. `where` is for errors."""
     if not isinstance(values, Mapping):
         raise _mismatch(where, "a dict", values)
-    members = 0
+    members, rest = 0, {}
     for name, value in values.items():
-        if (field := struct.fields.get(name)) is None:
+        if (field := struct.fields.get(name) or struct.asides.get(name)) is None:
+            if struct.rest:
+                rest[name] = value
+                continue
             raise UsageError(f"{where} has no {name!r:.60}; {suggest(str(name), struct.fields)}")
         if (members := members + field.in_union) > 1:
             raise UsageError(f"{where} takes only one member of its union")
-        if value is not None or field.type == Scalar("void"):
+        if field.is_wrapped and value is not None:
+            _write(builder.init(name), "value", field.type, value, f"{name} in {where}", depth + 1)
+        elif field.is_wrapped and field.nullable:
+            builder.init(name)._set("null", True)
+        elif value is not None or field.nullable or field.type == Scalar("void"):
             _write(builder, name, field.type, value, f"{name} in {where}", depth)
         elif field.in_union and isinstance(field.type, Struct):
             builder.init(name)  # pycapnp cannot choose a member and leave it null.
         elif field.in_union:
             raise UsageError(f"{name} in {where} needs a value")
+    for name, field in struct.fields.items():
+        if field.required and (name not in values or (values[name] is None and not field.nullable)):
+            raise UsageError(f"{where} needs {name}")
+    if rest:
+        builder._set(struct.rest, _json_text(rest, where))
 
 
 def _write(builder: Any, slot: str | int, type_: Type, value: Any, where: str, depth: int) -> None:
@@ -129,6 +208,8 @@ def _write(builder: Any, slot: str | int, type_: Type, value: Any, where: str, d
                 raise _mismatch(where, f"a {type_.name}", value)
             # The cast, because each loaded schema has its own copy of the type.
             builder._set(slot, value.native.cast_as(type_.native))
+        case Json():
+            builder._set(slot, _json_text(value, where))
         case Untyped():
             if not (type_.is_capability and isinstance(value, Reference)):
                 raise UsageError(f"{where} has no type, so it cannot be sent")
@@ -150,6 +231,8 @@ def _scalar(name: str, value: Any, where: str) -> Any:
             raise _mismatch(where, f"a whole number from {span[0]} to {span[-1]}", value)
         return value
     if name.startswith("float"):
+        if type(value) is int and value.bit_length() < 1024 and float(value) != value:
+            raise UsageError(f"{where} has more digits than a float can keep")
         if type(value) is float or (type(value) is int and value.bit_length() < 1024):
             return float(value)
         raise _mismatch(where, "a number", value)

@@ -1,15 +1,15 @@
 """The rule about what an argument may be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import Field, FiniteFloat, ValidationInfo, field_validator, model_validator
 
 from vats.errors import UsageError
 from vats.expressions import exactly
-from vats.interfaces import Enum, Interface, Scalar, Type, suggest
+from vats.interfaces import Enum, Interface, Json, Scalar, Type, suggest
 from vats.rules.patterns import MAX_PATTERN_CHARS, compiled, whole_match
-from vats.rules.reaching import declaring, is_number, type_at, values_at
+from vats.rules.reaching import declaring, is_number, reached
 from vats.rules.rule import Call, Name, Rule, State, listing
 from vats.signatures import type_name
 
@@ -25,7 +25,9 @@ class Arg(Rule):
     """An argument has to fit, in every method that declares it.
 
     Every item of a list has to fit. An argument that is left out or empty is refused, unless
-    `equals` or `one_of` names "". A number that is left out is checked as its default.
+    `equals` or `one_of` names "". A number that is left out is checked as its default, if it
+    has one. Where a tool takes arguments that it does not declare, one of this name has to fit too;
+    with `on`, it also has to be given.
     """
 
     name = "arg"
@@ -78,14 +80,14 @@ class Arg(Rule):
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
         covered = [method for method in thing.reachable_methods() if self.covers(method)]
-        for method, type_ in declaring(covered, self.arg).items():
-            if (misfit := self._misfit(type_)) is not None:
+        for method, type_ in declaring(covered, self.arg, insist=bool(self.on)).items():
+            if type_ != Json() and (misfit := self._misfit(type_)) is not None:
                 raise UsageError(f"{self.arg} in {method.name}() is {type_name(type_)}, {misfit}")
 
     def check(self, call: Call, state: State) -> str | None:
-        if type_at(call.method, self.arg) is None:
-            return None
-        for value in set(values_at(call.args, self.arg)):
+        values = reached(call, self.arg, insist=bool(self.on))
+        # Each only once, though 1 and True are equal, and a dict has no hash.
+        for value in {(type(v), isinstance(v, dict) or v): v for v in values}.values():
             if value in _LEFT_OUT and value not in self._named():
                 return f"{self.arg} is left out or empty; it must {listing(self._demands())}"
             if (fits := self._fits(value)) is None:
@@ -98,12 +100,20 @@ class Arg(Rule):
         return [*(self.one_of or ()), *([] if self.equals is None else [self.equals])]
 
     def _fits(self, value: Any) -> bool | None:
+        is_text = isinstance(value, str | bytes)
+        if isinstance(value, dict) or any(
+            [
+                (self.min, self.max) != (None, None) and (is_text or isinstance(value, bool)),
+                (self.matches, self.not_matches, self.max_length) != (None,) * 3 and not is_text,
+            ]
+        ):
+            return False  # JSON may hold a value of any type.
         # Each is asked the way round that NaN fails.
         if not (
             (self.min is None or value >= self.min)
             and (self.max is None or value <= self.max)
-            and (self.equals is None or value == self.equals)
-            and (self.one_of is None or value in self.one_of)
+            and (self.equals is None or _is_among(value, [self.equals]))
+            and (self.one_of is None or _is_among(value, self.one_of))
             and (self.max_length is None or len(value) <= self.max_length)
         ):
             return False
@@ -145,6 +155,10 @@ class Arg(Rule):
                 quotes = f'; write "{exactly(value):.40}"' if type_ == _TEXT else ""
                 return f"and never {exactly(value):.40}{quotes}"
         return None
+
+
+def _is_among(value: Any, choices: Iterable[Plain]) -> bool:
+    return any(value == c and isinstance(value, bool) == isinstance(c, bool) for c in choices)
 
 
 def _is_text(type_: Type) -> bool:

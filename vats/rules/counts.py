@@ -7,8 +7,8 @@ from decimal import Decimal, localcontext
 from pydantic import Field, FiniteFloat, field_validator
 
 from vats.errors import UsageError
-from vats.interfaces import Interface, Method
-from vats.rules.reaching import declaring, is_number, type_at, values_at
+from vats.interfaces import Interface, Json, Method
+from vats.rules.reaching import declaring, is_number, reached
 from vats.rules.rule import Call, Moment, Name, Rule, State
 from vats.rules.times import parse_duration, spell_duration
 
@@ -102,15 +102,14 @@ class Budget(Rule):
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
         covered = [method for method in thing.reachable_methods() if self.covers(method)]
-        for method, type_ in declaring(covered, self.arg).items():
-            if not is_number(type_):
+        for method, type_ in declaring(covered, self.arg, insist=bool(self.on)).items():
+            if not is_number(type_) and type_ != Json():
                 raise UsageError(f"{self.arg} in {method.name}() is not a number")
 
     def check(self, call: Call, state: State) -> str | None:
-        if type_at(call.method, self.arg) is None:
+        if not (amounts := reached(call, self.arg, insist=bool(self.on))):
             return None
-        amounts = values_at(call.args, self.arg)
-        if not all(each is not None and 0 <= each < math.inf for each in amounts):
+        if not all(type(each) in (int, float) and 0 <= each < math.inf for each in amounts):
             return f"{self.arg} must be given, as a finite number that is not negative"
         with localcontext(prec=_EXACT):
             spent = sum((Decimal(str(each)) for each in amounts), Decimal(state.get("spent", 0)))

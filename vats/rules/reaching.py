@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from vats.errors import UsageError
-from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values, suggest
+from vats.interfaces import Json, ListOf, Method, Scalar, Struct, Type, Values, suggest
+from vats.rules.rule import Call
 
 
 def item_of(type_: Type) -> Type:
@@ -16,13 +17,27 @@ def is_number(type_: Type) -> bool:
 
 
 def type_at(method: Method, name: str) -> Type | None:
-    """None if the method does not declare it."""
+    """None if the method does not declare it. Inside JSON, any name may be found."""
     type_: Type = method.params
-    for part in name.split("."):
-        if not isinstance(type_, Struct) or part not in type_.fields:
+    for depth, part in enumerate(name.split(".")):
+        if isinstance(type_, Struct) and part in type_.fields:
+            type_ = item_of(type_.fields[part].type)
+        elif isinstance(type_, Json) or (isinstance(type_, Struct) and type_.rest and depth):
+            return Json()
+        else:
             return None
-        type_ = item_of(type_.fields[part].type)
     return type_
+
+
+def reached(call: Call, name: str, *, insist: bool) -> list[Any]:
+    """The values that a rule on that argument is about. A method may take undeclared arguments:
+    those count when they are given, and with `insist` also when they are not."""
+    found = values_at(call.args, name)
+    if type_at(call.method, name) is not None:
+        return found
+    if not call.method.params.rest:
+        return []
+    return found if insist else [value for value in found if value is not None]
 
 
 def values_at(args: Values, name: str) -> list[Any]:
@@ -36,13 +51,17 @@ def _walk(value: Any, parts: list[str]) -> Iterator[Any]:
             yield from _walk(item, parts)
     elif parts and isinstance(value, dict):
         yield from _walk(value.get(parts[0]), parts[1:])
+        # Some servers, as those in Go do, take Owner for owner.
+        for key in (k for k in value if k != parts[0] and k.casefold() == parts[0].casefold()):
+            yield from _walk(value[key], parts[1:])
     else:
         yield None if parts or value == [] else value
 
 
-def declaring(methods: list[Method], name: str) -> dict[Method, Type]:
+def declaring(methods: list[Method], name: str, *, insist: bool) -> dict[Method, Type]:
     """Raises UsageError if none does, since the rule would then hold nothing back."""
-    found = {m: type_ for m in methods if (type_ := type_at(m, name)) is not None}
+    found: dict[Method, Type] = {m: Json() for m in methods if insist and m.params.rest}
+    found |= {m: type_ for m in methods if (type_ := type_at(m, name)) is not None}
     if not found:
         names = dict.fromkeys(each for method in methods for each in _names(method.params, 3))
         raise UsageError(

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from vats.errors import UsageError
 from vats.expressions import exactly
-from vats.interfaces import Interface, Method, Struct, Values, suggest
+from vats.interfaces import Interface, Method, Struct, Values, python_name, suggest
 
 State: TypeAlias = dict[str, Any]  # JSON. It starts empty, and belongs to one rule of one loan.
 
@@ -176,7 +176,10 @@ _RESERVED = {"true", "false", "null", *kwlist}
 
 
 def matches(patterns: Iterable[str], method: Method) -> bool:
-    return any(fnmatchcase(method.qualified if "." in p else method.name, p) for p in patterns)
+    """A tool's name may have dots in it, and may be spelt as in code."""
+    names = {method.name, python_name(method.name)}
+    qualified = names | {f"{method.interface}.{name}" for name in names}
+    return any(fnmatchcase(n, p) for p in patterns for n in (qualified if "." in p else names))
 
 
 def require_methods(patterns: Iterable[str], thing: Interface) -> None:
