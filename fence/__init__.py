@@ -1,1 +1,49 @@
-"""Good Fences: lend an AI agent a live object, under rules that it cannot get round."""
+"""Good Fences: lend an AI agent a live object, under rules that it cannot get round.
+
+    with fence.open(temporary=True) as home:
+        key = home.new("tools", [search, send])
+        lent = home.lend(key, "max_calls(5)", "ask(send)")
+        agent = MyFramework(tools=home.tools(lent))
+
+docs/python.md is the guide. The rest of this package is the commands and the page.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from vats.errors import Failed, FenceError, Refused, UsageError
+
+if TYPE_CHECKING:
+    from fence.api.home import OpenHome, open
+    from fence.api.values import Key, Ran, Reply
+
+__all__ = [
+    "Failed",
+    "FenceError",
+    "Key",
+    "OpenHome",
+    "Ran",
+    "Refused",
+    "Reply",
+    "UsageError",
+    "open",
+    "reads",
+]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def reads(function: _Function) -> _Function:
+    """Marks a function or a method as changing nothing, so that `read_only()` allows it."""
+    function._fence_reads = True  # type: ignore[attr-defined]
+    return function
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Every command imports this package, and none of them should wait for the API."""
+        if name not in __all__:
+            raise AttributeError(f"module 'fence' has no attribute {name!r}")
+        return getattr(importlib.import_module("fence.api.home"), name)

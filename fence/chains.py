@@ -87,9 +87,11 @@ async def check_chain(dialer: Dialer, key: Webkey, links: Sequence[Link]) -> Non
     await send_chain(await held.rehearsal(), links)
 
 
-async def send_chain(thing: Capability, links: Sequence[Link]) -> Any:
+async def send_chain(
+    thing: Capability, links: Sequence[Link], seconds: float = holder.PATIENCE
+) -> Any:
     """The last result, unwrapped. The first failure fails the rest, and earlier links stand."""
-    with holder.patiently() as patience:
+    with holder.patiently(seconds) as patience:
         return await _send(thing, links, patience)
 
 
@@ -130,4 +132,4 @@ async def _settle(out: list[Answer], patience: trio.CancelScope) -> Values:
 
 
 def _renew(patience: trio.CancelScope) -> None:
-    patience.deadline = trio.current_time() + holder.PATIENCE
+    patience.deadline = max(patience.deadline, trio.current_time() + holder.PATIENCE)

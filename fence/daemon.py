@@ -1,5 +1,6 @@
 """The supervisor as a process of its own: starting it detached, finding it, and stopping it."""
 
+import fcntl
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from fence.home import Home
-from fence.settings import ModelChoice, Settings
+from fence.settings import ModelChoice, Settings, choose_model
 from vats.errors import FenceError
 
 _STOP_SECONDS = 10
@@ -72,6 +73,16 @@ def start_detached(
         process.wait()
         cause = answer.decode(errors="replace").strip()
         raise FenceError(cause or f"the supervisor did not start; see {home.log('supervisor')}")
+
+
+def start_if_down(home: Home, environment: Mapping[str, str], note: Callable[[str], None]) -> None:
+    """Returns once the vats are ready, whoever started them: clients start servers all at once."""
+    with (home.run / "starting.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not home.is_up():
+            settings = Settings.load(home)
+            start_detached(home, settings, choose_model(settings, environment, note), environment)
+            note("The vats are up. `fence down` stops them.")
 
 
 def stop(home: Home) -> bool:

@@ -1,5 +1,6 @@
 """The kinds of thing, and the vat that serves each."""
 
+import os
 import time
 from datetime import UTC, datetime
 from functools import partial
@@ -7,7 +8,9 @@ from pathlib import Path
 
 import trio
 
+from fence.clock import clock_in
 from fence.home import Home
+from fence.settings import Settings
 from vats.files import secret_in
 from vats.things.bare import Kind, bare_mark
 from vats.things.mower import Factories, Mowers
@@ -15,6 +18,7 @@ from vats.things.shelf import Shelf
 from vats.things.yard import Yards
 
 VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
+VAT_OF |= {"mcp": "mcp", "python": "python"}
 
 
 def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dict[str, Kind]:
@@ -23,7 +27,18 @@ def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dic
     if vat == "calendar":
         from vats.things.calendar.calendars import Calendars
 
-        return {"calendar": Calendars(folder, sockets, partial(datetime.now, UTC), local_zone)}
+        clock = clock_in(home.run, partial(datetime.now, UTC))
+        return {"calendar": Calendars(folder, sockets, clock, local_zone)}
+    if vat == "mcp":
+        from vats.things.mcp.servers import Servers
+
+        never, patience = (home.path, sockets), Settings.load(home).patience
+        return {"mcp": Servers(folder, home.secrets, never, patience, nursery)}
+    if vat == "python":
+        from vats.things.python.scripts import Scripts
+
+        patience = Settings.load(home).patience
+        return {"python": Scripts(folder, home.secrets, os.environ, patience, nursery)}
     shelf = Shelf(folder / "things.sqlite")
     if vat == "yard":
         return {"yard": Yards(shelf, nursery)}

@@ -9,7 +9,7 @@ from fence.home import Home
 from fence.reach import reaching
 from vats import holder
 from vats.errors import FenceError, as_usage_error
-from vats.interfaces import Values
+from vats.interfaces import Interface, Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
@@ -49,7 +49,7 @@ class Owner:
         self.home.keyring.require_free(name)
         await demand(self.home, kind)
         needs = [(await self.cutter_key(yard_key)).reveal()] if yard_key else list(needs)
-        return self._keep(name, await self._ask("make", kind=kind, name=name, needs=needs))
+        return self._keep(name, await holder.make(await self._own(), kind=kind, name=name, needs=needs))
 
     async def add(self, name: str, key: Webkey) -> Webkey:
         """A bare vat's sturdy ref goes behind my governor. Any other key is kept as it is."""
@@ -159,6 +159,15 @@ class Owner:
 
     async def remove(self, owner_key: Webkey) -> None:
         await self._ask("remove", token=owner_key.token)
+
+    async def offer(self, owner_key: Webkey) -> Interface:
+        return (await holder.describe(await self._own(), owner_key.token, "offer")).interface
+
+    async def accept(self, owner_key: Webkey, offered: Interface) -> None:
+        await self._ask("accept", token=owner_key.token, interfaceId=offered.id)
+
+    async def rebind(self, owner_key: Webkey, ref: Webkey) -> None:
+        await self._ask("rebind", token=owner_key.token, key=ref.reveal())
 
     async def latest(self, **filters: object) -> tuple[list[EntryView], int]:
         """The newest calls, and the ledger's head. `Owner.latest` in the schema has the filters."""

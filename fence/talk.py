@@ -78,6 +78,7 @@ class Talk:
         stop: trio.Event | None = None,
         review: Review | None = None,
         may_schedule: bool = False,
+        tools: bool = False,
     ) -> Reply:
         """Setting `stop` ends the turn too, and still gives its reply and receipt."""
         args = {
@@ -87,14 +88,15 @@ class Talk:
             "brake": None if stop is None else export(schemas.builtin("Brake"), _Brake(stop)),
             "reviewer": review and export(schemas.builtin("Reviewer"), _Reviewer(review)),
             "maySchedule": may_schedule,
+            "tools": tools,
         }
         return await self._follow("chat", args, emit, Reply)
 
     async def run(
-        self, code: str, things: Sequence[Lent], emit: Emit, may_schedule: bool = False
+        self, code: str, things: Sequence[Lent], emit: Emit, may_schedule: bool = False, patience: float = 0
     ) -> Ending:
         args = {"code": code, "things": [thing.to_wire() for thing in things]}
-        return await self._follow("run", args | {"maySchedule": may_schedule}, emit, Ending)
+        return await self._follow("run", args | {"maySchedule": may_schedule, "patience": patience}, emit, Ending)
 
     async def schedule(self, code: str, things: Sequence[Lent], every: str) -> str:
         args = {"code": code, "things": [thing.to_wire() for thing in things], "every": every}

@@ -4,7 +4,7 @@ import sys
 from typing import TextIO
 
 from fence import terminal
-from harness.events import Ending, Event, Output, Reply, Scheduled, Tenant, Text, Waiting
+from harness.events import Called, Ending, Event, Output, Reply, Scheduled, Tenant, Text, Waiting
 
 
 class Transcript:
@@ -27,6 +27,8 @@ class Transcript:
                 self._said = ""
             case Output(text):
                 self._indented(text)
+            case Called(call, failure):
+                self._line(f"[{call}] {failure['error'] if failure else 'done'}", "bold")
             case Waiting(id_, call):
                 self._line(f"[waiting for approval: fence approve {id_}] {call}", "yellow")
             case Scheduled(id_, every):

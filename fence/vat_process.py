@@ -16,11 +16,13 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import trio
 
+from fence.clock import clock_in
 from fence.home import Home
 from fence.logs import log_to_stderr
 from vats.errors import FenceError
@@ -47,7 +49,7 @@ async def _governor(home: Home, given: dict[str, Any]) -> AsyncIterator[object]:
         for kind, vat in VAT_OF.items()
     }
     async with background() as nursery:
-        folder, clock = home.folder("governor"), lambda: datetime.now(UTC)
+        folder, clock = home.folder("governor"), clock_in(home.run, partial(datetime.now, UTC))
         rate = Rate(settings.rows_a_second, settings.bytes_a_second, settings.burst_seconds)
         limits = (settings.patience, settings.ask_seconds, rate)
         yield open_governor(folder, home.store, home.sockets, makers, clock, nursery, *limits)
@@ -65,7 +67,6 @@ async def _things(home: Home, name: str) -> AsyncIterator[object]:
 async def _neighbor(
     home: Home, choice: dict[str, str] | None, journal_token: str
 ) -> AsyncIterator[object]:
-    from fence.clock import local_now
     from harness.journal import Journal
     from harness.models.model import Endpoint
     from harness.neighbor import Neighbor, Neighbors
@@ -90,7 +91,7 @@ async def _neighbor(
         shown, api_key = (choice["shown"], choice["api_key"]) if choice else ("", "")
         journal_key = Webkey(str(home.socket("governor")), journal_token)
         journal = Journal(Dialer(nursery), journal_key, {"OPENAI_API_KEY": api_key})
-        tenants = Tenants(sandbox, local_now)
+        tenants = Tenants(sandbox, clock_in(home.run))
         schedules = Schedules(folder / "scheduled", sockets, tenants, journal, nursery)
         neighbor = Neighbor(tenants, schedules, journal, model, shown, sockets)
         yield BareVat(home.secret("neighbor"), {"neighbor": Neighbors(neighbor)})

@@ -22,6 +22,12 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Called:
+    call: str
+    failure: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
 class Waiting:
     """A call waits for its owner's approval."""
 
@@ -51,7 +57,7 @@ class Reply:
     usage: dict[str, int] = field(default_factory=dict)
 
 
-Event: TypeAlias = Text | Tenant | Output | Waiting | Scheduled | Ending | Reply
+Event: TypeAlias = Text | Tenant | Output | Called | Waiting | Scheduled | Ending | Reply
 Emit: TypeAlias = Callable[[Event], None]
 
 _KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}

@@ -54,6 +54,7 @@ class Neighbor:
         brake: Capability | None,
         reviewer: Capability | None,
         may_schedule: bool,
+        tools: bool,
     ) -> None:
         if self._model is None:
             raise Failed(NO_MODEL)
@@ -63,18 +64,20 @@ class Neighbor:
         terms, for_model = self._terms(reviewer, may_schedule), json.loads(options or "{}")
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:
-                turn = Turn(self._model, self._tenants, dialer, emit, for_model, terms)
+                turn = Turn(self._model, self._tenants, dialer, emit, for_model, terms, tools)
                 async with background() as nursery:
                     if brake is not None:
                         nursery.start_soon(_stop_when_pulled, brake, turn)
                     emit(await turn.take(conversation, steps))
 
     async def run(
-        self, code: str, things: list[Values], listener: Capability | None, may_schedule: bool
+        self, code: str, things: list[Values], listener: Capability | None, may_schedule: bool, patience: float
     ) -> None:
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:
                 held = await _restored(dialer, things)
+                if patience:
+                    held = {name: await each.impatient(patience) for name, each in held.items()}
                 await self._tenants.run(code, held, emit, self._terms(None, may_schedule))
 
     async def schedule(self, code: str, things: list[Values], every: str) -> str:

@@ -14,11 +14,15 @@ _MOST_OUTPUT_CHARS = 4000
 _INSTRUCTIONS = """\
 You are a helpful neighbor. You act by writing a short Python program in one ```python block. \
 It is run for you, and you are told what happened. When the work is done, or a rule forbids it, \
-answer in plain words with no code, and claim only what really happened.
-
+answer in plain words with no code, and claim only what really happened."""
+PROGRAMS = """\
 A program is plain synchronous Python, with no files or network, and no variables from earlier \
 programs. Calls can be chained. A call that breaks a rule raises Refused, and one that goes wrong \
 raises Failed. spawn("code", name=lend(thing, "max_calls(2)")) runs a helper that holds less."""
+_TOOL_INSTRUCTIONS = """\
+You are a helpful neighbor. You act by calling your tools. Each says which rules it is under, and a \
+call that breaks one is refused. When the work is done, or a rule forbids it, answer in plain \
+words, and claim only what really happened."""
 _SCHEDULING = (
     'schedule("code", every="1h", name=thing) runs a helper now and again each period, after you'
     " have answered too."
@@ -50,15 +54,32 @@ class Shown:
 def system_prompt(
     things: Mapping[str, Shown], gone: Mapping[str, str], *, may_schedule: bool = False
 ) -> str:
-    parts = [f"{_INSTRUCTIONS} {_SCHEDULING}" if may_schedule else _INSTRUCTIONS]
-    parts += [_thing(name, shown) for name, shown in things.items()]
-    parts += [f"`{name}` can no longer be used: {why}." for name, why in gone.items()]
-    if not things:
-        parts.append("Nothing is lent to you at the moment.")
-    return "\n\n".join(parts)
+    parts = [_INSTRUCTIONS, f"{PROGRAMS} {_SCHEDULING}" if may_schedule else PROGRAMS]
+    parts += [described(name, shown) for name, shown in things.items()]
+    return "\n\n".join(parts + _absences(things, gone))
 
 
-def _thing(name: str, shown: Shown) -> str:
+def tools_prompt(things: Mapping[str, Shown], gone: Mapping[str, str]) -> str:
+    parts = [_TOOL_INSTRUCTIONS]
+    for name, shown in things.items():
+        about = shown.about or shown.description.interface.doc
+        lines = [f"You have been lent `{name}`, whose tools start with {name}_.", about]
+        parts.append("\n".join(filter(None, lines + _rule_lines(shown))))
+    return "\n\n".join(parts + _absences(things, gone))
+
+
+def _absences(things: Mapping[str, Shown], gone: Mapping[str, str]) -> list[str]:
+    lines = [f"`{name}` can no longer be used: {why}." for name, why in gone.items()]
+    return lines if things else [*lines, "Nothing is lent to you at the moment."]
+
+
+def _rule_lines(shown: Shown) -> list[str]:
+    rules = [rule.prose for loan in shown.description.loans for rule in loan.rules]
+    return [f"Rule: {prose}" for prose in dict.fromkeys(rules)]
+
+
+def described(name: str, shown: Shown) -> str:
+    """For a model that writes code."""
     interface = shown.description.interface
     lines = [f"You have been lent `{name}`. It already exists: never make or import it."]
     if shown.about:
@@ -67,20 +88,23 @@ def _thing(name: str, shown: Shown) -> str:
         lines += [interface.doc] if interface.doc else []
         lines += signatures.method_lines(interface, f"{name}.")
         lines += signatures.related_lines(interface)
-    rules = [rule.prose for loan in shown.description.loans for rule in loan.rules]
-    return "\n".join([*lines, *(f"Rule: {prose}" for prose in dict.fromkeys(rules))])
+    return "\n".join(lines + _rule_lines(shown))
 
 
 def report(output: str, ending: Ending) -> str:
-    """What the model is told of its tenant."""
+    """What the neighbor's model is told of its tenant."""
+    closing = "Now tell me in plain words what happened, unless there is more to do."
+    return "\n".join(["The program was run.", account(output, ending), closing])
+
+
+def account(output: str, ending: Ending) -> str:
     lines = [f"It printed:\n{_shortened(output).rstrip()}"] if output else []
     if ending.result is not None:
         lines.append(f"Its result: {_shortened(json.dumps(ending.result))}")
     lines.append(f"It stopped at {ending.error}" if ending.error else "It ran to its end.")
     if ending.failure is not None:
         lines.append(json.dumps(ending.failure, separators=(",", ":")))
-    lines.append("Now tell me in plain words what happened, unless there is more to do.")
-    return "\n".join(["The program was run.", *lines])
+    return "\n".join(lines)
 
 
 def worked_examples() -> list[tuple[str, str]]:

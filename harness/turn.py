@@ -1,4 +1,4 @@
-"""One turn in code mode: the model writes tenants and hears what they did, until it is done."""
+"""One turn: the model writes tenants, or calls tools, and hears what came of it, until it is done."""
 
 import json
 import secrets
@@ -19,8 +19,9 @@ from harness.messages import Lent, Message
 from harness.models.model import Model, Said, ToolCall
 from harness.tenants.family import Tenants
 from harness.tenants.terms import Terms
+from harness.toolbox import Toolbox, arguments_of
 from vats import holder
-from vats.errors import CallError
+from vats.errors import CallError, Failed
 from vats.holder import Held
 from vats.keys.redact import redact_all, without
 from vats.keys.webkey import Webkey
@@ -48,8 +49,10 @@ class Turn:
         emit: Emit,
         options: Mapping[str, Any],
         terms: Terms,
+        tools: bool = False,
     ) -> None:
-        self._terms = terms
+        self._terms, self._wants_tools = terms, tools
+        self._toolbox: Toolbox | None = None
         self._model, self._tenants, self._dialer, self._emit = model, tenants, dialer, emit
         self._options, self._going = options, trio.CancelScope()
         self._things: dict[str, _Borrowed] = {}
@@ -61,6 +64,11 @@ class Turn:
 
     async def take(self, messages: Sequence[Message], steps: int) -> Reply:
         await self._borrow_all(messages)
+        if self._wants_tools:
+            if self._model.is_small:
+                raise Failed("the embedded model takes no tools; use code mode")
+            described = {name: thing.shown.description for name, thing in self._things.items()}
+            self._toolbox = Toolbox(described, self._emit)
         self._open_with(messages)
         try:
             with self._going:
@@ -97,7 +105,8 @@ class Turn:
         async def record(request: Mapping[str, Any]) -> None:
             await self._terms.record("request", request, self._held())
 
-        messages, tools = redact_all(self._for_model), [prompt.RUN_CODE_TOOL]
+        messages = redact_all(self._for_model)
+        tools = self._toolbox.offered() if self._toolbox else [prompt.RUN_CODE_TOOL]
         try:
             said = await self._model.reply(messages, tools, hear, self._options, record)
         except (CallError, trio.Cancelled) as error:
@@ -150,6 +159,7 @@ class Turn:
         shown = {name: thing.shown for name, thing in self._things.items()}
         # Many chat templates take one system message, and only at the start.
         system = [prompt.system_prompt(shown, self._gone, may_schedule=bool(self._terms.schedule))]
+        system = [prompt.tools_prompt(shown, self._gone)] if self._toolbox else system
         system += [message.content for message in messages if message.role == "system"]
         said = [("system", "\n\n".join(system))]
         said += prompt.worked_examples() if self._model.is_small and shown else []
@@ -163,7 +173,7 @@ class Turn:
 
     async def _act_on(self, said: Said) -> bool:
         """False if the model asked for nothing, which ends the turn."""
-        found = find_code(said.text, self._things)
+        found = find_code("" if self._toolbox else said.text, self._things)
         if said.finish == "length" and (said.calls or found.unclosed):
             self._note("assistant", said.text or "(cut off)")
             self._note("user", prompt.CUT_OFF)
@@ -183,20 +193,28 @@ class Turn:
             id_ = call.id or f"call_{secrets.token_hex(4)}"
             if any(request["id"] == id_ for request in requests):
                 id_ = f"{id_}_{number}"
-            code = _code_of(call)
             # Servers parse the arguments that they are sent back, so broken ones must not go.
-            function = {"name": call.name, "arguments": "{}" if code is None else call.arguments}
+            function = {"name": call.name, "arguments": call.arguments if arguments_of(call) else "{}"}
             requests.append({"id": id_, "type": "function", "function": function})
-            report = prompt.BAD_CALL if code is None else await self._run(code)
+            act, report = await self._answer(call)
             self._for_model.append({"role": "tool", "tool_call_id": id_, "content": report})
             opening = said.text if number == 0 else ""
             self._transcript += [
-                {
-                    "role": "assistant",
-                    "content": f"{opening}\n```python\n{code or ''}\n```".lstrip(),
-                },
+                {"role": "assistant", "content": f"{opening}\n{act}".lstrip()},
                 {"role": "user", "content": report},
             ]
+
+    async def _answer(self, call: ToolCall) -> tuple[str, str]:
+        """What the model did and what it is told, as a later turn will read them."""
+        if self._toolbox is None:
+            code = _code_of(call)
+            report = prompt.BAD_CALL if code is None else await self._run(code)
+            return f"```python\n{code or ''}\n```", report
+        for thing in self._things.values():
+            await self._restore_if_lost(thing)
+        report = await self._toolbox.use(call, self._held())
+        await self._read_record()
+        return f"(I called {call.name} with {call.arguments or '{}'}.)", report
 
     def _note(self, role: str, content: str) -> None:
         self._for_model.append({"role": role, "content": content})
@@ -233,11 +251,7 @@ class Turn:
 
 
 def _code_of(call: ToolCall) -> str | None:
-    try:
-        arguments = json.loads(call.arguments, strict=False)
-    except (ValueError, RecursionError):
-        return None
-    match call.name, arguments:
+    match call.name, arguments_of(call):
         case "run_code", {"code": str(code)}:
             return code.encode(errors="replace").decode()
     return None

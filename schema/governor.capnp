@@ -47,6 +47,11 @@ interface Governor {
 
   ended @9 () -> (why :Text);
   # Returns once the key allows nothing: it is revoked, its `until` has passed, or its task closed.
+
+  impatient @10 (seconds :Float64) -> (governor :Governor);
+  # The same loan, for a caller that cannot wait long. A call on its thing that has waited that long
+  # for approval is refused, with the ask's id. The ask stays open, and a yes then admits one later
+  # call with the same key, method and arguments.
 }
 
 struct Ask {

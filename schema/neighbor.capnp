@@ -6,14 +6,17 @@
 
 interface Neighbor {
   chat @0 (messages :List(Message), steps :UInt8 = 8, listener :Listener,
-           options :Text, brake :Brake, reviewer :Reviewer, maySchedule :Bool);
+           options :Text, brake :Brake, reviewer :Reviewer, maySchedule :Bool, tools :Bool);
   # One turn. Things from every message stay in reach; a later name replaces an earlier one.
   # The model is asked at most `steps` times. The last event is the turn's `reply`.
   # `options` is empty, or a JSON object of fields for each request, such as `temperature`.
   # Only with `maySchedule` can its tenants call schedule().
+  # With `tools`, each method is a tool of the model's, and there are no tenants.
 
-  run @1 (code :Text, things :List(Thing), listener :Listener, maySchedule :Bool);
-  # Runs one tenant, with no model. The last event is its `ending`.
+  run @1 (code :Text, things :List(Thing), listener :Listener, maySchedule :Bool,
+          patience :Float64);
+  # Runs one tenant, with no model. The last event is its `ending`. With `patience`, its things are
+  # held through `Governor.impatient`.
 
   status @2 () -> (model :Text, jail :Text);
   # `model` is empty if none is set. `jail` is empty if tenants run in the OS jail, and otherwise
@@ -69,6 +72,7 @@ interface Listener {
   #   text     {text}                          a piece of what the model says
   #   tenant   {code}                          a tenant starts
   #   output   {text}                          a piece of what it prints
+  #   called   {call, failure}                 in tools mode, a call was made
   #   waiting  {id, call}                      a call of its waits for approval
   #   scheduled {id, every}                    it has scheduled another
   #   ending   {result, error, failure}        it ended; `failure` is the failure object of the

@@ -3,6 +3,7 @@
 # cannot be lent: with a caveat appended, it is no key at all.
 
 using Ask = import "governor.capnp".Ask;
+using Description = import "governor.capnp".Description;
 using Entry = import "governor.capnp".Entry;
 using Loan = import "governor.capnp".Loan;
 
@@ -83,6 +84,16 @@ interface Owner {
   prune @21 (before :Text) -> (through :UInt64, bodies :UInt64);
   # Deletes the bodies that only entries before that time (ISO 8601) hold, and records that it did.
   # `through` is the last such entry.
+
+  offer @22 (token :Text) -> (description :Description);
+  # See `Vat.offer`. This and the next two take an owner's token.
+
+  accept @23 (token :Text, interfaceId :UInt64);
+  # Pins the schema that `offer` gave. Keys go on working, and live capabilities have to be
+  # restored again.
+
+  rebind @24 (token :Text, key :Text);
+  # The same, for a thing whose vat now listens elsewhere. `key` is its sturdy ref there.
 }
 
 struct Filter {

@@ -11,6 +11,7 @@
 #   {"success":false,"source":"world","error":"..."}
 #
 # The first is a refusal, which only a governor gives. The second is the thing saying no.
+# If its error ends with "; the call may have taken effect", the outcome is recorded as unknown.
 # RPC libraries put words of their own before the text, so read it from its first brace.
 
 using Description = import "governor.capnp".Description;
@@ -39,6 +40,13 @@ interface Vat {
   facet @4 (token :Text, name :Text) -> (token :Text);
   # A sturdy ref to a weaker part of the thing: what its method `name` returns. This is how a
   # mower keeps a yard's `cutter` and not the yard.
+
+  offer @5 (token :Text) -> (description :Description);
+  # What `describe` would give after `accept`. They differ when an MCP server has changed its tools,
+  # or a Python thing its methods; until then, what has changed fails.
+
+  accept @6 (token :Text, interfaceId :UInt64);
+  # Serves from now on what `offer` gave. It fails if that has changed again.
 }
 
 interface Maker {

@@ -1,4 +1,5 @@
 import shutil
+import signal
 import sys
 from contextlib import contextmanager
 
@@ -15,6 +16,8 @@ from vats.rpc.loop import open_loop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A shell ignores Ctrl-C in what it runs in the background, and our commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 SUPERSEDED = "a later claim has replaced this one"  # See `Vat.claim`.
+STALE = "the thing's methods have changed; restore its key again"
+# A thing ends its error with this when it cannot tell, and the outcome is then `unknown`.
+MAY_HAVE_EFFECT = "; the call may have taken effect"
 
 
 class FenceError(Exception):
@@ -37,6 +40,9 @@ class Refused(CallError):
     def __init__(self, guard: str, correction: str) -> None:
         super().__init__(correction)
         self.guard = guard
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Refused, (self.guard, str(self))
 
     def failure(self) -> dict[str, Any]:
         return {

@@ -17,6 +17,7 @@ from vats.rpc.dialer import Dialer
 from vats.views import AskView, EntryView, LoanView
 
 PATIENCE = 60  # Longer than a governor waits for a thing, so that its answer comes first.
+MAKING_SECONDS = 600  # A new thing may have to be downloaded.
 _ASKS_SECONDS = 0.2
 
 
@@ -32,6 +33,12 @@ def patiently(seconds: float = PATIENCE) -> Iterator[trio.CancelScope]:
 async def ask(capability: Capability, method: str, /, **args: object) -> Values:
     with patiently():
         return await capability.send(method, args).wait()
+
+
+async def make(maker: Capability, /, **args: object) -> Values:
+    """For a `Maker`, or the `Owner`."""
+    with patiently(MAKING_SECONDS):
+        return await maker.send("make", args).wait()
 
 
 @dataclass(frozen=True)
@@ -62,8 +69,8 @@ class Description:
         }
 
 
-async def describe(vat: Capability, token: str) -> Description:
-    found = (await ask(vat, "describe", token=token))["description"]
+async def describe(vat: Capability, token: str, method: str = "describe") -> Description:
+    found = (await ask(vat, method, token=token))["description"]
     if found is None:
         raise Failed("the vat did not describe its thing")
     interface = schemas.from_nodes(found["interfaceId"], found["nodes"])
@@ -106,6 +113,11 @@ class Held:
         """The same thing with its calls marked, and where in the ledger they will start."""
         marked = await ask(self._governor(), "tagged", tag=tag)
         return await self._under(marked["governor"]), marked["since"]
+
+    async def impatient(self, seconds: float) -> "Held":
+        return await self._under(
+            (await ask(self._governor(), "impatient", seconds=seconds))["governor"]
+        )
 
     def _governor(self) -> Capability:
         if self.governor is None:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ import typer
 
 from fence.home import Home
 from fence.keyring import is_petname
+from harness.messages import Lent, require_name
 from vats.errors import UsageError
 from vats.keys.webkey import SCHEME, Webkey
 
@@ -19,6 +21,12 @@ KEY_HELP = "A petname, @file, - for standard input, or the key."
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help=KEY_HELP)]
 LoanArgument = Annotated[
     str, typer.Argument(metavar="KEY|LOAN-ID", help="A key, or the start of its loan's id.")
+]
+ThingOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--thing", "-t", metavar="NAME=KEY", help="Hand over a thing. A petname alone will do."
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -62,3 +70,17 @@ def read_loan(home: Home, given: str) -> Webkey | str:
     if re.fullmatch(r"[0-9a-fA-F]{1,64}", given) and given not in home.keyring:
         return given.lower()
     return read_key(home, given)
+
+
+def read_things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tuple[Lent, ...]:
+    about = dict(each.partition("=")[::2] for each in abouts)
+    things: dict[str, Lent] = {}
+    for each in given:
+        name, equals, key = each.partition("=")
+        require_name(name := name.strip())
+        if name in things:
+            raise UsageError(f"two things are named {name}")
+        things[name] = Lent(name, read_key(home, key if equals else name), about.pop(name, ""))
+    if about:
+        raise UsageError("--about takes NAME=TEXT, with the name of a --thing")
+    return tuple(things.values())

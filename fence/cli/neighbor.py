@@ -11,7 +11,7 @@ import trio
 import typer
 
 from fence import terminal
-from fence.cli.inputs import read_key, read_text, the_home
+from fence.cli.inputs import ThingOption, read_text, read_things, the_home
 from fence.cli.owning import as_owner, talking
 from fence.home import Home
 from fence.owner import Owner
@@ -20,18 +20,12 @@ from fence.signals import interrupted_gently
 from fence.talk import Talk
 from fence.transcript import Transcript
 from harness import events
-from harness.events import Emit, Event, Output, Reply, Scheduled, Tenant, Waiting
+from harness.events import Called, Emit, Event, Output, Reply, Scheduled, Tenant, Waiting
 from harness.messages import CUT_SHORT, Lent, Message, require_name
 from vats.errors import Failed, UsageError
 from vats.rules.times import period_of
 from vats.tasks import background
 
-ThingOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--thing", "-t", metavar="NAME=KEY", help="Hand over a thing. A petname alone will do."
-    ),
-]
 ScheduleOption = Annotated[
     bool,
     typer.Option("--allow-schedule", help="Let tenants call schedule(), and so outlive the turn."),
@@ -44,20 +38,7 @@ class _Manner:
     as_json: bool
     review: bool
     may_schedule: bool
-
-
-def _things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tuple[Lent, ...]:
-    about = dict(each.partition("=")[::2] for each in abouts)
-    things: dict[str, Lent] = {}
-    for each in given:
-        name, equals, key = each.partition("=")
-        require_name(name := name.strip())
-        if name in things:
-            raise UsageError(f"two things are named {name}")
-        things[name] = Lent(name, read_key(home, key if equals else name), about.pop(name, ""))
-    if about:
-        raise UsageError("--about takes NAME=TEXT, with the name of a --thing")
-    return tuple(things.values())
+    tools: bool
 
 
 def run(
@@ -83,7 +64,7 @@ def run(
       echo 'mower.start().push(3).where()' | fence run --thing mower=loan -
     """
     home = the_home()
-    things = _things(home, thing or [])
+    things = read_things(home, thing or [])
     code = read_text(file)
     if every is not None:
         if may_schedule:
@@ -127,6 +108,9 @@ def chat(
         bool, typer.Option("--review", help="Show each tenant's code, and run it only on a yes.")
     ] = False,
     may_schedule: ScheduleOption = False,
+    tools: Annotated[
+        bool, typer.Option("--tools", help="Give the model each method as a tool, and run no code.")
+    ] = False,
 ) -> None:
     """Talk to the neighbor. It acts by writing tenants, and never sees a key.
 
@@ -139,7 +123,9 @@ def chat(
       fence chat --thing mower=loan 'Start the mower and push it 15 cells.'
     """
     home = the_home()
-    things = _things(home, thing or [], about or [])
+    things = read_things(home, thing or [], about or [])
+    if tools and (review or may_schedule):
+        raise UsageError("--review and --allow-schedule are about code, and --tools runs none")
     if review and message is None and not sys.stdin.isatty():
         raise UsageError("--review reads its answers from standard input, so give a MESSAGE")
     history: list[Message] = []
@@ -148,7 +134,7 @@ def chat(
             raise UsageError("the message is empty")
         history.append(Message("user", text, () if history else things))
         try:
-            _turn(home, history, _Manner(steps, as_json, review, may_schedule))
+            _turn(home, history, _Manner(steps, as_json, review, may_schedule, tools))
         except (KeyboardInterrupt, Failed) as error:
             if message is not None or not sys.stdin.isatty():
                 raise
@@ -167,7 +153,7 @@ def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
         questions = Questions(owner)
 
         def hear(event: Event) -> None:
-            if isinstance(event, Tenant):
+            if isinstance(event, Tenant | Called):
                 history[asked:] = [Message("assistant", CUT_SHORT)]  # Until the reply comes.
             elif isinstance(event, Reply):
                 history[asked:] = [
@@ -185,6 +171,7 @@ def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
                 stop=stop,
                 review=questions.review if manner.review else None,
                 may_schedule=manner.may_schedule,
+                tools=manner.tools,
             )
 
     try:

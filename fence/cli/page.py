@@ -25,11 +25,7 @@ def page(
     home = the_home()
     if sign_out:
         Credentials(home).sign_out_all()
-    if not home.is_up():
-        settings = Settings.load(home)
-        model = choose_model(settings, os.environ, terminal.note)
-        daemon.start_detached(home, settings, model, os.environ)
-        terminal.note("The vats are up. `fence down` stops them.")
+    daemon.start_if_down(home, os.environ, terminal.note)
     offer_link(home, {} if no_browser else os.environ)
 
 

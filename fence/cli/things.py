@@ -11,6 +11,7 @@ from fence import terminal
 from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
+from fence.cli.programs import new_mcp, new_python
 from fence.keyring import is_petname
 from fence.kinds import VAT_OF, calendar_needs, open_kinds
 from fence.logs import log_to_stderr
@@ -51,6 +52,10 @@ vat = new_app(
     "Run one vat alone until Ctrl-C, and print its sturdy ref. That ref is ungoverned:"
     " `fence add` puts it behind the governor. The thing's state is kept in the home."
 )
+
+
+new.command("mcp")(new_mcp)
+new.command("python")(new_python)
 
 
 @new.command("yard")

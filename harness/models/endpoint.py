@@ -62,6 +62,8 @@ class EndpointModel:
         remembered: one 400 may have had another cause."""
         self._name = self._name or await self._only_model()
         *hopeful, last = dict.fromkeys([self._offer, (False, self._offer[1]), (False, False)])
+        if any(tool["function"]["name"] != "run_code" for tool in tools):
+            *hopeful, last = (True, self._offer[1]), (True, False)  # Only code can do without.
         for offer in hopeful:
             try:
                 return await self._request(messages, tools, options, on_request, *offer)

@@ -2,11 +2,14 @@
 
 A yes is not a token that a call presents. It wakes the one call that is waiting here, which still
 holds the very arguments that the owner was shown. So it cannot be moved to another, or used twice.
+For a caller that could not wait, it is kept for one later call that is the same in every way.
 """
 
 import json
+import math
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -21,7 +24,7 @@ from vats.interfaces import Method, Values
 from vats.keys.redact import redact
 from vats.ledger.entries import Entry, StoreError, timestamp
 from vats.ledger.ledger import Batch, Ledger
-from vats.tasks import Pulse
+from vats.tasks import Pulse, background
 from vats.views import AskView
 
 MOST_WAITING = 64
@@ -35,7 +38,10 @@ class _Waiting:
     key: Key
     method: Method
     view: AskView
-    unanswered: trio.CancelScope = field(default_factory=trio.CancelScope)
+    deadline: float
+    answered: trio.Event = field(default_factory=trio.Event)
+    is_attended: bool = True  # Its call is here.
+    is_minded: bool = False  # Its call has left at some time, and a task will drop it.
     recorded: Batch | None = None  # The owner's answer.
     refusal: str | None = None
 
@@ -48,9 +54,10 @@ class Asks:
         meter: Meter,
         clock: Callable[[], datetime],
         seconds: float,
+        nursery: trio.Nursery,
     ) -> None:
         self._ledger, self._standing, self._meter = ledger, standing, meter
-        self._clock, self._seconds = clock, seconds
+        self._clock, self._seconds, self._nursery = clock, seconds, nursery
         self._waiting: dict[str, _Waiting] = {}
         self.changed, self.context = Pulse(), Context()
 
@@ -60,6 +67,7 @@ class Asks:
             each.view if holder is None else replace(each.view, context="")
             for each in self._waiting.values()
             if each.recorded is None
+            if holder is None or each.is_attended
             if holder is None or (holder.leads_to(each.key) and holder.tag in (None, each.key.tag))
         ]
 
@@ -74,49 +82,99 @@ class Asks:
         entry = self._entry("approval", waiting)
         entry.outcome = "ok" if refusal is None else "failed"
         waiting.recorded = self._ledger.append(entry, json.dumps(body))
-        waiting.unanswered.cancel()
+        waiting.deadline = trio.current_time() + self._seconds  # For a call that is to come again.
+        waiting.answered.set()
+        self.changed.send()
         return waiting.view, waiting.recorded
 
     async def approval(
-        self, key: Key, method: Method, body: Values, abandoned: trio.CancelScope
+        self, key: Key, method: Method, body: Values, gone: trio.CancelScope, *, repeatable: bool
     ) -> str:
         """Wait for a yes, and give the ask's id. `body` has the call's `args`, and any `looks`."""
-        args, now = json.dumps(body["args"]), self._clock()
-        self._require_room(key, args)
-        id_, expires = secrets.token_hex(4), now + timedelta(seconds=self._seconds)
-        loan = key.loans[-1]
-        view = AskView(
-            id_, key.thing.name, method.name, args, loan.id, loan.to, timestamp(now),
-            timestamp(expires), self.context.about(key.thing.id, body["args"]),
-        )  # fmt: skip
-        waiting = _Waiting(key, method, view)
-        with abandoned:
-            await trio.lowlevel.checkpoint_if_cancelled()  # Trouble nobody over a caller who left.
-            self._waiting[id_] = waiting
-            try:
-                await self._wait(waiting, json.dumps({"ask": id_, "context": view.context} | body))
-            except StoreError:
-                raise self._standing.cannot_record() from None
-            finally:
-                del self._waiting[id_]
-                self.changed.send()
-        if waiting.recorded is None:
-            late = f"the owner did not answer within {self._seconds:g} seconds"
-            raise Refused("ask", "the caller stopped waiting" if abandoned.cancel_called else late)
+        args = json.dumps(body["args"])
+        waiting = self._left_by(key, method, args) if repeatable else None
+        is_new = waiting is None
+        waiting = waiting or self._new(key, method, body["args"])
+        waiting.key, waiting.is_attended, id_ = key, True, waiting.view.id
+        patience, stays = math.inf if key.patience is None else key.patience, False
         try:
+            with gone:
+                await trio.lowlevel.checkpoint_if_cancelled()  # Trouble nobody over one who left.
+                if is_new:
+                    await self._open(waiting, body)
+                with trio.move_on_after(patience):
+                    await self._until_over(waiting)
+            is_open = id_ in self._waiting and trio.current_time() < waiting.deadline
+            stays = repeatable and is_open and (key.patience is not None or not is_new)
+            stays = stays and (waiting.recorded is None or gone.cancel_called)
+            if waiting.recorded is None or stays:
+                raise Refused("ask", self._why_unanswered(waiting, gone, stays))
             await waiting.recorded.written()
         except StoreError:
             raise self._standing.cannot_record() from None
+        finally:
+            self._leave(waiting, stays)
         if waiting.refusal is not None:
             raise Refused("ask", waiting.refusal)
         return id_
 
-    async def _wait(self, waiting: _Waiting, body: str) -> None:
-        self._meter.charge(waiting.key.account, rows=2, size=2 * len(body))
-        await self._ledger.append(self._entry("ask", waiting), body).written()
+    def _why_unanswered(self, waiting: _Waiting, gone: trio.CancelScope, stays: bool) -> str:
+        if stays:
+            return (
+                f"the owner has not answered ask {waiting.view.id} yet; once they run `fence"
+                f" approve {waiting.view.id}`, this very call is allowed, once, so make it again"
+            )
+        if gone.cancel_called or trio.current_time() < waiting.deadline:
+            return "the caller stopped waiting"
+        return f"the owner did not answer within {self._seconds:g} seconds"
+
+    def _left_by(self, key: Key, method: Method, args: str) -> _Waiting | None:
+        """The ask that the same call made earlier, and did not wait for."""
+        for each in self._waiting.values():
+            same = each.method is method and each.view.loan == key.loans[-1].id
+            if same and not each.is_attended and _canonical(each.view.args) == _canonical(args):
+                return each
+        return None
+
+    def _new(self, key: Key, method: Method, args: Values) -> _Waiting:
+        self._require_room(key, text := json.dumps(args))
+        now, loan = self._clock(), key.loans[-1]
+        view = AskView(
+            secrets.token_hex(4), key.thing.name, method.name, text, loan.id, loan.to,
+            timestamp(now), timestamp(now + timedelta(seconds=self._seconds)),
+            self.context.about(key.thing.id, args),
+        )  # fmt: skip
+        return _Waiting(key, method, view, trio.current_time() + self._seconds)
+
+    async def _open(self, waiting: _Waiting, body: Values) -> None:
+        self._waiting[waiting.view.id] = waiting
+        text = json.dumps({"ask": waiting.view.id, "context": waiting.view.context} | body)
+        self._meter.charge(waiting.key.account, rows=2, size=2 * len(text))
+        await self._ledger.append(self._entry("ask", waiting), text).written()
         self.changed.send()
-        with trio.move_on_after(self._seconds), waiting.unanswered:
-            await self._standing.until_ended(waiting.key)
+
+    async def _until_over(self, waiting: _Waiting) -> None:
+        """Until it is answered or too late. Raises the refusal if its key ends first."""
+        with trio.move_on_at(waiting.deadline):
+            async with background() as nursery:
+                nursery.start_soon(self._standing.until_ended, waiting.key)
+                await waiting.answered.wait()
+
+    def _leave(self, waiting: _Waiting, stays: bool) -> None:
+        waiting.is_attended = False
+        if not stays:
+            self._waiting.pop(waiting.view.id, None)
+            self.changed.send()
+        elif not waiting.is_minded:
+            waiting.is_minded = True
+            self._nursery.start_soon(self._mind, waiting)
+
+    async def _mind(self, waiting: _Waiting) -> None:
+        with suppress(Refused):
+            await self._until_over(waiting)
+            await trio.sleep_until(waiting.deadline)
+        if not waiting.is_attended:
+            self._leave(waiting, stays=False)
 
     def _require_room(self, key: Key, args: str) -> None:
         if len(args) > MAX_ARGS_CHARS:
@@ -124,11 +182,16 @@ class Asks:
                 f"the arguments are too long to be approved: over {MAX_ARGS_CHARS:,} characters"
             )
             raise Refused("ask", too_long)
-        mine = sum(each.key.account == key.account for each in self._waiting.values())
-        if mine >= MOST_WAITING_AN_ACCOUNT or len(self._waiting) >= MOST_WAITING:
+        accounts = [each.key.account for each in self._waiting.values() if each.recorded is None]
+        if accounts.count(key.account) >= MOST_WAITING_AN_ACCOUNT or len(accounts) >= MOST_WAITING:
             raise Refused("ask", "too many calls are already waiting for the owner; try later")
 
     def _entry(self, kind: str, waiting: _Waiting) -> Entry:
         entry = waiting.key.entry(kind, self._clock())
         entry.method, entry.tag = waiting.method.qualified, waiting.key.tag
         return entry
+
+
+def _canonical(args: str) -> str:
+    """The order of an object's members means nothing, and a model does not keep to one."""
+    return json.dumps(json.loads(args), sort_keys=True)

@@ -112,6 +112,11 @@ class LoanGovernor:
         key = replace(self._live_key(), tag=redact(tag) or None)
         return {"governor": self._of(key), "since": self._office.ledger.head}
 
+    async def impatient(self, seconds: float) -> Capability:
+        if not seconds >= 0:
+            raise Failed("patience is a number of seconds that is not negative")
+        return self._of(replace(self._live_key(), patience=seconds))
+
     async def asks(self) -> list[Values]:
         return [vars(view) for view in self._office.asks.views(self._live_key())]
 

@@ -2,7 +2,7 @@
 
 import trio
 
-from vats.errors import SUPERSEDED, CallError, Disconnected, Failed
+from vats.errors import MAY_HAVE_EFFECT, SUPERSEDED, CallError, Disconnected, Failed
 from vats.interfaces import Method, Values
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Sturdy
@@ -63,11 +63,12 @@ class Line:
             sent.results = await answer.wait()
         except Disconnected:
             self._root.forget()
-            sent.error = Unanswered("the thing's vat went away; the call may have taken effect")
+            sent.error = Unanswered(f"the thing's vat went away{MAY_HAVE_EFFECT}")
         except CallError as error:
             if str(error) == SUPERSEDED:  # By a claim from before a crash, which came late.
                 self._root.forget()
-            sent.error = Failed(str(error))  # Whatever it claims, a thing speaks for the world.
+            # Whatever it claims, a thing speaks for the world.
+            sent.error = (Unanswered if str(error).endswith(MAY_HAVE_EFFECT) else Failed)(str(error))
         self._last_heard = trio.current_time()
         self._settle(sent)
 

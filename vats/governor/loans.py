@@ -140,6 +140,7 @@ class Key:
     loans: tuple[Loan, ...]
     macaroon: Macaroon = field(repr=False)  # In memory only, to lend on from.
     tag: str | None = None
+    patience: float | None = None  # See `Governor.impatient`.
 
     @functools.cached_property
     def root(self) -> str:

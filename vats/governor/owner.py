@@ -9,11 +9,12 @@ from datetime import datetime
 import trio
 
 from vats import holder
+from vats.changes import changes_between
 from vats.errors import Failed, Refused
 from vats.governor.loans import Key, read_loan
 from vats.governor.office import Office
-from vats.governor.things import Things
-from vats.interfaces import Values, suggest
+from vats.governor.things import Thing, Things
+from vats.interfaces import Interface, Values, suggest
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
@@ -22,6 +23,7 @@ from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import until_abandoned
 from vats.rpc.plain import to_json
+from vats.things.bare import described
 from vats.views import LoanView
 
 _LOANS_A_PAGE = 50
@@ -36,28 +38,55 @@ class Owner:
     async def make(self, kind: str, name: str, needs: list[str]) -> str:
         if (ref := self._makers.get(kind)) is None:
             raise Failed(f"there is no kind of thing {kind!r}; {suggest(kind, self._makers)}")
-        made = await holder.ask(await self._maker(ref), "make", needs=needs)
+        made = await holder.make(await self._maker(ref), needs=needs)
         return await self._add(name, ref.with_token(made["token"]))
 
+    async def _vat(self, ref: Webkey) -> Capability:
+        return (await self._things.dialer.connect(ref.socket)).vat
+
     async def _maker(self, ref: Webkey) -> Capability:
-        vat = (await self._things.dialer.connect(ref.socket)).vat
-        answer = vat.send("restore", {"token": ref.token})
+        answer = (await self._vat(ref)).send("restore", {"token": ref.token})
         return await holder.restored(answer, schemas.builtin("Maker"))
 
     async def add(self, name: str, key: str) -> str:
         return await self._add(name, Webkey.parse(key))
 
     async def _add(self, name: str, ref: Webkey) -> str:
-        vat = (await self._things.dialer.connect(ref.socket)).vat
-        description = await holder.describe(vat, ref.token)
+        interface = await self._interface_at(ref)
+        if (thing := self._things.behind(ref)) is None:
+            thing = self._things.add(redact(name), ref, interface)
+            await self._record(thing, {"interface": interface.name})
+        return self._office.keys.owner_key(thing).macaroon.token()
+
+    async def _interface_at(self, ref: Webkey) -> Interface:
+        description = await holder.describe(await self._vat(ref), ref.token)
         if description.governed:
             raise Failed("that key already leads to a governor")
-        if (thing := self._things.behind(ref)) is None:
-            thing = self._things.add(redact(name), ref, description.interface)
-            entry = Entry("thing", timestamp(self._office.clock()), thing.id, thing.name)
-            body = to_json({"interface": thing.interface.name})
-            await self._office.ledger.append(entry, body).written()
-        return self._office.keys.owner_key(thing).macaroon.token()
+        return description.interface
+
+    async def _record(self, thing: Thing, body: Values) -> None:
+        entry = Entry("thing", timestamp(self._office.clock()), thing.id, thing.name)
+        await self._office.ledger.append(entry, to_json(body)).written()
+
+    async def offer(self, token: str) -> Values:
+        ref = self._owner_key(token).thing.ref
+        return described((await holder.describe(await self._vat(ref), ref.token, "offer")).interface)
+
+    async def accept(self, token: str, interface_id: int) -> None:
+        ref = self._owner_key(token).thing.ref
+        await holder.ask(await self._vat(ref), "accept", token=ref.token, interfaceId=interface_id)
+        await self._pin(token, ref)
+
+    async def rebind(self, token: str, key: str) -> None:
+        if self._things.behind(ref := Webkey.parse(key)) is not self._owner_key(token).thing:
+            raise Failed("that sturdy ref is another thing's")
+        await self._pin(token, ref)
+
+    async def _pin(self, token: str, ref: Webkey) -> None:
+        interface, thing = await self._interface_at(ref), self._owner_key(token).thing
+        if changes := changes_between(thing.interface, interface):
+            await self._record(thing, {"interface": interface.name, "changes": changes})
+        self._things.pin(self._owner_key(token).thing, ref, interface)
 
     async def remove(self, token: str) -> None:
         thing = self._owner_key(token).thing
@@ -89,8 +118,7 @@ class Owner:
         if key.loans:
             raise Failed("a facet is ungoverned, so only the owner's key can have one")
         ref = key.thing.ref
-        vat = (await self._things.dialer.connect(ref.socket)).vat
-        facet = await holder.ask(vat, "facet", token=ref.token, name=name)
+        facet = await holder.ask(await self._vat(ref), "facet", token=ref.token, name=name)
         return ref.with_token(facet["token"]).reveal()
 
     async def loans(self, after: str) -> list[Values]:

@@ -14,7 +14,7 @@ from contextlib import AsyncExitStack
 
 import trio
 
-from vats.errors import CallError, Failed, FenceError, Refused
+from vats.errors import STALE, CallError, Failed, FenceError, Refused
 from vats.governor.judge import Books, Hearing, LookFailed, MustAsk, outcome_of, settled
 from vats.governor.line import Place
 from vats.governor.loans import Key, filtered
@@ -73,8 +73,11 @@ class Passage:
         try:
             if redact_all(self._args) != self._args:  # The owner would be shown something else.
                 raise Refused("ask", "a call with a key in its arguments cannot be approved")
-            asks = self._office.asks
-            self._body["ask"] = await asks.approval(self._key, self._method, self._body, abandoned)
+            # Capabilities have no identity, so a call with one, or on a part, is never the same.
+            plain = part is None and replace_capabilities(self._args, lambda _: None) == self._args
+            self._body["ask"] = await self._office.asks.approval(
+                self._key, self._method, self._body, abandoned, repeatable=plain
+            )
         except Refused as refusal:
             if refusal.guard != "ledger":
                 await self._on_disk(self._record("call", refusal)[1], None)
@@ -129,6 +132,8 @@ class Passage:
         """The refusal, if any, and whether it looked. It leaves the thing's turn on `turn`."""
         office, key, method, args = self._office, self._key, self._method, self._args
         office.standing.require_live(key)
+        if key.thing.is_stale:
+            return Refused("schema", STALE), False
         if holds_opaque(args):
             return Refused("schema", _UNTYPED), False
         self._arrived, refusal = trio.current_time(), None

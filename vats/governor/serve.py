@@ -48,7 +48,7 @@ def open_governor(
     scripts = Scripts(folder / "scripts", nursery)
     standing, meter = Standing(ledger, clock), Meter(rate)
     keys = Keys(secret, things, scripts, ledger, standing, meter, clock)
-    asks = Asks(ledger, standing, meter, clock, ask_seconds)
+    asks = Asks(ledger, standing, meter, clock, ask_seconds, nursery)
     office = Office(keys, standing, asks, meter, ledger, scripts, clock)
     things.journal_of = lambda thing: Journal(office, ["note"], thing.name, thing.id).exported()
     return GovernorVat(office, Owner(office, things, makers))

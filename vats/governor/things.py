@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 
 from vats import holder
-from vats.errors import FenceError
+from vats.errors import STALE, Failed, FenceError
 from vats.files import private_folder, write_private
 from vats.governor.line import Line
 from vats.interfaces import Interface
@@ -25,7 +25,7 @@ from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer, Sturdy
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Thing:
     id: str
     name: str
@@ -33,6 +33,7 @@ class Thing:
     interface: Interface
     line: Line
     mark: str
+    is_stale: bool = False  # It has been pinned again since.
 
 
 class Things:
@@ -61,14 +62,22 @@ class Things:
         return self._by_mark.get(_mark(ref))
 
     def add(self, name: str, ref: Webkey, interface: Interface) -> Thing:
+        return self._keep(secrets.token_hex(8), name, ref, interface)
+
+    def pin(self, thing: Thing, ref: Webkey, interface: Interface) -> None:
+        if (ref, interface) != (thing.ref, thing.interface):
+            self._keep(thing.id, thing.name, ref, interface)
+            thing.is_stale = True
+
+    def _keep(self, id_: str, name: str, ref: Webkey, interface: Interface) -> Thing:
         stored = {
             "name": name,
             "ref": ref.stored(self._sockets),
             "interface": interface.id,
             "nodes": [base64.b64encode(node).decode() for node in interface.nodes],
         }
-        path = self._folder / f"{secrets.token_hex(8)}.json"
-        write_private(path, json.dumps(stored).encode(), replace=False)
+        path = self._folder / f"{id_}.json"
+        write_private(path, json.dumps(stored).encode())
         return self._load(path)
 
     def remove(self, thing: Thing) -> None:
@@ -83,6 +92,8 @@ class Things:
         interface = schemas.from_nodes(stored["interface"], nodes)
 
         async def claim(vat: Capability) -> Capability:
+            if thing.is_stale:
+                raise Failed(STALE)
             args = {"token": ref.token, "holder": path.stem, "journal": self.journal_of(thing)}
             answer = vat.send("claim", args)
             return await holder.restored(answer, interface)

@@ -4,8 +4,8 @@ The binary nodes are built directly, since pycapnp's compiler is fatal on a name
 What has no Cap'n Proto type, such as a union or a free-form object, is carried as JSON. Nothing is
 checked here but types: the thing is left to check ranges and patterns, as it always did.
 
-Beyond JSON Schema, `x-thing` names an interface, `x-fallback` is a `$fallback`, `x-embeds` is
-`$embeds`, and `x-bytes` is Data.
+Beyond JSON Schema, `x-thing` names an interface, `x-fallback` is a `$fallback`, and `x-embeds` is
+`$embeds`.
 """
 
 import hashlib
@@ -112,6 +112,8 @@ class _Builder:
         marks: dict[str, str | None] = {"required" if required else "optional": None}
         marks |= {"nullable": None} if nullable or type_.nullable else {}
         marks |= {"json": None} if type_.is_json else {}
+        if type_.is_json and '"x-thing":' in json.dumps(schema):
+            raise Failed(f"in {path}, a thing cannot be inside a dict, a tuple or a union")
         marks |= {"embeds": None} if schema.get("x-embeds") else {}
         if "x-fallback" in schema:
             marks["fallback"] = json.dumps(schema["x-fallback"])
@@ -155,8 +157,6 @@ class _Builder:
             return _Type({"interface": {"typeId": thing}})
         if depth > _DEEPEST or not isinstance(kind, str):
             return _Type(_JSON.wire, is_json=True, nullable=_may_be_anything(schema))
-        if schema.get("x-bytes"):
-            return _Type({"data": None})
         if kind == "string" and _are_names(choices):
             return _Type(self._enum(schema["enum"]))
         if kind in _SCALARS:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, cast
 import capnp
 import trio
 
-from vats.errors import CallError, Failed, FenceError
+from vats.errors import MAY_HAVE_EFFECT, CallError, Failed, FenceError, UsageError
 from vats.interfaces import Interface, Method, Values
 from vats.rpc import failures, values
 from vats.rpc.capability import Capability
@@ -109,7 +109,10 @@ class _Call(asyncio.Future[None]):
             results = await self._server.handler(method, self._args)
             if not self.abandoned.cancel_called:
                 where = f"the answer of {method.name}()"
-                values.write(self._context.results, method.results, results, where)
+                try:
+                    values.write(self._context.results, method.results, results, where)
+                except UsageError as error:
+                    raise Failed(f"{error}{MAY_HAVE_EFFECT}") from None
                 for name in self._server.interface.itself(method):
                     self._context.results._set(name, self._server)
             failure = None

@@ -76,6 +76,12 @@ def from_trusted_file(path: Path, name: str) -> Interface:
     return _reflector().root(_parse(path.resolve()).schema.get_nested(name).as_interface())
 
 
+def interfaces_in(trusted: Path) -> list[str]:
+    file = _parse(trusted.resolve()).schema
+    names = (nested.name for nested in file.node.nestedNodes)
+    return [name for name in names if file.get_nested(name).node._which_str() == "interface"]
+
+
 def from_nodes(interface_id: int, nodes: Sequence[bytes]) -> Interface:
     """The interface that a peer described. One of our own ids always means our own schema."""
     for name, declaration in _declarations().items():

@@ -1,7 +1,7 @@
 """A bare vat: sturdy refs to things, with no rules and no record."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,20 +13,33 @@ from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
-from vats.rpc.dispatch import export, export_handler, methods_of
+from vats.rpc.dispatch import Handler, export_handler, methods_of
+
+
+class Changing(Protocol):
+    """A thing whose methods can change under us. See `Vat.offer`."""
+
+    async def offer(self) -> Interface: ...
+
+    async def accept(self, interface_id: int) -> None: ...
 
 
 @dataclass(frozen=True)
 class Served:
     interface: Interface
-    target: object  # See vats.rpc.dispatch.methods_of.
+    target: object  # A `Handler`, or an object for vats.rpc.dispatch.methods_of.
     take_journal: Callable[[Capability], None] | None = None  # Called at each `Vat.claim`.
+    changing: Changing | None = None
+
+    @property
+    def handler(self) -> Handler:
+        return self.target if callable(self.target) else methods_of(self.target)
 
 
 class Kind(Protocol):
     """All the things of one kind in a vat. Each has a name, and a facet's is `name/facet/id`."""
 
-    def make(self, name: str, needs: Sequence[str]) -> None:
+    def make(self, name: str, needs: Sequence[str]) -> Awaitable[None] | None:
         """Make the thing, durably. If it exists, it only takes up the new `needs`."""
 
     def find(self, name: str) -> Served | None: ...
@@ -45,6 +58,10 @@ def bare_mark(secret: bytes, kind: str, name: str) -> str:
     return Macaroon.parse(bare_token(secret, kind, name)).loan_id
 
 
+def described(interface: Interface) -> Values:
+    return {"interfaceId": interface.id, "nodes": interface.nodes}
+
+
 class BareVat:
     def __init__(self, secret: bytes, kinds: Mapping[str, Kind]) -> None:
         self._secret, self._kinds = secret, kinds
@@ -52,11 +69,18 @@ class BareVat:
 
     async def restore(self, token: str) -> Capability:
         served = self._find(*self._name(token))
-        return export(served.interface, served.target)
+        return export_handler(served.interface, served.handler)
 
     async def describe(self, token: str) -> Values:
-        interface = self._find(*self._name(token)).interface
-        return {"interfaceId": interface.id, "nodes": interface.nodes}
+        return described(self._find(*self._name(token)).interface)
+
+    async def offer(self, token: str) -> Values:
+        served = self._find(*self._name(token))
+        return described(await served.changing.offer() if served.changing else served.interface)
+
+    async def accept(self, token: str, interface_id: int) -> None:
+        if (changing := self._find(*self._name(token)).changing) is not None:
+            await changing.accept(interface_id)
 
     async def governor(self, token: str) -> Capability:
         raise Failed("no governor stands before this thing; `fence add` puts one there")
@@ -108,7 +132,8 @@ class _Maker:
 
     async def make(self, needs: list[str]) -> str:
         name = secrets.token_hex(8)
-        self.kind.make(name, needs)
+        if (making := self.kind.make(name, needs)) is not None:
+            await making
         return bare_token(self.secret, self.kind_name, name)
 
     async def remove(self, token: str) -> None:
@@ -128,7 +153,7 @@ class _Claims:
         mine = self._latest = self._latest + 1
         for earlier_call in list(self._running):
             await earlier_call.wait()
-        handle = methods_of(served.target)
+        handle = served.handler
 
         async def handle_while_latest(method: Method, args: Values) -> Mapping[str, Any]:
             if mine != self._latest:

@@ -1,0 +1,178 @@
+"""What the steward does for each method of `OpenHome`. Keys come as text, or as petnames."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from fence import lending
+from fence.api.values import Listed, Ran
+from fence.chains import Link, parse_chain, send_chain
+from fence.clock import clock_in
+from fence.keyring import is_petname
+from fence.kinds import calendar_needs
+from fence.owner import Owner
+from fence.replacing import is_owners
+from fence.talk import Talk
+from harness import tools
+from harness.events import Event, Output, Reply
+from harness.messages import Lent, Message
+from vats import holder
+from vats.errors import Failed, UsageError
+from vats.interfaces import Interface, Values
+from vats.keys.macaroon import Macaroon
+from vats.keys.redact import redact_all
+from vats.keys.webkey import Webkey
+from vats.rpc.blueprints import TICKET
+from vats.rpc.plain import jsonable
+from vats.rules.catalog import rule_from_text
+
+_KINDS = ("yard", "mower", "calendar")
+_MOST_REMEMBERED = 1024
+
+
+class Errands:
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._talk = owner, Talk(owner.home, owner.dialer)
+        self._now = clock_in(owner.home.run)
+        self._descriptions = OrderedDict[Webkey, holder.Description]()
+
+    def by_name(self) -> dict[str, Callable[..., Awaitable[Any]]]:
+        names = (name for name in vars(Errands) if not name.startswith("_") and name != "by_name")
+        return {name: getattr(self, name) for name in names}
+
+    def _key(self, given: str) -> Webkey:
+        return self._owner.home.keyring.get(given) if is_petname(given) else Webkey.parse(given)
+
+    def _loan(self, given: str) -> Webkey | str:
+        is_id = given.isalnum() and given not in self._owner.home.keyring
+        return given if is_id and set(given) <= set("0123456789abcdef") else self._key(given)
+
+    def _things(self, things: dict[str, str]) -> tuple[Lent, ...]:
+        return tuple(Lent(name, self._key(key)) for name, key in things.items())
+
+    async def key(self, petname: str) -> str:
+        return self._key(petname).reveal()
+
+    async def new(self, name: str, kind: str) -> str:
+        if kind not in _KINDS:
+            raise UsageError(f"give an object, functions, or one of {', '.join(_KINDS)}")
+        owner, yard_key = self._owner, None
+        if kind == "mower":
+            has_yard = "yard" in owner.home.keyring
+            yard_key = self._key("yard") if has_yard else await owner.new("yard", "yard")
+        needs = calendar_needs(None, "") if kind == "calendar" else []
+        return (await owner.new(kind, name, yard_key, needs)).reveal()
+
+    async def lend(self, key: str, texts: list[str], to: str, period: str | None) -> str:
+        now = self._now()
+        rules = [
+            rule
+            for text in texts
+            for rule in (
+                lending.policy(text, "the policy", now)
+                if "\n" in text.strip()
+                else [rule_from_text(text, now)]
+            )
+        ]
+        rules += [] if period is None else [lending.until(period, now, "period")]
+        return (await lending.lend(self._owner.dialer, self._key(key), rules, to)).reveal()
+
+    async def call(self, key: str, what: str, positional: list[Any], named: Values) -> Any:
+        is_chain = "(" in what and not positional and not named
+        links = parse_chain(what) if is_chain else [Link(what, positional, named, None)]
+        return jsonable(await self._send(self._key(key), links))
+
+    async def use(self, key: str, method: str, args: Values, ticket: int) -> Any:
+        """A tool's call."""
+        args |= {TICKET: ticket} if ticket else {}
+        return jsonable(await self._send(self._key(key), [Link(method, [], args, None)]))
+
+    async def _send(self, key: Webkey, links: list[Link]) -> Any:
+        for last_try in (False, True):
+            found = await self._described(key, afresh=last_try)
+            vat = (await self._owner.dialer.connect(key.socket)).vat
+            thing = vat.send("restore", {"token": key.token}).pipelined_as(found.interface)
+            try:
+                # The governor has a deadline for all that it waits for, an approval too.
+                return await send_chain(thing, _decoded(links, found.interface), math.inf)
+            except (UsageError, Failed) as error:
+                # Its methods may have changed since we asked, and then nothing was sent on.
+                stale = (await self._described(key, afresh=True)).interface is not found.interface
+                if last_try or not stale or not _was_not_made(error):
+                    raise
+        raise AssertionError
+
+    async def _described(self, key: Webkey, *, afresh: bool = False) -> holder.Description:
+        if afresh or key not in self._descriptions:
+            self._descriptions[key] = await self._owner.describe(key)
+            if len(self._descriptions) > _MOST_REMEMBERED:
+                self._descriptions.popitem(last=False)
+        return self._descriptions[key]
+
+    async def tools(self, key: str) -> tuple[str, list[Listed]]:
+        found = await self._described(self._key(key), afresh=True)
+        return found.mark, [
+            Listed(tool.method.name, *redact_all([tool.method.doc, tool.prose, tool.whole_schema]))
+            for tool in tools.thing_tools("", found)
+        ]
+
+    async def run(self, code: str, things: dict[str, str]) -> Ran:
+        printed: list[str] = []
+
+        def hear(event: Event) -> None:
+            if isinstance(event, Output):
+                printed.append(event.text)
+
+        ending = await self._talk.run(code, self._things(things), hear)
+        return Ran(ending.result, "".join(printed), ending.error, ending.failure)
+
+    async def chat(self, said: list[dict[str, str]], things: dict[str, str], tools: bool) -> Reply:
+        if not said or any(not {"role", "content"} <= each.keys() for each in said):
+            raise UsageError("give a message, or a list of dicts with a role and a content")
+        messages = [Message(each["role"], each["content"]) for each in said]
+        messages[-1] = replace(messages[-1], things=self._things(things))
+        return await self._talk.chat(messages, lambda _: None, tools=tools)
+
+    async def asks(self, wait: bool) -> list[Values]:
+        while not (asks := await self._owner.asks([] if wait else None)) and wait:
+            pass
+        return [ask.as_json() for ask in asks]
+
+    async def approve(self, id_: str) -> None:
+        await self._owner.approve(id_)
+
+    async def refuse(self, id_: str, reason: str) -> None:
+        await self._owner.refuse(id_, reason)
+
+    async def revoke(self, loan: str) -> None:
+        await self._owner.revoke(self._loan(loan))
+
+    async def task(self, name: str, is_open: bool) -> None:
+        await self._owner.set_task(name, is_open=is_open)
+
+    async def ledger(self, loan: str | None, all_kinds: bool) -> list[Values]:
+        found = "" if loan is None else self._loan(loan)
+        if isinstance(found, Webkey) and (is_owners(found) or not self._owner.governs(found)):
+            pages = holder.record(await holder.governor_of(self._owner.dialer, found))
+        else:
+            id_ = found if isinstance(found, str) else Macaroon.parse(found.token).loan_id
+            pages = self._owner.ledger(loan=id_, all_kinds=all_kinds)
+        return [entry.as_json() async for page in pages for entry in page]
+
+    async def receipt(self, loan: str) -> Values:
+        return (await self._owner.receipt(self._loan(loan))).as_json()
+
+
+def _decoded(links: list[Link], interface: Interface) -> list[Link]:
+    """Arguments from Python come as JSON has them."""
+    if len(links) > 1:
+        return links
+    method = interface.method(links[0].method)
+    args = tools.from_json(method.bind(links[0].positional, links[0].named), method.params)
+    return [replace(links[0], positional=[], named=args)]
+
+
+def _was_not_made(error: Exception) -> bool:
+    return isinstance(error, UsageError) or "not implemented" in str(error).lower()

@@ -1,0 +1,205 @@
+"""`fence.open`, and the home that it gives."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from fence.api.line import Clock, Steward
+from fence.api.tools import Tool
+from fence.api.values import Key, Ran, Reply
+from vats.errors import UsageError
+from vats.things.python.frames import THING
+from vats.things.python.host import Start
+from vats.things.python.hosted import Declared, Hinted, blueprint_of, hinted, is_functions
+from vats.things.python.shapes import plain
+
+__all__ = ["Key", "OpenHome", "Ran", "Reply", "open"]
+
+Things = Mapping[str, str] | None  # Keys, by the names that tenants and models know them by.
+Said = str | Sequence[Mapping[str, str]]
+
+
+def open(
+    path: str | PathLike[str] | None = None,
+    *,
+    temporary: bool = False,
+    clock: Clock | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    patience: float | None = None,
+) -> "OpenHome":
+    """Open a home: `path`, or else the commands' own. Its vats are started if they are down.
+
+    A `temporary` one is new and empty, and goes when it is closed. It alone takes the rest: a
+    `clock` for tests, a model as `fence up` takes one, and the seconds that a thing has to answer.
+    """
+    if temporary and path is not None:
+        raise UsageError("give a path or temporary=True, and not both")
+    if not temporary and (clock, model, base_url, patience) != (None,) * 4:
+        raise UsageError("clock, model, base_url and patience are for temporary=True")
+    orders = {"path": path and str(Path(path).expanduser().absolute()), "temporary": temporary}
+    settings = {"model": model, "base_url": base_url, "patience": patience}
+    return OpenHome(Steward(orders | settings, clock))
+
+
+@dataclass(frozen=True)
+class _Own:
+    name: str
+    thing: object
+    hosted: Hinted
+    local: frozenset[str]
+    start: Start
+
+
+class OpenHome:
+    """The owner's authority over a home. Any thread may use it. A `key` may be a petname too.
+
+    Methods raise `Refused`, `Failed` or `UsageError`. Those that may wait long have a twin to
+    await, in asyncio or trio.
+    """
+
+    def __init__(self, steward: Steward) -> None:
+        self._steward, self._ask = steward, steward.ask
+        self._own: dict[str, _Own] = {}  # By mark.
+        self.path: Path = steward.path
+
+    def new(
+        self,
+        name: str,
+        thing: object,
+        *,
+        local: Collection[str] = (),
+        schema: str | PathLike[str] | None = None,
+    ) -> Key:
+        """Put an object, or a list of functions, behind the governor. Gives the owner's key.
+
+        It keeps running in this process. Parameters named in `local` never cross the wire. `schema`
+        is a `.capnp` file to use in place of its hints. "yard", "mower" or "calendar" makes one.
+        """
+        if isinstance(thing, str):
+            return Key(self._ask("new", name, thing))
+        thing, start = thing() if inspect.isclass(thing) else thing, self._steward.start_here()
+        if schema is None:
+            return self._serve(name, thing, _names(local), start, again=False)
+        handle, file = self._steward.host.keep(Declared(thing), start)[THING], Path(schema).absolute()
+        return Key(self._ask("serve", name, handle, str(file), True, False)[0])
+
+    def _serve(self, name: str, thing: object, local: frozenset[str], start: Start, again: bool) -> Key:
+        blueprint = blueprint_of(thing, hosted := hinted(thing, local), tickets=True)
+        handle = self._steward.host.keep(hosted, start)[THING]
+        in_turn = not is_functions(thing) and not any(s.is_async for s in hosted.shapes.values())
+        key, mark = self._ask("serve", name, handle, blueprint, in_turn, again)
+        self._own[mark] = _Own(name, thing, hosted, local, start)
+        return Key(key)
+
+    def key(self, petname: str) -> Key:
+        """A key from the keyring."""
+        return Key(self._ask("key", petname))
+
+    def lend(self, key: str, *rules: str, to: str = "", period: str | None = None) -> Key:
+        """A narrower key. A rule may be a whole policy file's text, and `period` is as `--for`."""
+        if not all(isinstance(rule, str) for rule in rules):
+            raise UsageError('each rule is text, as in lend(key, "max_calls(5)", "ask(send)")')
+        return Key(self._ask("lend", key, list(rules), to, period))
+
+    def tools(self, key: str, *, local: Collection[str] = ()) -> list[Callable[..., Any]]:
+        """The key's methods as plain callables, with the rules' prose in their docstrings.
+
+        A call that is refused, or fails, returns the failure object. `local` is as in `new`.
+        """
+        mark, listed = self._ask("tools", key)
+        if (own := self._own.get(mark)) and not _names(local) <= own.local:
+            self._serve(own.name, own.thing, own.local | _names(local), own.start, again=True)
+            return self.tools(key, local=local)
+        hosted = own.hosted if own else None
+        return [Tool(self._steward, key, each, hosted, _names(local)).function() for each in listed]
+
+    def call(self, key: str, method: str, /, *args: Any, **named: Any) -> Any:
+        """`call(key, "push", cells=2)`, or a chain: `call(key, "start().push(2)")`.
+
+        It gives what `fence call` prints.
+        """
+        return self._ask("call", key, method, *_arguments(args, named))
+
+    async def acall(self, key: str, method: str, /, *args: Any, **named: Any) -> Any:
+        return await self._steward.aask("call", key, method, *_arguments(args, named))
+
+    def run(self, code: str, /, things: Things = None, **more: str) -> Ran:
+        """Run a tenant that holds these things."""
+        ran: Ran = self._ask("run", code, {**(things or {}), **more})
+        return ran
+
+    async def arun(self, code: str, /, things: Things = None, **more: str) -> Ran:
+        ran: Ran = await self._steward.aask("run", code, {**(things or {}), **more})
+        return ran
+
+    def chat(self, said: Said, /, things: Things = None, *, tools: bool = False, **more: str) -> Reply:
+        """One turn with the neighbor. To go on, pass the messages so far, with `Reply.messages`."""
+        reply: Reply = self._ask("chat", _messages(said), {**(things or {}), **more}, tools)
+        return reply
+
+    async def achat(
+        self, said: Said, /, things: Things = None, *, tools: bool = False, **more: str
+    ) -> Reply:
+        held = {**(things or {}), **more}
+        reply: Reply = await self._steward.aask("chat", _messages(said), held, tools)
+        return reply
+
+    def asks(self, *, wait: bool = False) -> list[dict[str, Any]]:
+        """The calls that wait for approval, as `fence asks --json`; with `wait`, once one does."""
+        return list(self._ask("asks", wait))
+
+    async def aasks(self, *, wait: bool = False) -> list[dict[str, Any]]:
+        return list(await self._steward.aask("asks", wait))
+
+    def approve(self, ask_id: str) -> None:
+        self._ask("approve", ask_id)
+
+    def refuse(self, ask_id: str, reason: str = "") -> None:
+        self._ask("refuse", ask_id, reason)
+
+    def revoke(self, loan: str) -> None:
+        """End a loan, by its key or its id, and all that was lent from it."""
+        self._ask("revoke", loan)
+
+    def task(self, name: str, *, open: bool = True) -> None:
+        """Open or close a task."""
+        self._ask("task", name, open)
+
+    def ledger(self, loan: str | None = None, *, all: bool = False) -> list[dict[str, Any]]:
+        """The calls, as `fence ledger --json`: all, or those of one loan and its descendants."""
+        return list(self._ask("ledger", loan, all))
+
+    def receipt(self, loan: str) -> dict[str, Any]:
+        """What was done with a loan, as `fence receipt --json`."""
+        return dict(self._ask("receipt", loan))
+
+    def close(self) -> None:
+        self._steward.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+def _names(local: Collection[str]) -> frozenset[str]:
+    return frozenset([local] if isinstance(local, str) else local)
+
+
+def _arguments(args: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, Any]:
+    return plain(list(args)), plain(named)
+
+
+def _messages(said: Said) -> list[dict[str, str]]:
+    return [{"role": "user", "content": said}] if isinstance(said, str) else list(map(dict, said))

@@ -1,0 +1,85 @@
+"""The steward as the vat of its program's objects.
+
+Such a thing is known by its name, so a later run of the program takes its place, under the same
+keys, and what was lent and spent stays so.
+"""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
+
+from fence.owner import Owner
+from vats import holder
+from vats.errors import CallError, Failed, FenceError
+from vats.interfaces import Interface
+from vats.keys.macaroon import Macaroon
+from vats.keys.webkey import Webkey
+from vats.rpc.blueprints import Blueprint, interface_of
+from vats.rpc.compiler import compiled
+from vats.rpc.connections import dial, listen
+from vats.tasks import Turn
+from vats.things.bare import BareVat, Served, bare_mark, bare_token
+from vats.things.python.guest import Guest, Guests
+from vats.things.python.link import Link
+
+_KIND = "own"
+
+
+class OwnThings:
+    def __init__(self, owner: Owner, link: Link, nursery: trio.Nursery) -> None:
+        self._owner, self._guests, self._nursery = owner, Guests(link), nursery
+        self._secret, self._adding = owner.home.secret(_KIND), Turn()
+        self._served: dict[str, Served] = {}
+        self._is_listening = False
+        self.socket = owner.home.socket(f"p{secrets.token_hex(4)}")
+
+    def find(self, name: str) -> Served | None:
+        return self._served.get(name)
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        raise Failed("only its own program makes these")
+
+    def remove(self, name: str) -> None:
+        self._served.pop(name, None)
+
+    async def serve(
+        self, name: str, handle: int, schema: Blueprint | str, one_at_a_time: bool, again: bool
+    ) -> tuple[str, str]:
+        """The owner's key, and the thing's mark. `schema` may name a `.capnp` file."""
+        interface = await compiled(schema) if isinstance(schema, str) else interface_of(schema)
+        guest = Guest(self._guests, handle, interface, Turn() if one_at_a_time else None)
+        async with self._adding:
+            if not self._is_listening:
+                await self._nursery.start(listen, self.socket, BareVat(self._secret, {_KIND: self}))
+                self._is_listening = True
+            key = await self._behind_governor(name, Served(interface, guest), again)
+        return key.reveal(), bare_mark(self._secret, _KIND, name)
+
+    async def _behind_governor(self, name: str, served: Served, again: bool) -> Webkey:
+        owner, ref = self._owner, Webkey(str(self.socket), bare_token(self._secret, _KIND, name))
+        owner_key = await self._earlier(name) if again or name not in self._served else None
+        if owner_key is None:
+            owner.home.keyring.require_free(name)
+        if not again:
+            await self._require_unserved(name, ref)
+        self._served[name] = served
+        owner_key = owner_key or await owner.add(name, ref)
+        await owner.rebind(owner_key, ref)
+        return owner_key
+
+    async def _earlier(self, name: str) -> Webkey | None:
+        keyring, mark = self._owner.home.keyring, bare_mark(self._secret, _KIND, name)
+        if name not in keyring:
+            return None
+        found = await self._owner.describe(key := keyring.get(name))
+        return key if found.mark == mark and not found.loans else None
+
+    async def _require_unserved(self, name: str, ref: Webkey) -> None:
+        for other in self.socket.parent.glob("p????????.sock"):
+            with suppress(CallError):
+                if other != self.socket:
+                    async with dial(str(other)) as connection:
+                        await holder.describe(connection.vat, ref.token)
+                    raise FenceError(f"another program that is running serves {name}")

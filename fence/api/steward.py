@@ -1,0 +1,72 @@
+"""The process that acts for one `fence.open()`. It ends when that is closed, or its program dies.
+
+Its argument is its socket's descriptor.
+"""
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import trio
+
+from fence import daemon
+from fence.api.errands import Errands
+from fence.api.own import OwnThings
+from fence.clock import set_clock
+from fence.home import Home
+from fence.logs import log_to_stderr
+from fence.owner import Owner
+from fence.settings import Settings, choose_model
+from fence.supervisor import supervising
+from vats.errors import FenceError
+from vats.interfaces import Values
+from vats.rpc import loop
+from vats.rpc.dialer import Dialer
+from vats.tasks import background
+from vats.things.python.link import Link
+
+
+async def _open(orders: Values, link: Link, stack: AsyncExitStack) -> Home:
+    if not orders["temporary"]:
+        home = Home(Path(orders["path"])) if orders["path"] else Home.from_environment(os.environ)
+        await trio.to_thread.run_sync(daemon.start_if_down, home, os.environ, lambda _: None)
+    else:
+        home = Home(Path(tempfile.mkdtemp(prefix="fence-")))
+        for folder in (home.path, home.sockets):
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        if orders["now"] is not None:
+            set_clock(home.run, orders["now"])
+        settings = Settings(furnished=True, patience=orders["patience"] or Settings.patience)
+        settings = settings.updated(orders["model"], orders["base_url"], None)
+        model = choose_model(settings, os.environ, lambda _: None)
+        await stack.enter_async_context(supervising(home, settings, model, os.environ, page=False))
+    os.dup2(os.open(home.log("steward"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
+    nursery = await stack.enter_async_context(background())
+    owner = Owner(home, Dialer(nursery, str(home.sockets)))
+    own = OwnThings(owner, link, nursery)
+    stack.callback(own.socket.unlink, missing_ok=True)
+    link.operations |= Errands(owner).by_name() | {"serve": own.serve}
+    return home
+
+
+async def _serve(connected: socket.socket) -> None:
+    link = Link(trio.SocketStream(trio.socket.from_stdlib_socket(connected)), "its program ended")
+    async with background() as nursery:
+        nursery.start_soon(link.run)
+        try:
+            async with AsyncExitStack() as stack:
+                link.tell("opened", str((await _open(await link.ask("orders"), link, stack)).path))
+                await link.closed.wait()
+        except FenceError as error:
+            link.tell("opened", error)
+            await link.closed.wait()
+
+
+if __name__ == "__main__":
+    log_to_stderr()
+    loop.run(lambda: _serve(socket.socket(fileno=int(sys.argv[1]))))
+    os._exit(0)

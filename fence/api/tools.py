@@ -1,0 +1,124 @@
+"""A key's methods as plain callables, for agent frameworks."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Annotated, Any
+
+from pydantic import Field, WithJsonSchema
+
+from fence.api.line import Steward
+from fence.api.values import Listed
+from vats.errors import CallError, Disconnected, Failed, FenceError, UsageError
+from vats.interfaces import Values, python_name
+from vats.keys.redact import redact_all
+from vats.things.python.host import Invocation
+from vats.things.python.hosted import Hinted
+from vats.things.python.line import Mailbox
+from vats.things.python.shapes import plain
+
+_HINTS = {"string": str, "integer": int, "number": float, "boolean": bool}
+
+
+class Tool:
+    """One of `own`'s functions runs where its tool is called: on that thread, or in that task."""
+
+    def __init__(
+        self, steward: Steward, key: str, listed: Listed, own: Hinted | None, local: Collection[str]
+    ) -> None:
+        self._steward, self._key, self._listed, self._own = steward, key, listed, own
+        self._shape = own and own.shapes[listed.name]
+        self._signature = self._shape.signature if self._shape else _signature(listed.schema)
+        self._local = self._shape.local if self._shape else local
+        self._names = {python_name(name): name for name in listed.schema.get("properties", {})}
+
+    def function(self) -> Callable[..., Any]:
+        def blocking(*args: Any, **named: Any) -> Any:
+            try:
+                with self._sent(args, named) as (mailbox, local):
+                    while isinstance(item := self._steward.wait(mailbox), Invocation):
+                        item.run(local)
+            except (UsageError, Disconnected) as error:
+                item = error
+            return self._result(item)
+
+        async def awaitable(*args: Any, **named: Any) -> Any:
+            try:
+                with self._sent(args, named) as (mailbox, local):
+                    while isinstance(item := await mailbox.aget(), Invocation):
+                        await item.arun(local)
+            except (UsageError, Disconnected) as error:
+                item = error
+            return self._result(item)
+
+        # Not functools.wraps, whose __wrapped__ would be a way round the governor.
+        function: Any = awaitable if self._shape and self._shape.is_async else blocking
+        function.__name__ = function.__qualname__ = python_name(self._listed.name)
+        function.__doc__, function.__signature__ = self._doc(), self._signature
+        hints = {name: each.annotation for name, each in self._signature.parameters.items()}
+        hints["return"] = self._signature.return_annotation
+        function.__annotations__ = {k: v for k, v in hints.items() if v is not inspect.Signature.empty}
+        return function  # type: ignore[no-any-return]
+
+    def _doc(self) -> str:
+        """Frameworks drop what follows `Args:`, so the rules come early."""
+        first, _, rest = self._listed.doc.partition("\n\n")
+        return "\n\n".join(filter(None, [first, self._listed.prose, rest]))
+
+    @contextmanager
+    def _sent(self, args: tuple[Any, ...], named: Values) -> Iterator[tuple[Mailbox, Values]]:
+        local = {k: named.pop(k) for k in self._local if k in named.keys() - self._signature.parameters.keys()}
+        try:
+            given = self._signature.bind(*args, **named).arguments
+        except TypeError as error:
+            raise UsageError(f"{self._listed.name}(): {error}") from None
+        local |= {name: given.pop(name) for name in self._local if name in given}
+        for name, each in self._signature.parameters.items():
+            if each.kind is each.VAR_KEYWORD:
+                given |= given.pop(name, {})
+        if self._shape is None:  # A framework fills in the None that stands for "left out".
+            required = self._listed.schema.get("required", ())
+            given = {self._names.get(name, name): value for name, value in given.items()}
+            given = {k: v for k, v in given.items() if v is not None or k in required}
+        mailbox, name = Mailbox(), self._listed.name
+        booking = self._steward.host.ticket(self._own, name, mailbox) if self._own else nullcontext(0)
+        with booking as ticket:
+            with self._steward.asking("use", self._key, name, plain(given), ticket, by=mailbox):
+                yield mailbox, local
+
+    def _result(self, answer: Any) -> Any:
+        if isinstance(answer, FenceError):
+            return redact_all((answer if isinstance(answer, CallError) else Failed(answer)).failure())
+        return self._shape.returned(answer) if self._shape else answer
+
+
+def _signature(schema: Values) -> inspect.Signature:
+    required = schema.get("required", ())
+    parameters: dict[str, inspect.Parameter] = {}
+    for name, member in schema.get("properties", {}).items():
+        member = member if isinstance(member, dict) else {}
+        hint: Any = _HINTS.get(str(member.get("type")))
+        if hint is None or member.keys() - {"type", "description", "title", "default"}:
+            hint = Annotated[hint or Any, WithJsonSchema(_inlined(member, schema, 0))]
+        hint = hint if name in required else hint | None
+        if "description" in member:
+            hint = Annotated[hint, Field(description=member["description"])]
+        default = inspect.Parameter.empty if name in required else None
+        word, kind = python_name(name), inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters[word] = inspect.Parameter(word, kind, default=default, annotation=hint)
+    return inspect.Signature(sorted(parameters.values(), key=lambda each: each.default is None))
+
+
+def _inlined(part: Any, root: Values, depth: int) -> Any:
+    """A parameter's schema has to stand alone, so what it refers to is copied in, a few deep."""
+    if isinstance(part, list):
+        return [_inlined(each, root, depth) for each in part]
+    if not isinstance(part, dict):
+        return part
+    rest = {k: _inlined(v, root, depth) for k, v in part.items() if k != "$ref"}
+    if not isinstance(reference := part.get("$ref"), str) or depth >= 3:
+        return rest
+    found: Any = root
+    for name in reference.split("/")[1:]:
+        found = found.get(name, {}) if isinstance(found, dict) else {}
+    return _inlined(found, root, depth + 1) | rest if isinstance(found, dict) else rest

@@ -1,0 +1,112 @@
+"""`fence mcp`."""
+
+import base64
+import hmac
+import json
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import trio
+import typer
+
+from fence import daemon, terminal
+from fence.cli.inputs import ThingOption, read_key, read_things, the_home
+from fence.home import Home
+from fence.logs import log_to_stderr
+from fence.mcp.lent import Lendings, NoRules
+from fence.reach import reaching
+from fence.talk import Talk
+from harness.messages import Lent
+from vats.errors import FenceError, UsageError
+from vats.keys.webkey import Webkey
+from vats.rpc import loop
+from vats.tasks import background
+
+
+def mcp(
+    thing: ThingOption = None,
+    code: Annotated[
+        bool, typer.Option("--code", help="Offer one tool, run_code, which runs a tenant.")
+    ] = False,
+    owner: Annotated[bool, typer.Option("--owner", help="Serve a key that has no rules.")] = False,
+    http: Annotated[
+        bool, typer.Option("--http", help="Serve on loopback, and print the URL and its header.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="For --http; else any free one.")
+    ] = None,
+    patience: Annotated[
+        float,
+        typer.Option(min=0.01, metavar="SECONDS", help="How long a call waits for your approval."),
+    ] = 45,
+) -> None:
+    """Serve loans to an MCP client, on standard input and output. Each method is a tool.
+
+    It starts the vats if they are down. `fence connect` prints a client's configuration.
+
+    \b
+    Example:
+      fence mcp --thing calendar=helper
+    """
+    home, given, http = the_home(), thing or [], http or port is not None
+    if not given:
+        raise UsageError("give at least one --thing NAME=KEY")
+    if not http and any(each.partition("=")[2].strip() == "-" for each in given):
+        raise UsageError("standard input is the client's here; give a petname or @file")
+    things = read_things(home, given)
+    keys = {lent.name: _follower(home, lent, each) for lent, each in zip(things, given, strict=True)}
+    daemon.start_if_down(home, os.environ, terminal.note)
+
+    async def serve() -> None:
+        from fence.mcp import doors
+        from fence.mcp.server import LoansServer
+
+        async with reaching(home) as dialer, background() as nursery:
+            lendings = Lendings(dialer, keys, patience, as_owner=owner)
+            await lendings.refresh()
+            for name, error in lendings.ended.items():
+                if isinstance(error, NoRules):
+                    raise UsageError(str(error))
+                if not lendings.live():
+                    raise error
+                terminal.note(f"{name} is left out: {error}")
+            server = LoansServer(lendings, Talk(home, dialer) if code else None)
+            nursery.start_soon(server.announce_changes)
+            if not http:
+                return await doors.on_stdio(server)
+            listener, token = doors.listener_on(port or 0), _token(home, things)
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}{doors.PATH}"
+            await nursery.start(doors.on_http, server, listener, token)
+            terminal.result(json.dumps({"url": url, "headers": {"Authorization": f"Bearer {token}"}}))
+            await trio.sleep_forever()
+
+    log_to_stderr()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # It keeps nothing, and a thread may be reading.
+    loop.run(serve)
+
+
+def _follower(home: Home, lent: Lent, given: str) -> Callable[[], Webkey | None]:
+    """A replaced loan's petname, or its file, has the new key. Nothing else may lead to that."""
+    source = (given.partition("=")[2] or lent.name).strip()
+    if not source.startswith("@") and source not in home.keyring:
+        if not (petnames := home.keyring.names_of(lent.key)):
+            return lambda: lent.key
+        source = petnames[0]
+
+    def current() -> Webkey | None:
+        with suppress(FenceError):
+            return read_key(home, source)
+        return None
+
+    return current if source in home.keyring or Path(source[1:]).is_file() else lambda: lent.key
+
+
+def _token(home: Home, things: tuple[Lent, ...]) -> str:
+    """The same for the same keys, so that a client's configuration outlives this process."""
+    keys = " ".join(sorted(each.key.token for each in things))
+    digest = hmac.digest(home.secret("page"), f"mcp {keys}".encode(), "sha256")
+    return f"fence-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}"

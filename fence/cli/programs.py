@@ -1,0 +1,212 @@
+"""`fence new mcp`, `fence new python` and `fence accept`: things that other programs serve."""
+
+import difflib
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fence import terminal
+from fence.cli.inputs import read_text, the_home
+from fence.cli.owning import as_owner
+from fence.home import Home
+from fence.owner import Owner
+from vats.changes import account_of, changes_between
+from vats.credentials import mentioned
+from vats.errors import FenceError, UsageError
+from vats.interfaces import Interface, suggest
+
+if TYPE_CHECKING:  # These are slow to import, and `fence new yard` needs none of them.
+    from fence.servers import Jail
+    from vats.things.mcp.record import Server
+
+EnvOption = Annotated[
+    list[str] | None,
+    typer.Option("--env", "-e", metavar="K=V", help="A variable. V may have {secret:NAME} in it."),
+]
+
+
+def new_mcp(
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Its petname.")] = None,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="URL | -- COMMAND...", help="Where it is, or how to run it."),
+    ] = None,
+    env: EnvOption = None,
+    header: Annotated[
+        list[str] | None,
+        typer.Option("--header", "-H", metavar="'K: V'", help="For a URL. V may have a secret too."),
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="FILE", help="Import an mcpServers file: all, or just NAME."),
+    ] = None,
+    allow_read: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Let it read there.")
+    ] = None,
+    allow_write: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Let it read and write there.")
+    ] = None,
+    allow_net: Annotated[bool, typer.Option("--allow-net", help="Let it use the network.")] = False,
+    unjailed: Annotated[
+        bool, typer.Option("--unjailed", help="Let it do all that you can, and read your keys.")
+    ] = False,
+) -> None:
+    """An MCP server. Its tools become methods, and are pinned as they are now.
+
+    A command runs in a jail, with only the environment that you name, and no files of yours.
+
+    \b
+    Example:
+      fence new mcp files --allow-write ~/notes -- \\
+          npx -y @modelcontextprotocol/server-filesystem ~/notes
+    """
+    from fence import servers
+
+    home, jail = the_home(), servers.Jail(allow_read or [], allow_write or [], allow_net, unjailed)
+    if source is not None:
+        if command or env or header:
+            raise UsageError("--from takes the command, --env and --header from the file")
+        return _import(home, source, name, jail)
+    if name is None or not command:
+        raise UsageError("give a NAME, and then a URL or -- COMMAND; see `fence new mcp --help`")
+    if len(command) == 1 and re.match(r"\s*\w+://", command[0]):
+        if env or jail != servers.Jail():
+            raise UsageError("a server at a URL takes --header, and no --env or jail")
+        server = servers.at_url(name, command[0])
+        server.settings = servers.pairs(header or [], ":", "--header")
+    else:
+        if header:
+            raise UsageError("--header is for a URL; give a command its credential with --env")
+        server = servers.by_command(name, command, jail, Path.cwd(), os.environ.get("PATH", ""))
+        server.settings = servers.pairs(env or [], "=", "--env")
+    return _make_server(home, server, all_secret=False)
+
+
+def _import(home: Home, source: str, only: str | None, jail: "Jail") -> None:
+    from fence import servers
+
+    entries, failed = servers.entries_in(read_text(source), source), 0
+    if only is not None and only not in entries:
+        raise UsageError(f"{source} has no server {only}; {suggest(only, entries)}")
+    for title in entries if only is None else [only]:
+        name = re.sub(r"[^\w.-]+", "-", title).strip("-.")[:50]
+        try:
+            if server := servers.from_entry(name, entries[title], jail, Path.cwd(), os.environ):
+                _make_server(home, server, all_secret=True)
+            else:
+                terminal.note(f"Left out {title}, which is disabled.")
+        except FenceError as error:
+            terminal.note(f"fence: {title}: {error}")
+            failed += 1
+    if not failed:
+        terminal.note(
+            f"{source} is unchanged, and still holds any credentials: take these servers out of it,"
+            " or your client goes on reaching them directly."
+        )
+    raise typer.Exit(bool(failed))
+
+
+def _make_server(home: Home, server: "Server", *, all_secret: bool) -> None:
+    from vats.sandbox.programs import fetch_settings, notes
+
+    def needs(settings: dict[str, str]) -> list[str]:
+        record = server.model_copy(update={"settings": settings})
+        return [record.model_dump_json(), json.dumps(fetch_settings(os.environ))]
+
+    _make(home, "mcp", server.title, server.settings, needs, all_secret)
+    for note in notes(server.walls((home.path, home.sockets))) if server.command else ():
+        terminal.note(f"Note: {note}.", "yellow")
+
+
+def new_python(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The petname to keep its key under.")],
+    target: Annotated[
+        str,
+        typer.Argument(metavar="FILE:OBJECT", help="An object, a class or a list of functions."),
+    ],
+    env: EnvOption = None,
+    schema: Annotated[
+        str, typer.Option(metavar="FILE[:INTERFACE]", help="A .capnp file, in place of its hints.")
+    ] = "",
+) -> None:
+    """A Python object of yours. Its public methods are typed by their hints.
+
+    It runs as you, unjailed, in a process of its own.
+    """
+    from fence.servers import pairs
+
+    file, _, attribute = target.rpartition(":")
+    if not file or not attribute.isidentifier():
+        raise UsageError("give FILE:OBJECT, such as tools.py:Notebook")
+    if not (path := Path(file).expanduser().absolute()).is_file():
+        raise UsageError(f"there is no file {file}")
+    script = {"file": str(path), "name": attribute, "cwd": str(Path.cwd())}
+    script["capnp"] = schema and str(Path(schema).expanduser().absolute())
+    settings = pairs(env or [], "=", "--env")
+    _make(the_home(), "python", name, settings, lambda env: [json.dumps(script | {"env": env})])
+
+
+def _make(
+    home: Home,
+    kind: str,
+    name: str,
+    settings: dict[str, str],
+    needs: Callable[[dict[str, str]], list[str]],
+    all_secret: bool = False,
+) -> None:
+    from fence.servers import with_secrets
+
+    async def make(owner: Owner) -> Interface:
+        return (await owner.describe(await owner.new(kind, name, needs=needs(kept)))).interface
+
+    home.keyring.require_free(name)
+    before, kept = home.secrets.names(), with_secrets(name, settings, home.secrets, all_of_them=all_secret)
+    added = [each for text in kept.values() for each in mentioned(text) if each not in before]
+    try:
+        methods = as_owner(home, make).methods.values()
+    except FenceError:
+        for each in added:
+            home.secrets.remove(each)
+        raise
+    terminal.note(
+        f"Made {name}, with {len(methods)} method{'s' * (len(methods) != 1)}, of which"
+        f" {sum(method.reads for method in methods)} only read. `fence inspect {name}` shows them."
+    )
+    if added:
+        terminal.note(f"Kept as secrets: {', '.join(added)}.")
+
+
+def accept(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The petname of the owner's key.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept without being asked.")] = False,
+) -> None:
+    """Show how an MCP server's tools, or a Python thing's methods, have changed, and accept that.
+
+    It starts the program afresh. Until you accept, what is new or changed is out of reach. After
+    that, every loan whose rules allow it can call it.
+    """
+    home = the_home()
+    owner_key = home.keyring.get(name)
+    old = as_owner(home, lambda owner: owner.describe(owner_key)).interface
+    new = as_owner(home, lambda owner: owner.offer(owner_key))
+    changes = changes_between(old, new)
+    for method, change in changes.items():
+        terminal.result(f"{change}: {method}", "bold")
+        before, after = (account_of(i.methods[method]) if method in i.methods else [] for i in (old, new))
+        for line in list(difflib.unified_diff(before, after, n=1))[2:] if after else ():
+            if not line.startswith("@@"):
+                terminal.result(f"  {line}")
+    if changes and not yes:
+        if not sys.stdin.isatty():
+            raise FenceError(f"nothing was accepted; `fence accept {name} --yes` does that")
+        typer.confirm("Accept?", abort=True, err=True)
+    as_owner(home, lambda owner: owner.accept(owner_key, new))
+    terminal.note("Accepted." if changes else "Its methods are as they were.")
+    if "gone" in changes.values():
+        terminal.note("A loan that names a method that is gone allows nothing until it is replaced.")

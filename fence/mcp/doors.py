@@ -1,0 +1,51 @@
+"""The two ways in: standard input and output, and streamable HTTP on loopback."""
+
+import hmac
+import logging
+import os
+import socket
+from typing import Any, cast
+
+import hypercorn.trio
+import trio
+from hypercorn.config import Config
+from mcp.server.stdio import stdio_server
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from fence.mcp.server import LoansServer
+from vats.errors import FenceError
+
+PATH = "/mcp"
+
+
+async def on_stdio(server: LoansServer) -> None:
+    async with stdio_server() as (heard, said):
+        await server.run(heard, said, server.create_initialization_options())
+
+
+def listener_on(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise FenceError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+
+
+async def on_http(
+    server: LoansServer, listener: socket.socket, token: str, task_status: trio.TaskStatus[Any]
+) -> None:
+    """Any user of the machine can reach loopback, hence the token. The SDK checks Host and Origin."""
+    app = server.streamable_http_app(streamable_http_path=PATH)
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope.get("headers", ())).get(b"authorization", b"").split()
+        if scope["type"] == "lifespan" or hmac.compare_digest(b"".join(given[1:]), token.encode()):
+            await app(scope, receive, send)
+        else:
+            why = {"error": "send the header that `fence mcp --http` printed"}
+            await JSONResponse(why, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+
+    config = Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    config.errorlog = logging.getLogger(__name__)
+    await hypercorn.trio.serve(cast(Any, guarded), config, task_status=task_status)

@@ -1,0 +1,93 @@
+"""The loans that `fence mcp` serves, followed through restarts, replacements and new methods."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from harness.tools import Tool, tools_of
+from vats import holder
+from vats.errors import CallError, Refused, no_such_thing
+from vats.holder import Description, Held
+from vats.keys.webkey import Webkey
+from vats.rpc.connections import Connection
+from vats.rpc.dialer import Dialer
+from vats.tasks import Turn
+
+
+@dataclass(frozen=True)
+class _Restored:
+    key: Webkey
+    connection: Connection
+    held: Held
+    description: Description
+
+
+class NoRules(Refused):
+    def __init__(self, name: str) -> None:
+        why = f"the key for {name} has no rules; `fence lend` gives one that has, or add --owner"
+        super().__init__("key", why)
+
+
+class Lendings:
+    def __init__(
+        self,
+        dialer: Dialer,
+        keys: Mapping[str, Callable[[], Webkey | None]],
+        patience: float,
+        *,
+        as_owner: bool,
+    ) -> None:
+        """Each of `keys` gives its thing's key as it is now."""
+        self._dialer, self._keys, self.patience = dialer, keys, patience
+        self._as_owner, self._turn = as_owner, Turn()
+        self._restored: dict[str, _Restored] = {}
+        self._refused: dict[str, Webkey] = {}
+        # A thing that has ended keeps its tools here, so that a call on one is told why.
+        self.tools: dict[str, Tool] = {}
+        self.ended: dict[str, CallError] = {}
+
+    def live(self) -> dict[str, _Restored]:
+        return {name: each for name, each in self._restored.items() if name not in self.ended}
+
+    async def refresh(self) -> None:
+        async with self._turn:
+            before = {name: each.description for name, each in self._restored.items()}
+            for name in self._keys:
+                try:
+                    await self._restore(name)
+                    self.ended.pop(name, None)
+                except CallError as error:
+                    self.ended[name] = error.with_traceback(None)
+            if before != (now := {name: e.description for name, e in self._restored.items()}):
+                self.tools = tools_of(now)
+
+    async def caught_up(self) -> None:
+        """Cheap, unless a key has been replaced or a vat has restarted."""
+        if self.ended or not all(map(self._is_current, self._keys)):
+            await self.refresh()
+
+    async def held(self, name: str) -> Held:
+        """A capability of its own for each call, so that one that waits delays no other."""
+        if name in self.ended:
+            raise self.ended[name].with_traceback(None)
+        return await self._restored[name].held.impatient(self.patience)
+
+    def _is_current(self, name: str) -> bool:
+        found = self._restored.get(name)
+        return bool(found and found.key == self._keys[name]() and not found.connection.closed.is_set())
+
+    async def _restore(self, name: str) -> None:
+        if (key := self._keys[name]()) is None:
+            raise no_such_thing()
+        if isinstance(known := self.ended.get(name), Refused) and self._refused.get(name) == key:
+            raise known  # A key ends for good, and asking again would count as a bad one.
+        connection = await self._dialer.connect(key.socket)
+        try:
+            held, description = await holder.restore(self._dialer, key)
+        except Refused as refusal:
+            self._refused |= {name: key} if refusal.guard == "key" else {}
+            raise
+        if not description.governed:
+            raise Refused("key", f"{name} has no governor; `fence add` puts it behind yours")
+        if not self._as_owner and not any(loan.rules for loan in description.loans):
+            raise NoRules(name)
+        self._restored[name] = _Restored(key, connection, held, description)

@@ -1,0 +1,77 @@
+"""Makes a model's tool calls, in tools mode."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from harness import tools
+from harness.events import Called, Emit, Waiting
+from harness.models.model import ToolCall
+from vats import holder
+from vats.errors import FenceError, UsageError
+from vats.holder import Description, Held
+from vats.interfaces import Values, suggest
+from vats.keys.redact import redact
+from vats.receipts import spell_args
+from vats.rpc.plain import jsonable
+from vats.tasks import background
+from vats.views import AskView
+
+
+def arguments_of(call: ToolCall) -> Values | None:
+    """None unless they are a JSON object. Some servers send nothing for no arguments."""
+    try:
+        arguments = json.loads(call.arguments.strip() or "{}", strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+class Toolbox:
+    def __init__(self, things: Mapping[str, Description], emit: Emit) -> None:
+        self._tools, self._emit = tools.tools_of(things), emit
+        self._asks_seen: set[str] = set()
+
+    def offered(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "type": "function",
+                "function": {
+                    "name": name,
+                    "description": redact(tool.description),
+                    "parameters": {"properties": {}} | tool.input_schema,
+                },
+            }
+            for name, tool in self._tools.items()
+            if tool.can_pass
+        ]
+
+    async def use(self, call: ToolCall, things: Mapping[str, Held]) -> str:
+        """What the model is told."""
+        given = arguments_of(call)
+        spelt = redact(f"{call.name[:100]}({spell_args(json.dumps(given))})")
+        try:
+            told = await self._use(call.name, given, things)
+        except FenceError as error:
+            self._emit(Called(spelt, failure := tools.failure_of(error)))
+            return json.dumps(failure, separators=(",", ":"))
+        self._emit(Called(spelt))
+        return told
+
+    async def _use(self, name: str, given: Values | None, things: Mapping[str, Held]) -> str:
+        if (tool := self._tools.get(name)) is None:
+            names = [name for name, tool in self._tools.items() if tool.can_pass]
+            raise UsageError(f"there is no such tool; {suggest(name, names)}")
+        if given is None:
+            raise UsageError("the arguments are not a JSON object")
+        held = things[tool.thing]
+        async with background() as nursery:
+            nursery.start_soon(holder.watch_asks, [held], self._told_of_asks)
+            results = await held.thing.send(tool.method.name, tool.arguments(given)).wait()
+        answer = tools.contents(tool, jsonable(results))
+        return tools.as_text(answer["content"], answer.get("structuredContent"))
+
+    def _told_of_asks(self, asks: list[AskView]) -> None:
+        for ask in (each for each in asks if each.id not in self._asks_seen):
+            self._asks_seen.add(ask.id)
+            self._emit(Waiting(ask.id, ask.call))

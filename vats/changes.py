@@ -1,0 +1,31 @@
+"""How a thing's methods differ from those that were pinned."""
+
+import json
+
+from vats import signatures
+from vats.interfaces import Interface, Method
+
+
+def changes_between(old: Interface, new: Interface) -> dict[str, str]:
+    """`new`, `changed` or `gone`, by the name of each method that is."""
+    if old is new:
+        return {}
+    changes = {name: "gone" for name in old.methods if name not in new.methods}
+    for name, method in new.methods.items():
+        if name not in old.methods:
+            changes[name] = "new"
+        elif account_of(method) != account_of(old.methods[name]):
+            changes[name] = "changed"
+    return changes
+
+
+def account_of(method: Method) -> list[str]:
+    """All that a model is told of it, and that rules rely on."""
+    alone = Interface(0, "", "", None, {method.name: method})
+    return [
+        signatures.signature(method),
+        "It only reads." if method.reads else "It may make changes.",
+        *method.doc.splitlines(),
+        *signatures.related_lines(alone),
+        *(json.dumps(json.loads(method.tool), indent=1).splitlines() if method.tool else []),
+    ]

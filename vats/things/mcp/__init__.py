@@ -1,0 +1,1 @@
+"""MCP servers as things: each tool is a method."""

@@ -1,0 +1,90 @@
+"""A server's tools as methods, and its answers as their results."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcp import Client
+from mcp.types import CallToolResult
+
+from vats.errors import Failed
+from vats.interfaces import Interface, Values
+from vats.rpc.blueprints import interface_of
+from vats.rpc.reflection import is_member_name
+
+MAX_TOOLS = 1000
+MAX_LISTING_CHARS = 2 << 20
+LONGEST_ERROR = 4000
+_PINNED = {"description", "title", "input_schema", "output_schema", "annotations"}
+
+_TEXT = {"type": "string"}
+_CONTENT = {
+    "title": "Content",
+    "type": "object",
+    "required": ["type"],
+    "properties": {
+        "type": _TEXT,
+        "text": _TEXT | {"x-embeds": True},
+        "data": _TEXT,
+        "mimeType": _TEXT,
+    },
+}
+_RESULTS = {
+    "required": ["content"],
+    "properties": {"content": {"type": "array", "items": _CONTENT}, "structuredContent": {}},
+}
+
+
+async def listed(client: Client) -> dict[str, Values]:
+    """All that is pinned of each tool, from every page."""
+    tools: dict[str, Values] = {}
+    cursor, size = None, 0
+    for _ in range(MAX_TOOLS):
+        page = await client.list_tools(cursor=cursor)
+        for tool in filter(lambda each: is_member_name(each.name), page.tools):
+            pinned = tool.model_dump(mode="json", by_alias=True, exclude_none=True, include=_PINNED)
+            tools[tool.name] = pinned
+            size += len(str(pinned))
+        if len(tools) > MAX_TOOLS or size > MAX_LISTING_CHARS:
+            break
+        if not (cursor := page.next_cursor):
+            return dict(sorted(tools.items()))
+    raise Failed(f"it lists over {MAX_TOOLS:,} tools or pages, or {MAX_LISTING_CHARS >> 20} MiB")
+
+
+def interface_for(title: str, tools: Mapping[str, Values]) -> Interface:
+    methods = {
+        name: {
+            "doc": tool.get("description", ""),
+            "reads": tool.get("annotations", {}).get("readOnlyHint") is True,
+            "params": tool["inputSchema"],
+            "results": _RESULTS,
+            "tool": {k: v for k, v in tool.items() if k != "description"} | {"relayed": True},
+        }
+        for name, tool in tools.items()
+    }
+    return interface_of({title: {"doc": "", "methods": methods}})
+
+
+def as_sent(value: Any) -> Any:
+    """JSON has one kind of number, and a server that asks for one may not take 5.0 for 5."""
+    match value:
+        case float() if value.is_integer() and abs(value) < 1e21:
+            return int(value)
+        case list():
+            return [as_sent(item) for item in value]
+        case dict():
+            return {name: as_sent(item) for name, item in value.items()}
+    return value
+
+
+def results_of(answer: CallToolResult) -> Values:
+    options: Any = {"mode": "json", "by_alias": True, "exclude_none": True}
+    results: Values = {"content": [block.model_dump(**options) for block in answer.content]}
+    if answer.structured_content is not None:
+        results["structuredContent"] = answer.structured_content
+    return results
+
+
+def error_in(results: Values) -> str:
+    said = "\n".join(block["text"] for block in results["content"] if "text" in block)
+    return said.strip() or "the tool failed, and did not say why"

@@ -1,0 +1,152 @@
+"""The things of `fence new python`. Each runs in a process of its own, as the owner, unjailed."""
+
+import base64
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+from pydantic import BaseModel
+
+from vats.changes import changes_between
+from vats.credentials import Credentials, Secrets
+from vats.errors import MAY_HAVE_EFFECT, Failed
+from vats.files import write_private
+from vats.interfaces import Interface, Method, Values
+from vats.rpc import schemas
+from vats.rpc.blueprints import interface_of
+from vats.rpc.compiler import compiled
+from vats.tasks import Turn, background
+from vats.things.bare import Served
+from vats.things.keeper import Keeper, LastWords, not_accepted, records_in
+from vats.things.python.guest import Guest, Guests
+from vats.things.python.link import Link
+
+
+class Script(BaseModel, extra="forbid"):
+    file: str
+    name: str
+    cwd: str
+    capnp: str = ""
+    env: dict[str, str] = {}
+    # What was pinned.
+    interface: int = 0
+    nodes: list[str] = []
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    guest: Guest
+    interface: Interface
+
+
+class Scripts:
+    def __init__(
+        self,
+        folder: Path,
+        secrets: Secrets,
+        environment: Mapping[str, str],
+        patience: float,
+        nursery: trio.Nursery,
+    ) -> None:
+        self.folder, self.secrets, self.environment = folder, secrets, environment
+        self.patience, self.nursery = patience, nursery
+        records = records_in(folder, Script)
+        self._things = {name: _Thing(self, name, script) for name, script in records.items()}
+
+    async def make(self, name: str, needs: Sequence[str]) -> None:
+        """`needs` is one `Script`, as JSON."""
+        thing = _Thing(self, name, Script.model_validate_json(needs[0]))
+        await thing.accept((await thing.offer()).id)
+        self._things[name] = thing
+
+    def find(self, name: str) -> Served | None:
+        thing = self._things.get(name)
+        return thing and Served(thing.pinned(), thing.call, changing=thing)
+
+    def remove(self, name: str) -> None:
+        if (thing := self._things.pop(name, None)) is not None:
+            thing.keeper.stop()
+            thing.record.unlink(missing_ok=True)
+
+
+class _Thing:
+    def __init__(self, scripts: Scripts, name: str, script: Script) -> None:
+        self._scripts, self._script = scripts, script
+        self._credentials = Credentials(scripts.secrets)
+        self._changes: tuple[Interface, dict[str, str]] | None = None
+        self.record = scripts.folder / f"{name}.json"
+        self.keeper = Keeper(self._started, script.env, self._credentials, scripts.nursery)
+
+    def pinned(self) -> Interface:
+        nodes = [base64.b64decode(node) for node in self._script.nodes]
+        return schemas.from_nodes(self._script.interface, nodes)
+
+    async def offer(self) -> Interface:
+        """It loads the file again, which is how an edit takes effect."""
+        await self.keeper.stopped()
+        return await self._interface()
+
+    async def _interface(self) -> Interface:
+        loaded = (await self.keeper.get()).live
+        assert loaded is not None
+        return loaded.interface
+
+    async def accept(self, interface_id: int) -> None:
+        if (interface := await self._interface()).id != interface_id:
+            raise Failed("it has changed again; review it once more")
+        nodes = [base64.b64encode(node).decode() for node in interface.nodes]
+        script = self._script.model_copy(update={"interface": interface.id, "nodes": nodes})
+        write_private(self.record, script.model_dump_json().encode())
+        self._script, self._changes = script, None
+
+    async def call(self, method: Method, args: Values) -> Values:
+        run = await self.keeper.get()
+        assert run.live is not None
+        if self._changes is None or self._changes[0] is not run.live.interface:
+            self._changes = run.live.interface, changes_between(self.pinned(), run.live.interface)
+        if change := self._changes[1].get(method.name):
+            raise not_accepted(f"{method.name}()", change)
+        seconds = 2 * self._scripts.patience
+        return await run.call(lambda loaded: loaded.guest(method, args), seconds, MAY_HAVE_EFFECT)
+
+    @asynccontextmanager
+    async def _started(self, env: dict[str, str]) -> AsyncIterator[_Loaded]:
+        script, words = self._script, LastWords(self._credentials)
+        declared = await compiled(script.capnp) if script.capnp else None
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                module = ["-P", "-u", "-m", "vats.things.python.runner"]
+                process = await trio.lowlevel.open_process(
+                    [sys.executable, *module, str(theirs.fileno()), script.file, script.name],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    env={**self._scripts.environment, **env},
+                    cwd=script.cwd,
+                    pass_fds=[theirs.fileno()],
+                )
+            link = Link(trio.SocketStream(trio.socket.from_stdlib_socket(ours)), "its process ended")
+
+            async def run() -> None:
+                await link.run()
+                raise Failed(f"its process ended: {words.cause() or 'it said nothing'}")
+
+            assert process.stdout is not None
+            try:
+                async with process.stdout, background() as nursery:
+                    nursery.start_soon(words.listen, process.stdout)
+                    nursery.start_soon(run)
+                    handle, blueprint = await link.ask("load", declared is not None)
+                    interface = declared or interface_of(self._credentials.scrub(blueprint))
+                    guests = Guests(link, self._credentials.scrub)
+                    yield _Loaded(Guest(guests, handle, interface, Turn()), interface)
+            finally:
+                process.kill()
+                with trio.CancelScope(shield=True):
+                    await process.wait()
