@@ -1,0 +1,160 @@
+"""Closes the jail round this process, which is about to become an ordinary program.
+
+Landlock decides which files it reaches, and seccomp which system calls it makes. Calls that neither
+can judge go to the warden (see `referrals`). `abi` is the version of Landlock to rely on: what an
+older one leaves open, seccomp closes.
+"""
+
+import ctypes
+import errno
+import os
+import socket
+import stat
+import termios
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import py_landlock as landlock
+import pyseccomp
+from py_landlock import AccessFs
+from py_landlock.abi import get_supported_fs, get_supported_scope
+from py_landlock.prctl import set_no_new_privs
+from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
+
+from vats.sandbox.referrals import ON_FILES, ON_PROCESSES, SIGNALS
+
+_READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
+_ACCESS = {
+    "list": AccessFs.READ_DIR,
+    "read": _READ,
+    "write": ~(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK | AccessFs.IOCTL_DEV),
+}
+_ON_A_FILE = AccessFs.READ_FILE | AccessFs.EXECUTE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
+_ABI_WITH_TRUNCATE, _ABI_WITH_SIGNALS = 3, 6
+
+# Allowing a list shuts out ptrace, io_uring, keyctl, mounts, System V IPC and whatever comes next.
+_SYSCALLS = """
+    read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek creat close
+    close_range dup dup2 dup3 pipe pipe2 sendfile splice tee copy_file_range flock fsync fdatasync
+    sync_file_range ftruncate fallocate fadvise64 readahead memfd_create umask
+    stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat
+    getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat
+    renameat2 link linkat symlink symlinkat mknod mknodat
+    getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
+    poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait
+    epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
+    inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
+    brk mmap mremap munmap mprotect madvise msync mincore mlock mlock2 munlock membarrier
+    pkey_alloc pkey_free pkey_mprotect get_mempolicy set_mempolicy mbind
+    fork vfork execve execveat exit exit_group wait4 waitid pidfd_open prctl arch_prctl
+    futex futex_waitv rseq set_robust_list set_tid_address restart_syscall
+    rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack
+    pause alarm getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun
+    timer_delete nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
+    getpid getppid gettid getpgid getpgrp getsid getuid geteuid getgid getegid getgroups getresuid
+    getresgid setuid setgid setreuid setregid setresuid setresgid capget
+    getrlimit setrlimit getrusage getpriority getcpu getrandom uname sysinfo
+    sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_getattr
+    sched_get_priority_max sched_get_priority_min
+    sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shutdown getsockname getpeername getsockopt
+    setsockopt seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self
+"""
+_XATTRS = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
+# Numbered alike on every machine. Told that one is missing, libraries fall back on an older call.
+_RECENT_SYSCALLS = range(424, 512)
+_IOCTLS = "TCGETS TIOCGWINSZ TIOCGPGRP FIONREAD FIONBIO FIOCLEX FIONCLEX"
+# Flags, locks, pipe sizes and seals. Not F_SETOWN, which sends signals, nor leases.
+_FCNTLS = (*range(8), 36, 37, 38, *range(1030, 1035))
+_NEW_NAMESPACES = 0x7E020000
+_SOCKET_KIND = 0xF
+
+
+def drop_powers() -> None:
+    """Give up root's capabilities, and any way of gaining some."""
+    set_no_new_privs()
+    version_3_for_this_process, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    if ctypes.CDLL(None, use_errno=True).capset(version_3_for_this_process, none):
+        raise OSError(ctypes.get_errno(), "its capabilities cannot be dropped")
+
+
+def confine(grants: Mapping[str, Sequence[str]], net: bool, abi: int) -> int:
+    """Jail this process for good. Gives the descriptor on which referred calls arrive."""
+    _restrict_files(grants, landlock.ABIVersion(abi))
+    _restrict_calls(net, abi)
+    for descriptor in range(64):  # pyseccomp does not say which it is.
+        with suppress(FileNotFoundError):
+            if "seccomp" in os.readlink(f"/proc/self/fd/{descriptor}"):  # noqa: PTH115
+                return descriptor
+    raise OSError(errno.ENOSYS, "seccomp cannot refer calls to the warden")
+
+
+def _restrict_files(grants: Mapping[str, Sequence[str]], abi: landlock.ABIVersion) -> None:
+    handled = get_supported_fs(abi)
+    ruleset = landlock.create_ruleset(landlock.RulesetAttr(handled, 0, get_supported_scope(abi)))
+    wanted = [(path, _ACCESS[kind]) for kind, paths in grants.items() for path in paths]
+    wanted += [(path, _ACCESS["write"]) for path in _DEVICES]
+    for path, access in [*wanted, (f"/proc/{os.getpid()}", _READ)]:
+        try:
+            opened = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except (FileNotFoundError, PermissionError):
+            continue
+        access &= handled if stat.S_ISDIR(os.fstat(opened).st_mode) else handled & _ON_A_FILE
+        # A link may have been swapped in since the list was made.
+        if access and os.readlink(f"/proc/self/fd/{opened}") == path:  # noqa: PTH115
+            landlock.add_rule(ruleset, landlock.PathBeneathAttr(access, opened))
+        os.close(opened)
+    landlock.restrict_self(ruleset, None)
+    os.close(ruleset)
+
+
+def _restrict_calls(net: bool, abi: int) -> None:
+    rules = pyseccomp.SyscallFilter(ERRNO(errno.EPERM))
+    named = set()
+
+    def add(action: int, names: str, *conditions: Arg) -> None:
+        for name in names.split():
+            number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name)
+            if number >= 0:  # Otherwise this machine, or this libseccomp, has no such call.
+                named.add(number)
+                rules.add_rule(action, number, *conditions)
+
+    add(ALLOW, _SYSCALLS)
+    add(ALLOW, "clone", Arg(0, MASKED_EQ, _NEW_NAMESPACES, 0))
+    # All stay in one group, which one signal ends. Launchers give up if told that this failed.
+    add(ERRNO(0), "setsid setpgid")
+    for name in _IOCTLS.split():
+        add(ALLOW, "ioctl", Arg(1, EQ, getattr(termios, name)))
+    for command in _FCNTLS:
+        add(ALLOW, "fcntl", Arg(1, EQ, command))
+
+    add(NOTIFY, " ".join(ON_FILES))
+    add(ERRNO(errno.ENOTSUP), _XATTRS)
+    add(ALLOW, " ".join(ON_PROCESSES), Arg(0, EQ, 0))
+    add(NOTIFY, " ".join(ON_PROCESSES), Arg(0, NE, 0))
+    add(ALLOW, "setpriority", Arg(0, EQ, os.PRIO_PROCESS), Arg(1, EQ, 0))
+    if abi >= _ABI_WITH_SIGNALS:
+        add(ALLOW, " ".join([*SIGNALS, "pidfd_send_signal"]))
+    else:
+        add(NOTIFY, " ".join(SIGNALS))
+    if abi >= _ABI_WITH_TRUNCATE:
+        add(ALLOW, "open openat truncate")
+    else:  # Truncate only what is opened for writing.
+        for name, flags in (("open", 1), ("openat", 2)):
+            add(ALLOW, name, Arg(flags, MASKED_EQ, os.O_TRUNC, 0))
+            for mode in (os.O_WRONLY, os.O_RDWR):
+                add(ALLOW, name, Arg(flags, MASKED_EQ, os.O_ACCMODE, mode))
+
+    # Not a pair for datagrams, which could be sent to any socket by its name.
+    for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+        add(ALLOW, "socketpair", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_KIND, kind))
+    if net:
+        add(ALLOW, "connect bind listen accept accept4")
+        for family in (socket.AF_INET, socket.AF_INET6):
+            add(ALLOW, "socket", Arg(0, EQ, family))
+        # This lists the machine's addresses.
+        add(ALLOW, "socket", Arg(0, EQ, socket.AF_NETLINK), Arg(2, EQ, socket.NETLINK_ROUTE))
+
+    for number in set(_RECENT_SYSCALLS) - named:
+        rules.add_rule(ERRNO(errno.ENOSYS), number)
+    rules.load()

@@ -1,0 +1,109 @@
+"""Turns walls into the list of files and folders that Landlock is to allow.
+
+Landlock can only allow, and what it allows on a folder holds for all beneath. So to keep something
+back, we allow its siblings and those of each folder above it, and nothing on those folders.
+"""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vats.errors import UsageError
+from vats.sandbox.installation import Installation, redirected
+from vats.sandbox.walls import Walls, real, within
+
+_SYSTEM = """
+    /usr /bin /sbin /lib /lib32 /lib64 /etc /nix/store /snap /dev/random /dev/urandom
+    /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /proc/version
+    /proc/filesystems /proc/sys/vm/overcommit_memory /proc/sys/kernel/osrelease
+    /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage
+"""
+_FOR_NAMES = "/etc/resolv.conf /run/systemd/resolve"
+_SETTINGS = ("/etc", "/usr/etc", "/usr/local/etc")
+# Anyone may read these, yet people keep their own work and their credentials in them.
+_NOT_THE_SYSTEMS = "/usr/src /usr/local/src /usr/local/var /etc/environment /etc/uv"
+_REGISTRY_SETTINGS = ("npmrc", "pip.conf")
+
+
+def writable(walls: Walls, private_home: Path) -> list[Path]:
+    return [real(path) for path in (private_home, *walls.write)]
+
+
+def grants(walls: Walls, private_home: Path, own: Installation) -> dict[str, list[str]]:
+    """Paths to `read`, to `write` and only to `list`. None passes through a link."""
+    never = [real(path) for path in walls.never]
+    changeable = writable(walls, private_home)
+    for path in (*walls.read, *walls.write):
+        _check(path, never, changeable)
+    system = (_SYSTEM + (_FOR_NAMES if walls.net else "")).split()
+    kept_back = [*never, *map(Path, _NOT_THE_SYSTEMS.split())]
+    for folder in _SETTINGS:
+        kept_back += _private_in(folder)
+    read = [
+        *_around(map(real, system), kept_back),
+        *_around((path for path in own.readable if real(path) == path), never),
+        *_around(map(real, walls.read), never),
+    ]
+    write = [real(private_home), *_around(map(real, walls.write), never)]
+    listed = [
+        folder
+        for folder in own.listable
+        if not within(folder, never) and not any(each.is_relative_to(folder) for each in never)
+    ]
+    paths = {"read": read, "write": write, "list": listed}
+    return {access: sorted(set(map(str, each))) for access, each in paths.items()}
+
+
+def _check(path: Path, never: Sequence[Path], changeable: Sequence[Path]) -> None:
+    target = real(path)
+    if within(target, changeable[:1]):
+        return
+    if inside := [each for each in never if target.is_relative_to(each)]:
+        raise UsageError(f"{path} cannot be allowed: {inside[0]} is always out of reach")
+    if not os.access(target, os.F_OK):
+        raise UsageError(f"{path} cannot be allowed, as it is not there: make it, or leave it out")
+    if redirected(path, changeable) and not within(target, changeable):
+        raise UsageError(f"{path} is a link that the program can change: allow {target} itself")
+
+
+def _private_in(folder: str) -> Iterator[Path]:
+    """What an ordinary user could not read there, which root can for being its owner."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                continue
+            try:
+                public = entry.stat().st_mode & stat.S_IROTH
+            except OSError:
+                public = 0
+            if not public or entry.name in _REGISTRY_SETTINGS:
+                yield Path(entry)
+            elif entry.is_dir():
+                yield from _private_in(entry.path)
+
+
+def _around(paths: Iterable[Path], kept_back: Sequence[Path]) -> Iterator[Path]:
+    kept, above = set(kept_back), {folder for path in kept_back for folder in path.parents}
+    # A rule holds for a file under all its names.
+    kept_files = {None, *map(_identity, kept)}
+    waiting = [path for path in paths if kept.isdisjoint(path.parents)]
+    while waiting:
+        path = waiting.pop()
+        if path in kept or _identity(path) in kept_files:
+            continue
+        if path in above:
+            with suppress(OSError):
+                waiting += path.iterdir()
+        else:
+            yield path
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """None for a link, which is judged by where it leads, and for what is not there."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    return None if stat.S_ISLNK(status.st_mode) else (status.st_dev, status.st_ino)

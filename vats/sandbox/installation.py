@@ -1,0 +1,175 @@
+"""Works out which files are a program's own, so that the jail can show it those and no more.
+
+A folder is taken for its shape (a venv, a Python, a package), and then only the parts that hold
+code. This is worked out afresh at each start, and a program can rewrite whatever it can write, so
+a link or a `#!` line found there is believed only if it leads to a compiled program.
+"""
+
+import ast
+import os
+import pwd
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vats.sandbox.commands import found, head, script_index, shebang
+from vats.sandbox.walls import real, within
+
+_SIGNS_OF_A_HOME = (".ssh", ".profile", ".bashrc", ".zshrc", ".local")
+_MANIFESTS = ("package.json", "pyproject.toml")
+_CODE_FOLDERS = ("src", "lib", "dist", "build")
+_CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts")
+_LIBRARIES = ("lib", "lib64", "libexec")
+_WHOLE = (*_LIBRARIES, "bin", "share", "include", "ssl", "conf", "pyvenv.cfg")
+_SIGNS_OF_A_PREFIX = ("lib/py*3*/os.py", "conda-meta", "include/node", "lib/node_modules", "jmods")
+
+
+def redirected(path: Path, writable: Sequence[Path], depth: int = 40) -> bool:
+    """Whether the way to `path` passes a link that the program could have made."""
+    for step in (path, *path.parents):
+        if os.path.islink(step):  # noqa: PTH114 (Path's raises where it may not look)
+            folder = real(step.parent)
+            if not depth or within(folder, writable):
+                return True
+            return redirected(folder / step.readlink(), writable, depth - 1) or redirected(
+                step.parent, writable, depth - 1
+            )
+    return False
+
+
+def _is_a_home(folder: Path) -> bool:
+    with suppress(KeyError):  # A container may have no entry for its user.
+        if real(pwd.getpwuid(os.getuid()).pw_dir).is_relative_to(folder):
+            return True
+    return folder == folder.parent or any(
+        os.path.lexists(folder / sign) for sign in _SIGNS_OF_A_HOME
+    )
+
+
+def _has(folder: Path, names: Iterable[str]) -> bool:
+    return any(os.path.lexists(folder / name) for name in names)
+
+
+class Installation:
+    def __init__(
+        self, command: Sequence[str], path: str, cwd: Path, writable: Sequence[Path]
+    ) -> None:
+        self.readable: set[Path] = set()
+        self.listable: set[Path] = set()  # Python lists a folder to import from it.
+        self.user_base: Path | None = None  # Where `pip install --user` put it.
+        self._path, self._cwd, self._writable = path, cwd, writable
+        self._seen: set[Path] = set()
+        self._program(command[0], believed=True)
+        if index := script_index(command):
+            self._script(cwd / command[index])
+        elif "-m" in command[1:-1] and Path(command[0]).name.startswith("py"):
+            module = command[command.index("-m") + 1].partition(".")[0]
+            if module.isidentifier() and _has(cwd, [f"{module}.py", f"{module}/__init__.py"]):
+                self._code_in(real(cwd))
+
+    def _take(self, folder: Path, names: Iterable[str]) -> None:
+        self.readable.update(folder / name for name in names if os.path.lexists(folder / name))
+
+    def _program(self, name: str, believed: bool) -> None:
+        program = found(name, self._path, self._cwd)
+        if program is None or program in self._seen:
+            return
+        self._seen.add(program)
+        file = real(program)
+        if head(file, 4) == b"\x7fELF":
+            self.readable.add(file)
+            self._venv(program)
+            self._prefix(file)
+            self._node_modules(file)
+        elif believed:
+            self._script(program)
+
+    def _script(self, script: Path) -> None:
+        file = real(script)
+        if redirected(script, self._writable) and not within(file, self._writable):
+            return
+        if file.is_dir():  # As in `node .`
+            file /= "package.json"
+        if not file.is_file():
+            return
+        self.readable.add(file)
+        if asked := shebang(file):
+            self._program(asked[0], believed=not within(file, self._writable))
+        if self._venv(file) or self._node_modules(file):
+            return
+        if file.parent.name == "bin" and any(file.parent.parent.glob("lib/python3*/site-packages")):
+            self._prefix(file)
+        elif file.suffix in _CODE_SUFFIXES or file.name == "package.json" or "node" in asked:
+            self._project(file)
+
+    def _venv(self, file: Path) -> bool:
+        venv = real(file.parent).parent
+        settings = os.fsdecode(head(venv / "pyvenv.cfg", 4096))
+        if not settings:
+            return False
+        self._parts(venv, _WHOLE)
+        self._program(str(venv / "bin/python"), believed=False)
+        if base := re.search(r"^home *= *(/[^\0\r\n]*)", settings, re.MULTILINE):
+            self._program(f"{base[1]}/python3", believed=False)  # It may hold a copy, not a link.
+        return True
+
+    def _prefix(self, file: Path) -> None:
+        if file.parent.name != "bin":
+            return
+        prefix = file.parent.parent
+        if "Cellar" in prefix.parts:  # Homebrew's programs link against each other's libraries.
+            brew = Path(*prefix.parts[: prefix.parts.index("Cellar")])
+            self._take(brew, ["Cellar", "lib", "opt"])
+        whole = any(any(prefix.glob(sign)) for sign in _SIGNS_OF_A_PREFIX)
+        self._parts(prefix, _WHOLE if whole else _LIBRARIES)
+
+    def _parts(self, prefix: Path, names: Sequence[str]) -> None:
+        if prefix.name == ".local" or _is_a_home(prefix):  # Shared with all else of the owner's.
+            for pattern in ("lib/python3*", "lib/libpython3*", "lib/node_modules", "pyvenv.cfg"):
+                self.readable.update(prefix.glob(pattern))
+            if prefix.name == ".local" and any(prefix.glob("lib/python3*/site-packages")):
+                self.user_base = prefix
+        else:
+            self._take(prefix, names)
+        for packages in prefix.glob("lib/python3*/site-packages"):
+            if not any(
+                packages.is_relative_to(folder) or folder.is_relative_to(packages)
+                for folder in self._writable
+            ):
+                self._editable(packages)
+
+    def _editable(self, packages: Path) -> None:
+        for listing in packages.glob("*.pth"):
+            for line in os.fsdecode(head(listing, 1 << 16)).splitlines():
+                if line.startswith("/") and not redirected(Path(line), self._writable):
+                    self._code_in(real(line))
+        for finder in packages.glob("__editable__*finder.py"):  # As setuptools writes it.
+            if mapping := re.search(rb"^MAPPING\b.*?= (\{.*\})$", head(finder, 1 << 16), re.M):
+                for source in ast.literal_eval(mapping[1].decode()).values():
+                    self.readable.update([Path(source), Path(f"{source}.py")])
+
+    def _node_modules(self, file: Path) -> bool:
+        outermost = [folder for folder in file.parents if folder.name == "node_modules"][-1:]
+        self.readable.update(outermost)
+        return bool(outermost)
+
+    def _project(self, script: Path) -> None:
+        """A script that belongs to no package gets nothing that lies beside it."""
+        if script.suffix != ".py":
+            for folder in script.parents:
+                self._take(folder, ["node_modules", "package.json"])
+        for root in script.parents[:3]:
+            if _has(root, _MANIFESTS):
+                self._code_in(root)
+                return
+
+    def _code_in(self, folder: Path) -> None:
+        if _is_a_home(folder) or not os.access(folder, os.R_OK) or not folder.is_dir():
+            return
+        self.listable.add(folder)
+        self._take(folder, (*_MANIFESTS, *_CODE_FOLDERS))
+        for entry in folder.iterdir():
+            is_code = entry.suffix in _CODE_SUFFIXES or _has(entry, ["__init__.py"])
+            if is_code and not entry.name.startswith("."):
+                self.readable.add(entry)

@@ -1,0 +1,23 @@
+"""Ordinary programs, such as MCP servers and jobs, in an OS jail. docs/jail.md says what holds.
+
+`resolved` and `prepared` settle a command once, when its thing is made. `running` starts it.
+"""
+
+from vats.sandbox.commands import resolved
+from vats.sandbox.fetching import prepared
+from vats.sandbox.registries import fetch_settings
+from vats.sandbox.running import running, why_no_jail
+from vats.sandbox.walls import Limits, Program, Walls, hint, notes
+
+__all__ = [
+    "Limits",
+    "Program",
+    "Walls",
+    "fetch_settings",
+    "hint",
+    "notes",
+    "prepared",
+    "resolved",
+    "running",
+    "why_no_jail",
+]

@@ -1,0 +1,97 @@
+"""What an ordinary program is to run as, what it may reach, and how to explain that."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Walls:
+    """What a jailed program may reach besides the system, its installation and its private home."""
+
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    net: bool = False
+    never: tuple[Path, ...] = ()  # Out of reach, whatever contains them.
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each of the program's processes. The defaults suit a server that runs for months."""
+
+    memory: int = 8 << 30  # Bytes that it can write to. Addresses that are only reserved are free.
+    file_size: int = 16 << 30
+    cpu_seconds: int | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    command: tuple[str, ...]
+    environment: Mapping[str, str] = field(repr=False)  # Its values are secrets.
+    cwd: Path
+    private_home: Path
+    walls: Walls | None  # None is unjailed.
+    limits: Limits = Limits()
+
+
+def real(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this raises nothing for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+_NO_NET = re.compile(
+    r"getaddrinfo|EAI_AGAIN|ENOTFOUND|name resolution|Name or service not known|fetch failed"
+    r"|resolve host|dns error|dial (tcp|udp)|(connect|listen|bind) E(PERM|ACCES)"
+    r"|Connect(ion)? ?Error|urlopen error|socket\.py",
+    re.IGNORECASE,
+)
+_DENIED = re.compile(
+    r"\bE(ACCES|PERM)\b|Permission ?(denied|Error)|Operation not permitted", re.IGNORECASE
+)
+_NO_MODULE = re.compile(
+    r"No module named|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND"
+    r"|cannot open shared object"
+)
+
+
+def hint(error_text: str, walls: Walls | None) -> str:
+    """How to widen the jail, if this error looks like its doing."""
+    if walls is None:
+        return ""
+    if not walls.net and _NO_NET.search(error_text):
+        return "the jail has no network: --allow-net gives it one"
+    if _NO_MODULE.search(error_text):
+        return "the jail may hide some of its code: --allow-read PATH shows it"
+    if _DENIED.search(error_text):
+        flags = "--allow-read PATH or --allow-write PATH"
+        flags = flags if walls.net else "--allow-read PATH, --allow-write PATH or --allow-net"
+        return f"the jail may have refused this: {flags} widens it"
+    return ""
+
+
+def notes(walls: Walls | None) -> list[str]:
+    """What an owner who chose these walls might not expect."""
+    if walls is None:
+        return ["it is unjailed: it can read all that you can, your keys too"]
+    told = []
+    for path in dict.fromkeys((*walls.write, *walls.read)):
+        if held := [each for each in walls.never if real(path) in real(each).parents]:
+            cannot = "listed, nor files made in them" if path in walls.write else "listed"
+            told.append(
+                f"{path} holds {held[0]}, which stays out of reach: "
+                f"the folders on the way to that cannot be {cannot}"
+            )
+    told += [
+        f"it can write the hooks and settings in {path / '.git'}, which your own git runs unjailed"
+        for path in walls.write
+        if os.path.lexists(path / ".git") and not within(real(path / ".git"), walls.never)
+    ]
+    if walls.net:
+        told.append("it can send what it reads anywhere, and reach this machine's own ports")
+    return told

@@ -1,0 +1,176 @@
+"""Starts one ordinary program, and sees that nothing of it outlasts us: `warden LIFELINE-FD`.
+
+Its orders come as a line of JSON on the lifeline, where no other process can see them. It answers
+with a line that holds the program's process id, or why it did not start. When the program ends or
+the lifeline closes, it ends every descendant, says so, and exits as the program did.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+_LINUX = sys.platform == "linux"
+_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
+_PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def _prctl(option: int, value: int) -> None:
+    if _LINUX:
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _limit(kind: int, most: int | None) -> None:
+    if most is not None:
+        hard = resource.getrlimit(kind)[1]
+        most = most if hard == resource.RLIM_INFINITY else min(most, hard)
+        resource.setrlimit(kind, (most, most))
+
+
+def _become(orders: dict[str, Any], report: socket.socket) -> NoReturn:
+    """In the child. `report` closes at the exec, and otherwise takes the reason."""
+    doing = f"cannot work in {orders['cwd']}"
+    try:
+        os.setsid()
+        _prctl(_SET_PDEATHSIG, signal.SIGKILL)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.chdir(orders["cwd"])
+        if jail := orders["jail"]:
+            doing = "the jail cannot be applied, so nothing was run"
+            from vats.sandbox.confinement import confine
+
+            socket.send_fds(report, [b"\n"], [confine(**jail)])
+        doing = f"cannot run {orders['command'][0]}"
+        limits = orders["limits"]
+        _limit(resource.RLIMIT_FSIZE, limits["file_size"])
+        _limit(resource.RLIMIT_CPU, limits["cpu_seconds"])
+        _limit(resource.RLIMIT_DATA, limits["memory"] if _LINUX else None)
+        os.execvpe(orders["command"][0], orders["command"], orders["environment"])
+    except Exception as error:
+        why = getattr(error, "strerror", None) or error
+        report.sendall(f"{doing}: {why}".encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+def _start(orders: dict[str, Any]) -> tuple[int, list[int], str]:
+    """Gives the program's id, the descriptor for its referrals if any, and why it failed if so."""
+    ours, theirs = socket.socketpair()
+    program = os.fork()
+    if program == 0:
+        _become(orders, theirs)
+    theirs.close()
+    with ours, ours.makefile("rb") as rest:
+        first, listeners, _, _ = socket.recv_fds(ours, 1, 1)
+        return program, listeners, (first + rest.read()).decode().strip()
+
+
+def _has_ended(program: int) -> int | None:
+    """Its wait status, if so. Orphans that we have inherited are reaped on the way."""
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid in (0, program):
+            return status if pid else None
+
+
+def _watch(program: int, lifeline: int, others: dict[int, Callable[[], None]]) -> int | None:
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, *_PASSED_ON):
+        signal.signal(number, lambda *_: None)
+    waiting = select.poll()
+    for descriptor in (lifeline, woken, *others):
+        waiting.register(descriptor, select.POLLIN)
+    while (status := _has_ended(program)) is None:
+        for descriptor, event in waiting.poll():
+            if descriptor == lifeline:
+                return None
+            if descriptor == woken:
+                for passed_on in set(os.read(woken, 4096)).intersection(_PASSED_ON):
+                    os.kill(program, passed_on)
+            elif event & select.POLLIN:
+                others[descriptor]()
+            else:
+                waiting.unregister(descriptor)
+    return status
+
+
+def _children() -> list[int]:
+    children = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
+            if int(parent) == os.getpid():
+                children.append(int(process.name))
+    return children
+
+
+def _end_all(program: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(program, signal.SIGKILL)
+    # Unjailed, one can leave the group. It falls to us when its parent dies, and then its own do.
+    with suppress(ChildProcessError):
+        while True:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            for child in _children():
+                with suppress(PermissionError):
+                    os.kill(child, signal.SIGKILL)
+            os.wait()
+
+
+def _exit_as(status: int | None) -> NoReturn:
+    code = -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
+    if code < 0:
+        if code != -signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def _serve(lifeline: socket.socket) -> None:
+    def say(**message: object) -> None:
+        with suppress(OSError):
+            lifeline.sendall(json.dumps(message).encode() + b"\n")
+
+    lifeline.set_inheritable(False)
+    orders = json.loads(lifeline.makefile("rb").readline())
+    _limit(resource.RLIMIT_CORE, 0)  # A core would put its secrets in a file.
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+    if jail := orders["jail"]:
+        from vats.sandbox.confinement import drop_powers
+        from vats.sandbox.referrals import Referrals
+
+        drop_powers()  # Ours too, since we act for it.
+    program, listeners, failure = _start(orders)
+    status = None
+    try:
+        with Path(os.devnull).open("r+b") as nothing, suppress(OSError):
+            for pipe in range(3):  # The program's alone, so that its closing one is seen.
+                os.dup2(nothing.fileno(), pipe)
+            # Its rule for /proc/self holds only while the kernel keeps this folder in mind.
+            os.open(f"/proc/{program}", os.O_RDONLY)
+        say(program=program, failure=failure)
+        referred = {
+            listener: Referrals(listener, program, jail["grants"]["write"]).answer_one
+            for listener in listeners
+        }
+        status = _watch(program, lifeline.fileno(), referred)
+    finally:
+        _end_all(program)
+    say(ended=True)
+    _exit_as(status)
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))
