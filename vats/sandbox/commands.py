@@ -99,7 +99,10 @@ def resolved(command: Sequence[str], path: str, cwd: Path) -> tuple[str, ...]:
     interpreter = _located(asked[0], path, cwd)
     if interpreter == found(asked[0], own_path(whole, cwd), cwd):
         return whole
-    return (str(interpreter), *asked[1:], *whole)
+    spelt = (str(interpreter), *asked[1:], *whole)
+    if script_index(spelt) not in (None, len(asked)):  # The jail would show it that other file.
+        raise UsageError(f"the first line of {program} names another script: run that one instead")
+    return spelt
 
 
 def _located(name: str, path: str, cwd: Path) -> Path:

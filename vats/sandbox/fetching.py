@@ -52,7 +52,8 @@ class _Request:
 
 
 def _parse(launcher: str, words: Sequence[str], switches: str, with_value: str) -> _Request:
-    options, rest = [], iter(words)
+    options: list[tuple[str, str]] = []
+    rest = iter(words)
     for word in rest:
         name, equals, value = word.partition("=")
         if not word.startswith("-"):
@@ -97,8 +98,11 @@ class _Fetch:
 
     async def empty(self) -> None:
         await trio.to_thread.run_sync(shutil.rmtree, self.folder, True)
-        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o700)
+        try:
+            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700)
+        except OSError as error:
+            raise FenceError(f"cannot make {self.folder}: {error.strerror}") from None
 
     async def run(
         self, command: Sequence[str], environment: Mapping[str, str], read: Sequence[Path] = ()

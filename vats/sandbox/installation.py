@@ -1,11 +1,10 @@
 """Works out which files are a program's own, so that the jail can show it those and no more.
 
 A folder is taken for its shape (a venv, a Python, a package), and then only the parts that hold
-code. This is worked out afresh at each start, and a program can rewrite whatever it can write, so
-a link or a `#!` line found there is believed only if it leads to a compiled program.
+code. A program's files may lie, and it can rewrite some between starts, so a `#!` line, or a link
+where it can write, is believed only if it leads to a compiled program.
 """
 
-import ast
 import os
 import pwd
 import re
@@ -60,7 +59,7 @@ class Installation:
         self.user_base: Path | None = None  # Where `pip install --user` put it.
         self._path, self._cwd, self._writable = path, cwd, writable
         self._seen: set[Path] = set()
-        self._program(command[0], believed=True)
+        self._program(command[0], may_be_script=True)
         if index := script_index(command):
             self._script(cwd / command[index])
         elif "-m" in command[1:-1] and Path(command[0]).name.startswith("py"):
@@ -71,7 +70,7 @@ class Installation:
     def _take(self, folder: Path, names: Iterable[str]) -> None:
         self.readable.update(folder / name for name in names if os.path.lexists(folder / name))
 
-    def _program(self, name: str, believed: bool) -> None:
+    def _program(self, name: str, may_be_script: bool = False) -> None:
         program = found(name, self._path, self._cwd)
         if program is None or program in self._seen:
             return
@@ -82,7 +81,7 @@ class Installation:
             self._venv(program)
             self._prefix(file)
             self._node_modules(file)
-        elif believed:
+        elif may_be_script:
             self._script(program)
 
     def _script(self, script: Path) -> None:
@@ -95,7 +94,7 @@ class Installation:
             return
         self.readable.add(file)
         if asked := shebang(file):
-            self._program(asked[0], believed=not within(file, self._writable))
+            self._program(asked[0])
         if self._venv(file) or self._node_modules(file):
             return
         if file.parent.name == "bin" and any(file.parent.parent.glob("lib/python3*/site-packages")):
@@ -109,9 +108,10 @@ class Installation:
         if not settings:
             return False
         self._parts(venv, _WHOLE)
-        self._program(str(venv / "bin/python"), believed=False)
+        self._editable(venv)
+        self._program(str(venv / "bin/python"))
         if base := re.search(r"^home *= *(/[^\0\r\n]*)", settings, re.MULTILINE):
-            self._program(f"{base[1]}/python3", believed=False)  # It may hold a copy, not a link.
+            self._program(f"{base[1]}/python3")  # It may hold a copy, not a link.
         return True
 
     def _prefix(self, file: Path) -> None:
@@ -132,22 +132,20 @@ class Installation:
                 self.user_base = prefix
         else:
             self._take(prefix, names)
-        for packages in prefix.glob("lib/python3*/site-packages"):
-            if not any(
-                packages.is_relative_to(folder) or folder.is_relative_to(packages)
-                for folder in self._writable
-            ):
-                self._editable(packages)
 
-    def _editable(self, packages: Path) -> None:
-        for listing in packages.glob("*.pth"):
-            for line in os.fsdecode(head(listing, 1 << 16)).splitlines():
-                if line.startswith("/") and not redirected(Path(line), self._writable):
-                    self._code_in(real(line))
-        for finder in packages.glob("__editable__*finder.py"):  # As setuptools writes it.
-            if mapping := re.search(rb"^MAPPING\b.*?= (\{.*\})$", head(finder, 1 << 16), re.M):
-                for source in ast.literal_eval(mapping[1].decode()).values():
-                    self.readable.update([Path(source), Path(f"{source}.py")])
+    def _editable(self, venv: Path) -> None:
+        """Any package can claim any folder as its source, so only the venv's own project counts."""
+        project = venv.parent
+        if _is_a_home(project) or not _has(project, ("pyproject.toml", "setup.py")):
+            return
+        claimed = []
+        for listing in venv.glob("lib/python3*/site-packages/*.pth"):
+            claimed += re.findall(rb"(?m)^/[^\0\r\n]*", head(listing, 1 << 16))
+        for finder in venv.glob("lib/python3*/site-packages/__editable__*finder.py"):
+            claimed += re.findall(rb"': '(/[^\0']*)/[^/']*'", head(finder, 1 << 16))  # setuptools.
+        for folder in {real(os.fsdecode(each)) for each in claimed}:
+            if folder.is_relative_to(project):
+                self._code_in(folder)
 
     def _node_modules(self, file: Path) -> bool:
         outermost = [folder for folder in file.parents if folder.name == "node_modules"][-1:]

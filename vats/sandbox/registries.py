@@ -99,8 +99,8 @@ def _uv_toml(environment: Mapping[str, str]) -> dict[str, str]:
     for index in written.pop("index", []):
         if "url" in index and not index.get("explicit"):
             spelt = f"{index['name']}={index['url']}" if "name" in index else index["url"]
-            written.setdefault("default-index" if index.get("default") else "index", [])
-            written["default-index" if index.get("default") else "index"].append(spelt)
+            key = "default-index" if index.get("default") else "index"
+            written.setdefault(key, []).append(spelt)
     return {
         f"UV_{key.upper().replace('-', '_')}": (
             " ".join(map(str, value)) if isinstance(value, list) else str(value)

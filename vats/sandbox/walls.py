@@ -46,7 +46,7 @@ def within(path: Path, folders: Iterable[Path]) -> bool:
 
 
 _NO_NET = re.compile(
-    r"getaddrinfo|EAI_AGAIN|ENOTFOUND|name resolution|Name or service not known|fetch failed"
+    r"getaddrinfo|EAI_AGAIN|\bENOTFOUND|name resolution|Name or service not known|fetch failed"
     r"|resolve host|dns error|dial (tcp|udp)|(connect|listen|bind) E(PERM|ACCES)"
     r"|Connect(ion)? ?Error|urlopen error|socket\.py",
     re.IGNORECASE,
