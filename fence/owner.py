@@ -49,7 +49,9 @@ class Owner:
         self.home.keyring.require_free(name)
         await demand(self.home, kind)
         needs = [(await self.cutter_key(yard_key)).reveal()] if yard_key else list(needs)
-        return self._keep(name, await holder.make(await self._own(), kind=kind, name=name, needs=needs))
+        return self._keep(
+            name, await holder.make(await self._own(), kind=kind, name=name, needs=needs)
+        )
 
     async def add(self, name: str, key: Webkey) -> Webkey:
         """A bare vat's sturdy ref goes behind my governor. Any other key is kept as it is."""

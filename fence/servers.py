@@ -110,7 +110,9 @@ def entries_in(text: str, source: str) -> dict[str, object]:
     try:
         config = json5.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{source} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
+        raise UsageError(
+            f"{source} is not JSON: {str(error).replace('<string>:', 'line ')}"
+        ) from None
     for word in ("mcpServers", "servers", "context_servers"):
         if isinstance(config, dict) and isinstance(found := config.get(word), dict) and found:
             return found

@@ -93,10 +93,17 @@ class Talk:
         return await self._follow("chat", args, emit, Reply)
 
     async def run(
-        self, code: str, things: Sequence[Lent], emit: Emit, may_schedule: bool = False, patience: float = 0
+        self,
+        code: str,
+        things: Sequence[Lent],
+        emit: Emit,
+        may_schedule: bool = False,
+        patience: float = 0,
     ) -> Ending:
         args = {"code": code, "things": [thing.to_wire() for thing in things]}
-        return await self._follow("run", args | {"maySchedule": may_schedule, "patience": patience}, emit, Ending)
+        return await self._follow(
+            "run", args | {"maySchedule": may_schedule, "patience": patience}, emit, Ending
+        )
 
     async def schedule(self, code: str, things: Sequence[Lent], every: str) -> str:
         args = {"code": code, "things": [thing.to_wire() for thing in things], "every": every}

@@ -71,7 +71,12 @@ class Neighbor:
                     emit(await turn.take(conversation, steps))
 
     async def run(
-        self, code: str, things: list[Values], listener: Capability | None, may_schedule: bool, patience: float
+        self,
+        code: str,
+        things: list[Values],
+        listener: Capability | None,
+        may_schedule: bool,
+        patience: float,
     ) -> None:
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:

@@ -20,8 +20,8 @@ A program is plain synchronous Python, with no files or network, and no variable
 programs. Calls can be chained. A call that breaks a rule raises Refused, and one that goes wrong \
 raises Failed. spawn("code", name=lend(thing, "max_calls(2)")) runs a helper that holds less."""
 _TOOL_INSTRUCTIONS = """\
-You are a helpful neighbor. You act by calling your tools. Each says which rules it is under, and a \
-call that breaks one is refused. When the work is done, or a rule forbids it, answer in plain \
+You are a helpful neighbor. You act by calling your tools. Each says which rules it is under, and \
+a call that breaks one is refused. When the work is done, or a rule forbids it, answer in plain \
 words, and claim only what really happened."""
 _SCHEDULING = (
     'schedule("code", every="1h", name=thing) runs a helper now and again each period, after you'

@@ -65,7 +65,9 @@ class Tool:
         schema = self.whole_schema | {"type": "object"}
         for word in ("properties", "required") if self.fixed else ():
             if isinstance(given := schema.get(word), dict):
-                schema[word] = {name: each for name, each in given.items() if name not in self.fixed}
+                schema[word] = {
+                    name: each for name, each in given.items() if name not in self.fixed
+                }
             elif isinstance(given, list):
                 schema[word] = [name for name in given if name not in self.fixed]
         return schema
@@ -140,7 +142,11 @@ def json_schema(type_: Type, within: tuple[Struct, ...] = ()) -> Values:
             properties = {
                 name: json_schema(field.type, (*within, type_))
                 | ({"description": field.doc} if field.doc else {})
-                | ({"default": field.default} if isinstance(field.default, str | int | float) else {})
+                | (
+                    {"default": field.default}
+                    if isinstance(field.default, str | int | float)
+                    else {}
+                )
                 for name, field in type_.fields.items()
             }
             required = [name for name, field in type_.fields.items() if field.required]

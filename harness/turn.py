@@ -1,6 +1,5 @@
-"""One turn: the model writes tenants, or calls tools, and hears what came of it, until it is done."""
+"""One turn: the model writes tenants, or calls tools, and hears what came of it."""
 
-import json
 import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -194,7 +193,10 @@ class Turn:
             if any(request["id"] == id_ for request in requests):
                 id_ = f"{id_}_{number}"
             # Servers parse the arguments that they are sent back, so broken ones must not go.
-            function = {"name": call.name, "arguments": call.arguments if arguments_of(call) else "{}"}
+            function = {
+                "name": call.name,
+                "arguments": call.arguments if arguments_of(call) else "{}",
+            }
             requests.append({"id": id_, "type": "function", "function": function})
             act, report = await self._answer(call)
             self._for_model.append({"role": "tool", "tool_call_id": id_, "content": report})

@@ -84,10 +84,15 @@ class OpenHome:
         thing, start = thing() if inspect.isclass(thing) else thing, self._steward.start_here()
         if schema is None:
             return self._serve(name, thing, _names(local), start, again=False)
-        handle, file = self._steward.host.keep(Declared(thing), start)[THING], Path(schema).absolute()
+        handle, file = (
+            self._steward.host.keep(Declared(thing), start)[THING],
+            Path(schema).absolute(),
+        )
         return Key(self._ask("serve", name, handle, str(file), True, False)[0])
 
-    def _serve(self, name: str, thing: object, local: frozenset[str], start: Start, again: bool) -> Key:
+    def _serve(
+        self, name: str, thing: object, local: frozenset[str], start: Start, again: bool
+    ) -> Key:
         blueprint = blueprint_of(thing, hosted := hinted(thing, local), tickets=True)
         handle = self._steward.host.keep(hosted, start)[THING]
         in_turn = not is_functions(thing) and not any(s.is_async for s in hosted.shapes.values())
@@ -136,7 +141,9 @@ class OpenHome:
         ran: Ran = await self._steward.aask("run", code, {**(things or {}), **more})
         return ran
 
-    def chat(self, said: Said, /, things: Things = None, *, tools: bool = False, **more: str) -> Reply:
+    def chat(
+        self, said: Said, /, things: Things = None, *, tools: bool = False, **more: str
+    ) -> Reply:
         """One turn with the neighbor. To go on, pass the messages so far, with `Reply.messages`."""
         reply: Reply = self._ask("chat", _messages(said), {**(things or {}), **more}, tools)
         return reply

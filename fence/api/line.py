@@ -71,7 +71,9 @@ class Steward:
         self._process.wait()
 
     @contextmanager
-    def asking(self, operation: str, *arguments: Any, by: Mailbox | None = None) -> Iterator[Mailbox]:
+    def asking(
+        self, operation: str, *arguments: Any, by: Mailbox | None = None
+    ) -> Iterator[Mailbox]:
         self._tell_time()
         with self._line.asking(operation, *arguments, by=by) as mailbox:
             yield mailbox

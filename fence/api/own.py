@@ -13,8 +13,6 @@ import trio
 from fence.owner import Owner
 from vats import holder
 from vats.errors import CallError, Failed, FenceError
-from vats.interfaces import Interface
-from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc.blueprints import Blueprint, interface_of
 from vats.rpc.compiler import compiled

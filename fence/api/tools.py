@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
@@ -57,7 +58,9 @@ class Tool:
         function.__doc__, function.__signature__ = self._doc(), self._signature
         hints = {name: each.annotation for name, each in self._signature.parameters.items()}
         hints["return"] = self._signature.return_annotation
-        function.__annotations__ = {k: v for k, v in hints.items() if v is not inspect.Signature.empty}
+        function.__annotations__ = {
+            k: v for k, v in hints.items() if v is not inspect.Signature.empty
+        }
         return function  # type: ignore[no-any-return]
 
     def _doc(self) -> str:
@@ -67,7 +70,11 @@ class Tool:
 
     @contextmanager
     def _sent(self, args: tuple[Any, ...], named: Values) -> Iterator[tuple[Mailbox, Values]]:
-        local = {k: named.pop(k) for k in self._local if k in named.keys() - self._signature.parameters.keys()}
+        local = {
+            k: named.pop(k)
+            for k in self._local
+            if k in named.keys() - self._signature.parameters.keys()
+        }
         try:
             given = self._signature.bind(*args, **named).arguments
         except TypeError as error:
@@ -81,14 +88,18 @@ class Tool:
             given = {self._names.get(name, name): value for name, value in given.items()}
             given = {k: v for k, v in given.items() if v is not None or k in required}
         mailbox, name = Mailbox(), self._listed.name
-        booking = self._steward.host.ticket(self._own, name, mailbox) if self._own else nullcontext(0)
-        with booking as ticket:
-            with self._steward.asking("use", self._key, name, plain(given), ticket, by=mailbox):
-                yield mailbox, local
+        booking = (
+            self._steward.host.ticket(self._own, name, mailbox) if self._own else nullcontext(0)
+        )
+        asking = partial(self._steward.asking, "use", self._key, name, plain(given), by=mailbox)
+        with booking as ticket, asking(ticket):
+            yield mailbox, local
 
     def _result(self, answer: Any) -> Any:
         if isinstance(answer, FenceError):
-            return redact_all((answer if isinstance(answer, CallError) else Failed(answer)).failure())
+            return redact_all(
+                (answer if isinstance(answer, CallError) else Failed(answer)).failure()
+            )
         return self._shape.returned(answer) if self._shape else answer
 
 

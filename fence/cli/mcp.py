@@ -37,7 +37,8 @@ def mcp(
         bool, typer.Option("--http", help="Serve on loopback, and print the URL and its header.")
     ] = False,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="N", help="For --http; else any free one.")
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="For --http; else any free one."),
     ] = None,
     patience: Annotated[
         float,
@@ -58,7 +59,9 @@ def mcp(
     if not http and any(each.partition("=")[2].strip() == "-" for each in given):
         raise UsageError("standard input is the client's here; give a petname or @file")
     things = read_things(home, given)
-    keys = {lent.name: _follower(home, lent, each) for lent, each in zip(things, given, strict=True)}
+    keys = {
+        lent.name: _follower(home, lent, each) for lent, each in zip(things, given, strict=True)
+    }
     daemon.start_if_down(home, os.environ, terminal.note)
 
     async def serve() -> None:
@@ -77,11 +80,14 @@ def mcp(
             server = LoansServer(lendings, Talk(home, dialer) if code else None)
             nursery.start_soon(server.announce_changes)
             if not http:
-                return await doors.on_stdio(server)
+                await doors.on_stdio(server)
+                return
             listener, token = doors.listener_on(port or 0), _token(home, things)
             url = f"http://127.0.0.1:{listener.getsockname()[1]}{doors.PATH}"
             await nursery.start(doors.on_http, server, listener, token)
-            terminal.result(json.dumps({"url": url, "headers": {"Authorization": f"Bearer {token}"}}))
+            terminal.result(
+                json.dumps({"url": url, "headers": {"Authorization": f"Bearer {token}"}})
+            )
             await trio.sleep_forever()
 
     log_to_stderr()

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
@@ -21,7 +21,7 @@ from fence.talk import Talk
 from fence.transcript import Transcript
 from harness import events
 from harness.events import Called, Emit, Event, Output, Reply, Scheduled, Tenant, Waiting
-from harness.messages import CUT_SHORT, Lent, Message, require_name
+from harness.messages import CUT_SHORT, Message
 from vats.errors import Failed, UsageError
 from vats.rules.times import period_of
 from vats.tasks import background

@@ -7,7 +7,6 @@ import typer
 
 from fence import daemon, terminal
 from fence.cli.inputs import the_home
-from fence.settings import Settings, choose_model
 from fence.web.credentials import Credentials
 from fence.web.link import offer_link
 

@@ -40,11 +40,15 @@ def new_mcp(
     env: EnvOption = None,
     header: Annotated[
         list[str] | None,
-        typer.Option("--header", "-H", metavar="'K: V'", help="For a URL. V may have a secret too."),
+        typer.Option(
+            "--header", "-H", metavar="'K: V'", help="For a URL. V may have a secret too."
+        ),
     ] = None,
     source: Annotated[
         str | None,
-        typer.Option("--from", metavar="FILE", help="Import an mcpServers file: all, or just NAME."),
+        typer.Option(
+            "--from", metavar="FILE", help="Import an mcpServers file: all, or just NAME."
+        ),
     ] = None,
     allow_read: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="Let it read there.")
@@ -166,7 +170,10 @@ def _make(
         return (await owner.describe(await owner.new(kind, name, needs=needs(kept)))).interface
 
     home.keyring.require_free(name)
-    before, kept = home.secrets.names(), with_secrets(name, settings, home.secrets, all_of_them=all_secret)
+    before, kept = (
+        home.secrets.names(),
+        with_secrets(name, settings, home.secrets, all_of_them=all_secret),
+    )
     added = [each for text in kept.values() for each in mentioned(text) if each not in before]
     try:
         methods = as_owner(home, make).methods.values()
@@ -198,7 +205,9 @@ def accept(
     changes = changes_between(old, new)
     for method, change in changes.items():
         terminal.result(f"{change}: {method}", "bold")
-        before, after = (account_of(i.methods[method]) if method in i.methods else [] for i in (old, new))
+        before, after = (
+            account_of(i.methods[method]) if method in i.methods else [] for i in (old, new)
+        )
         for line in list(difflib.unified_diff(before, after, n=1))[2:] if after else ():
             if not line.startswith("@@"):
                 terminal.result(f"  {line}")
@@ -209,4 +218,6 @@ def accept(
     as_owner(home, lambda owner: owner.accept(owner_key, new))
     terminal.note("Accepted." if changes else "Its methods are as they were.")
     if "gone" in changes.values():
-        terminal.note("A loan that names a method that is gone allows nothing until it is replaced.")
+        terminal.note(
+            "A loan that names a method that is gone allows nothing until it is replaced."
+        )

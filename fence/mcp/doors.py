@@ -34,7 +34,7 @@ def listener_on(port: int) -> socket.socket:
 async def on_http(
     server: LoansServer, listener: socket.socket, token: str, task_status: trio.TaskStatus[Any]
 ) -> None:
-    """Any user of the machine can reach loopback, hence the token. The SDK checks Host and Origin."""
+    """Any local user can reach loopback, hence the token. The SDK checks Host and Origin."""
     app = server.streamable_http_app(streamable_http_path=PATH)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:

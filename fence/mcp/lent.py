@@ -73,7 +73,9 @@ class Lendings:
 
     def _is_current(self, name: str) -> bool:
         found = self._restored.get(name)
-        return bool(found and found.key == self._keys[name]() and not found.connection.closed.is_set())
+        return bool(
+            found and found.key == self._keys[name]() and not found.connection.closed.is_set()
+        )
 
     async def _restore(self, name: str) -> None:
         if (key := self._keys[name]()) is None:

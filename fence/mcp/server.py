@@ -62,7 +62,9 @@ class LoansServer(Server[Any]):
                     with suppress(Exception), trio.move_on_after(1):  # Its client may have gone.
                         await session.send_tool_list_changed()
 
-    async def _list_tools(self, context: ServerRequestContext[Any], _: Any) -> types.ListToolsResult:
+    async def _list_tools(
+        self, context: ServerRequestContext[Any], _: Any
+    ) -> types.ListToolsResult:
         if context.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:  # Later ones subscribe.
             self._sessions[id(context.session.client_params)] = context.session
             if len(self._sessions) > _MOST_SESSIONS:

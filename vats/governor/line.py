@@ -68,7 +68,9 @@ class Line:
             if str(error) == SUPERSEDED:  # By a claim from before a crash, which came late.
                 self._root.forget()
             # Whatever it claims, a thing speaks for the world.
-            sent.error = (Unanswered if str(error).endswith(MAY_HAVE_EFFECT) else Failed)(str(error))
+            sent.error = (Unanswered if str(error).endswith(MAY_HAVE_EFFECT) else Failed)(
+                str(error)
+            )
         self._last_heard = trio.current_time()
         self._settle(sent)
 

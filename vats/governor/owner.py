@@ -70,7 +70,9 @@ class Owner:
 
     async def offer(self, token: str) -> Values:
         ref = self._owner_key(token).thing.ref
-        return described((await holder.describe(await self._vat(ref), ref.token, "offer")).interface)
+        return described(
+            (await holder.describe(await self._vat(ref), ref.token, "offer")).interface
+        )
 
     async def accept(self, token: str, interface_id: int) -> None:
         ref = self._owner_key(token).thing.ref

@@ -120,7 +120,9 @@ class Run(Generic[Live]):
         self._scope = trio.CancelScope()
         self._calls: dict[trio.CancelScope, trio.Event] = {}
 
-    async def keep(self, start: AbstractAsyncContextManager[Live], credentials: Credentials) -> None:
+    async def keep(
+        self, start: AbstractAsyncContextManager[Live], credentials: Credentials
+    ) -> None:
         self._scope.deadline = trio.current_time() + START_SECONDS
         try:
             with self._scope:

@@ -57,7 +57,7 @@ class Servers:
 
     def find(self, name: str) -> Served | None:
         thing = self._things.get(name)
-        return thing and Served(thing.pinned(), thing.call, changing=thing)
+        return None if thing is None else Served(thing.pinned(), thing.call, changing=thing)
 
     def remove(self, name: str) -> None:
         if (thing := self._things.pop(name, None)) is not None:

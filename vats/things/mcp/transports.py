@@ -115,7 +115,9 @@ async def over_http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
         trust_env=False,
     ) as client:
         try:
-            async with streamable_http_client(url, http_client=client, max_sse_event_size=None) as both:
+            async with streamable_http_client(
+                url, http_client=client, max_sse_event_size=None
+            ) as both:
                 yield both
         except* httpx2.HTTPError:
             raise Failed(f"cannot reach {place}, or it hung up") from None

@@ -1,8 +1,8 @@
 """What a host and its vat say to each other. Both are the owner's own, so they may use pickle.
 
-    (ASK, id, operation, arguments)     either side may ask
-    (ANSWER, id, value)                 a `FenceError` is raised
-    (CANCEL, id)
+(ASK, id, operation, arguments)     either side may ask
+(ANSWER, id, value)                 a `FenceError` is raised
+(CANCEL, id)
 """
 
 import pickle

@@ -63,7 +63,9 @@ class Guest:
     """A `Handler`. Plain objects are not made for threads, so one and all that it gives out share
     a turn, and take one call at a time."""
 
-    def __init__(self, guests: Guests, handle: int, interface: Interface, turn: Turn | None) -> None:
+    def __init__(
+        self, guests: Guests, handle: int, interface: Interface, turn: Turn | None
+    ) -> None:
         self._guests, self._handle, self._interface, self._turn = guests, handle, interface, turn
         weakref.finalize(self, guests.link.tell, "release", handle).atexit = False
 

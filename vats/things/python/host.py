@@ -120,16 +120,19 @@ class Host:
             for left in (each for each in mailbox.rest() if isinstance(each, Invocation)):
                 left.reply(Failed("its caller had gone, so it was not run"))
 
-    def asked(self, operation: str, arguments: tuple[Any, ...], reply: Callable[[Any], None]) -> None:
+    def asked(
+        self, operation: str, arguments: tuple[Any, ...], reply: Callable[[Any], None]
+    ) -> None:
         if operation == "release":
-            self.served.pop(*arguments, None)
+            self.served.pop(arguments[0], None)
             return
         handle, method, args, ticket = arguments
         hosted, start = self.served[handle]
         invocation = Invocation(self, handle, method, self._with_stubs(args, start), reply)
         with self._redeeming:
             if (booked := self._tickets.get(ticket)) and booked[:2] == (hosted, method):
-                return self._tickets.pop(ticket)[2].put(invocation)
+                self._tickets.pop(ticket)[2].put(invocation)
+                return
         start(invocation)
 
     def _with_stubs(self, value: Any, start: Start) -> Any:

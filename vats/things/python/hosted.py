@@ -49,7 +49,8 @@ class Hinted:
 def hinted(thing: Any, local: Collection[str]) -> Hinted:
     """`thing` is an object, a function, or a list or a dict of functions."""
     if not is_functions(thing):
-        shapes = _class_shapes(type(thing), frozenset(local))
+        class_: Any = type(thing)
+        shapes = _class_shapes(class_, frozenset(local))
         return Hinted({name: getattr(thing, name) for name in shapes}, shapes)
     listed = thing if isinstance(thing, list | tuple) else [thing]
     pairs = [(getattr(each, "__name__", ""), each) for each in listed]
@@ -125,7 +126,8 @@ def declared_value(value: Any, keep: Keep) -> Any:
         case None | bool():
             return value
         case str() | bytes() | int() | float():  # A subclass would be unknown in the vat.
-            return next(base(value) for base in (str, bytes, int, float) if isinstance(value, base))
+            bases: Any = (str, bytes, int, float)
+            return next(base(value) for base in bases if isinstance(value, base))
         case list() | tuple():
             return [declared_value(item, keep) for item in value]
         case dict() | BaseModel():

@@ -75,7 +75,10 @@ class Line:
 
     def listen(self, asked: Callable[[str, tuple[Any, ...], Callable[[Any], None]], None]) -> None:
         """Until the other end closes. `asked` is given a way to answer, and must not block."""
-        with suppress(OSError, EOFError, pickle.UnpicklingError), self._socket.makefile("rb") as file:
+        with (
+            suppress(OSError, EOFError, pickle.UnpicklingError),
+            self._socket.makefile("rb") as file,
+        ):
             while len(header := file.read(HEADER.size)) == HEADER.size:
                 kind, id_, *rest = pickle.loads(file.read(*HEADER.unpack(header)))
                 if kind == ASK:
@@ -87,7 +90,9 @@ class Line:
             mailbox.put(Disconnected(self._gone))
 
     @contextmanager
-    def asking(self, operation: str, *arguments: Any, by: Mailbox | None = None) -> Iterator[Mailbox]:
+    def asking(
+        self, operation: str, *arguments: Any, by: Mailbox | None = None
+    ) -> Iterator[Mailbox]:
         """The answer comes to the mailbox. Leaving the block before that cancels the request."""
         self._waiting[id_ := next(self._ids)] = mailbox = by or Mailbox()
         try:

@@ -40,7 +40,9 @@ def _load(file: Path, name: str) -> Any:
     except FenceError:
         raise
     except (Exception, SystemExit) as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)
+        ]
         place = f"{file.name}, line {lines[-1]}" if lines else file.name
         raise Failed(f"{place}: {type(error).__name__}: {error}") from None
 

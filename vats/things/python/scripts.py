@@ -66,7 +66,7 @@ class Scripts:
 
     def find(self, name: str) -> Served | None:
         thing = self._things.get(name)
-        return thing and Served(thing.pinned(), thing.call, changing=thing)
+        return None if thing is None else Served(thing.pinned(), thing.call, changing=thing)
 
     def remove(self, name: str) -> None:
         if (thing := self._things.pop(name, None)) is not None:
@@ -131,7 +131,9 @@ class _Thing:
                     cwd=script.cwd,
                     pass_fds=[theirs.fileno()],
                 )
-            link = Link(trio.SocketStream(trio.socket.from_stdlib_socket(ours)), "its process ended")
+            link = Link(
+                trio.SocketStream(trio.socket.from_stdlib_socket(ours)), "its process ended"
+            )
 
             async def run() -> None:
                 await link.run()

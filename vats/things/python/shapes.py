@@ -67,7 +67,9 @@ class Shape:
             result = {} if returns in (None, type(None)) else {"result": returns}
             self._result, self.results = self._adapter(result, "serialization")
         except _UNFIT as error:
-            raise UsageError(f"what {name}() returns cannot cross the wire: {_why(error)}") from None
+            raise UsageError(
+                f"what {name}() returns cannot cross the wire: {_why(error)}"
+            ) from None
 
     def blueprint(self, *, ticket: bool) -> Values:
         shown = json.loads(json.dumps(self.params).replace('"x-fallback":', '"default":'))
@@ -113,9 +115,9 @@ class Shape:
                 yield name, _why(error)
 
     def _adapter(self, members: Values, mode: Any) -> tuple[TypeAdapter[Any], Values]:
-        shape, declared = self, TypedDict("Members", members)  # type: ignore[misc]
+        shape, declared = self, TypedDict("Members", members)  # type: ignore[operator]
         is_open = self._is_open and mode == "validation"
-        declared.__pydantic_config__ = _JSON | ConfigDict(  # type: ignore[attr-defined]
+        declared.__pydantic_config__ = _JSON | ConfigDict(
             arbitrary_types_allowed=True, extra="allow" if is_open else "forbid"
         )
 
@@ -162,7 +164,9 @@ def _resolved(function: Callable[..., Any], owner: type | None) -> inspect.Signa
             return hint
         return owner if found is Self and owner else found
 
-    parameters = [p.replace(annotation=resolve(p.annotation)) for p in signature.parameters.values()]
+    parameters = [
+        p.replace(annotation=resolve(p.annotation)) for p in signature.parameters.values()
+    ]
     returns = resolve(signature.return_annotation)
     return signature.replace(parameters=parameters, return_annotation=returns)
 
