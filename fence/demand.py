@@ -12,7 +12,7 @@ from fence.home import Home
 from fence.reach import DOWN
 from vats.errors import FenceError
 
-ON_DEMAND = ("calendar",)  # Each keeps a NAME.json for every thing that it has.
+ON_DEMAND = ("calendar", "http")  # Each keeps a NAME.json for every thing that it has.
 _LOOK_SECONDS = 0.1
 _START_SECONDS = 60
 

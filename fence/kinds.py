@@ -15,6 +15,7 @@ from vats.things.shelf import Shelf
 from vats.things.yard import Yards
 
 VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
+VAT_OF["http"] = "http"
 
 
 def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dict[str, Kind]:
@@ -24,11 +25,24 @@ def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dic
         from vats.things.calendar.calendars import Calendars
 
         return {"calendar": Calendars(folder, sockets, partial(datetime.now, UTC), local_zone)}
+    if vat == "http":
+        return {"http": _web_apis(folder, home, nursery)}
     shelf = Shelf(folder / "things.sqlite")
     if vat == "yard":
         return {"yard": Yards(shelf, nursery)}
     mowers = Mowers(shelf, str(sockets), nursery, partial(bare_mark, secret_in(folder), "mower"))
     return {"mower": mowers, "factory": Factories(nursery)}
+
+
+def _web_apis(folder: Path, home: Home, nursery: trio.Nursery) -> Kind:
+    from httpcore2 import TrioBackend
+
+    from fence.settings import Settings
+    from vats.things.http.apis import Apis
+    from vats.things.http.public import system_resolver
+
+    clock, patience = partial(datetime.now, UTC), Settings.load(home).patience
+    return Apis(folder, home.secrets, system_resolver, TrioBackend(), clock, patience, nursery)
 
 
 def calendar_needs(file: Path | None, zone: str) -> list[str]:

@@ -67,6 +67,7 @@ def _thing(name: str, shown: Shown) -> str:
         lines += [interface.doc] if interface.doc else []
         lines += signatures.method_lines(interface, f"{name}.")
         lines += signatures.related_lines(interface)
+    lines += [f"Its base URL is {base}"] if (base := shown.description.base) else []
     rules = [rule.prose for loan in shown.description.loans for rule in loan.rules]
     return "\n".join([*lines, *(f"Rule: {prose}" for prose in dict.fromkeys(rules))])
 

@@ -76,6 +76,10 @@ struct Description {
 
   mark @4 :Text;
   # The same for every key to one thing, and grants nothing. Empty for a bare vat's sturdy ref.
+
+  base @5 :Text;
+  # The URL that a web thing's paths are relative to. It never changes: a governor keeps what it was
+  # told when the thing was added, and checks `url` rules against that.
 }
 
 struct Loan {

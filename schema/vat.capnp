@@ -47,6 +47,7 @@ interface Maker {
   make @0 (needs :List(Text)) -> (token :Text);
   # A mower needs the webkey of its cutter. A calendar may be given the path of its file, its time
   # zone, and the zone to fall back on.
+  # A web thing is given its base URL, which may be empty, and then its header lines.
 
   remove @1 (token :Text);
   # Forgets a thing that `make` made. Removing one that is gone is no error.

@@ -1,6 +1,7 @@
 """The owner's secrets: filled in by the vat that uses one, and taken out of all that it answers."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -117,6 +118,9 @@ def _encodings(value: str) -> Iterator[str]:
     escaped = json.dumps(value)[1:-1]
     yield from (value, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1])
     yield from (repr(value)[1:-1], quote(value), quote(value, safe=""), quote_plus(value))
+    yield from (html.escape(value), html.escape(value).replace("&#x27;", "&#39;"))
+    for unsafe, digits in (("<>&", "x"), ("<>&'=", "x"), ("<>&'+", "X")):  # Go, Gson and .NET.
+        yield escaped.translate({ord(each): f"\\u{ord(each):04{digits}}" for each in unsafe})
     data = value.encode()
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(data).decode()

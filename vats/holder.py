@@ -40,6 +40,7 @@ class Description:
     governed: bool
     loans: tuple[LoanView, ...]
     mark: str = ""
+    base: str = ""
 
     @property
     def lapsed(self) -> str:
@@ -58,6 +59,7 @@ class Description:
             "types": signatures.related_lines(self.interface),
             "governed": self.governed,
             "mark": self.mark or None,
+            "base": self.base or None,
             "loans": [loan.as_json() for loan in self.loans],
         }
 
@@ -68,7 +70,7 @@ async def describe(vat: Capability, token: str) -> Description:
         raise Failed("the vat did not describe its thing")
     interface = schemas.from_nodes(found["interfaceId"], found["nodes"])
     loans = tuple(map(LoanView.from_wire, found["loans"]))
-    return Description(interface, found["governed"], loans, found["mark"])
+    return Description(interface, found["governed"], loans, found["mark"], found["base"])
 
 
 async def restored(answer: Answer, interface: Interface) -> Capability:

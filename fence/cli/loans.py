@@ -105,6 +105,8 @@ def _as_lines(description: Description) -> Iterator[str]:
     yield f"{interface.name}: {interface.doc}" if interface.doc else interface.name
     yield from (f"  {line}" for line in signatures.method_lines(interface))
     yield from (f"  {line}" for line in signatures.related_lines(interface))
+    if description.base:
+        yield f"Base URL: {description.base}"
     if not description.governed:
         yield "A bare vat's sturdy ref: no rules, and no record."
     elif not description.loans:

@@ -11,6 +11,7 @@ from fence import terminal
 from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
+from fence.cli.web_apis import new_http
 from fence.keyring import is_petname
 from fence.kinds import VAT_OF, calendar_needs, open_kinds
 from fence.logs import log_to_stderr
@@ -79,6 +80,9 @@ def new_calendar(name: Petname, file: CalendarFile = None, zone: ZoneOption = ""
     as_owner(home, lambda owner: owner.new("calendar", name, needs=needs))
     what = f"an empty calendar, since {file} did not exist" if is_new else "a calendar"
     terminal.note(f"Made {what}. Its key is in the keyring as {name}.")
+
+
+new.command("http")(new_http)
 
 
 def _make(kind: str, name: str, yard: str | None = None) -> None:

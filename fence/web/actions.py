@@ -129,10 +129,11 @@ class Actions:
 
     async def preview(self, body: Drafted) -> list[Values]:
         """What each rule would say, or what is wrong with it. Nothing is lent."""
-        interface, previews = (await self._owner.describe(self._key(body))).interface, []
+        thing, previews = await self._owner.describe(self._key(body)), []
         for fields in body.rules:
             try:
-                (rule := rule_from_json(fields, self._clock())).bind(interface)
+                (rule := rule_from_json(fields, self._clock())).bind(thing.interface)
+                rule.bind_base(thing.base)
                 previews.append({"text": rule.text(), "prose": rule.full_prose()})
             except UsageError as error:
                 previews.append({"error": str(error)})

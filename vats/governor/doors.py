@@ -80,6 +80,7 @@ class LoanGovernor:
             "governed": True,
             "loans": loans,
             "mark": key.thing.mark,
+            "base": key.thing.base,
         }
 
     async def lend(self, loan: str) -> Capability:

@@ -143,7 +143,7 @@ class Hearing:
         seen: Mapping[str, Values],
         tried: Mapping[Trial, Values],
     ) -> States:
-        moment, spent = self._office.standing.moment(), {}
+        moment, spent, base = self._office.standing.moment(), {}, self._key.thing.base
         began = time.thread_time() - self.seconds
         for depth, loan in enumerate(loans):
             for rule, seat in zip(loan.rules, loan.seats, strict=True):
@@ -155,7 +155,7 @@ class Hearing:
                         if (trial := rule.trial(before)) is not None and trial not in tried:
                             raise _MustTry(trial)
                         answer = tried[trial] if trial else seen.get(seat)
-                        call = Call(method, args, moment.now, answer, moment.open_tasks)
+                        call = Call(method, args, moment.now, answer, moment.open_tasks, base)
                         _apply(rule, call, after := copy.deepcopy(before), depth, seat)
                         if after != before:
                             spent[id_] = after

@@ -71,7 +71,10 @@ class Keys:
         if (found := self._steps(token)) is None:
             raise self._standing.bad_key()
         thing, steps = found
-        loans = (read_loan(step.loan_id, step.caveats[-1], thing.interface) for step in steps[1:])
+        loans = (
+            read_loan(step.loan_id, step.caveats[-1], thing.interface, thing.base)
+            for step in steps[1:]
+        )
         return Key(thing, tuple(loans), steps[-1])
 
     def parent_token(self, token: str) -> str:
@@ -133,10 +136,10 @@ class Keys:
     def _narrowed(self, key: Key, caveat: bytes) -> Key:
         self._standing.require_live(key)
         macaroon = append_loan(key.macaroon, caveat)
-        for rule in bound_rules(Caveat.parse(caveat), key.thing.interface):
+        for rule in bound_rules(Caveat.parse(caveat), key.thing.interface, key.thing.base):
             if isinstance(rule, Script):
                 self._scripts.source(rule.sha256)
-        loan = read_loan(macaroon.loan_id, caveat, key.thing.interface)
+        loan = read_loan(macaroon.loan_id, caveat, key.thing.interface, key.thing.base)
         return replace(key, loans=(*key.loans, loan), macaroon=macaroon)
 
     async def _listed(self, key: Key) -> Key:

@@ -108,25 +108,26 @@ def filtered(loans: Iterable[Loan], shape: Struct, values: Values, *methods: Met
     return values
 
 
-def bound_rules(caveat: Caveat, thing: Interface | None) -> tuple[Rule, ...]:
+def bound_rules(caveat: Caveat, thing: Interface | None, base: str) -> tuple[Rule, ...]:
     """Raises UsageError unless each rule is known and fits the thing, if that still exists."""
     rules = tuple(map(rule_from_json, caveat.rules))
     for rule in rules:
         try:
             if thing is not None:
                 rule.bind(thing)
+                rule.bind_base(base)
         except UsageError as error:
             raise UsageError(f"{rule.name}: {error}") from None
     return rules
 
 
 @functools.lru_cache(maxsize=1024)
-def read_loan(id_: str, text: bytes, thing: Interface | None) -> Loan:
+def read_loan(id_: str, text: bytes, thing: Interface | None, base: str = "") -> Loan:
     to = ""
     try:
         caveat = Caveat.parse(text)
         to = redact(caveat.to)
-        rules = bound_rules(caveat, thing)
+        rules = bound_rules(caveat, thing, base)
     except UsageError as error:
         rules = (Unusable(why=redact(str(error)).encode(errors="replace").decode()),)
     return Loan(id_, to, rules, tuple(f"{id_}:{index}" for index in range(len(rules))), id_)

@@ -53,7 +53,7 @@ class Owner:
         if description.governed:
             raise Failed("that key already leads to a governor")
         if (thing := self._things.behind(ref)) is None:
-            thing = self._things.add(redact(name), ref, description.interface)
+            thing = self._things.add(redact(name), ref, description.interface, description.base)
             entry = Entry("thing", timestamp(self._office.clock()), thing.id, thing.name)
             body = to_json({"interface": thing.interface.name})
             await self._office.ledger.append(entry, body).written()
@@ -197,7 +197,8 @@ class Owner:
     def _view(self, row: LoanRow) -> Values:
         office, thing = self._office, self._things.get(row.thing_id)
         interface, mark = (thing.interface, thing.mark) if thing else (None, "")
-        loan = read_loan(row.id, row.caveat.encode(), interface).as_listed(row)
+        base = thing.base if thing else ""
+        loan = read_loan(row.id, row.caveat.encode(), interface, base).as_listed(row)
         moment = office.standing.moment()
         rules = loan.rule_views(office.ledger.state, moment, office.scripts, owner=True)
         revoked, lapsed = thing is None or self._is_revoked(row), str(loan.lapse(moment) or "")

@@ -26,6 +26,7 @@ from vats.ledger.ledger import Batch
 from vats.rpc.capability import Capability
 from vats.rpc.plain import holds_opaque, jsonable, replace_capabilities
 from vats.tasks import Turn
+from vats.urls import with_query_shown
 
 _TICKET = Scalar("uint64")  # See `$aside`.
 _UNTYPED = "a pointer with no type cannot cross the governor"
@@ -49,6 +50,7 @@ class Passage:
         self, office: Office, loans_turns: LoansTurns, key: Key, method: Method, args: Values
     ) -> None:
         self._office, self._loans_turns = office, loans_turns
+        args = with_query_shown(key.thing.interface, args)
         self._key, self._method, asides = key, method, method.params.asides
         self._tickets = {k: v for k, v in args.items() if k in asides and asides[k].type == _TICKET}
         self._args = args = {k: v for k, v in args.items() if k not in asides}

@@ -33,6 +33,7 @@ class Thing:
     interface: Interface
     line: Line
     mark: str
+    base: str
 
 
 class Things:
@@ -60,11 +61,12 @@ class Things:
         """The thing that this sturdy ref already stands for."""
         return self._by_mark.get(_mark(ref))
 
-    def add(self, name: str, ref: Webkey, interface: Interface) -> Thing:
+    def add(self, name: str, ref: Webkey, interface: Interface, base: str) -> Thing:
         stored = {
             "name": name,
             "ref": ref.stored(self._sockets),
             "interface": interface.id,
+            "base": base,
             "nodes": [base64.b64encode(node).decode() for node in interface.nodes],
         }
         path = self._folder / f"{secrets.token_hex(8)}.json"
@@ -88,7 +90,8 @@ class Things:
             return await holder.restored(answer, interface)
 
         line = Line(Sturdy(self.dialer, ref.socket, claim), self._nursery, self._patience)
-        thing = Thing(path.stem, stored["name"], ref, interface, line, _mark(ref))
+        base = stored.get("base", "")
+        thing = Thing(path.stem, stored["name"], ref, interface, line, _mark(ref), base)
         self._by_id[thing.id] = self._by_mark[thing.mark] = thing
         return thing
 

@@ -21,10 +21,11 @@ from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.overlap import NoOverlap
 from vats.rules.rule import Rule
 from vats.rules.script import Script
+from vats.rules.url import UrlRule
 from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
-_RULES += [After, NoRepeat, Ask, Hide, Within, NoOverlap, Script]
+_RULES += [After, NoRepeat, Ask, Hide, UrlRule, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 

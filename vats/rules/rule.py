@@ -40,6 +40,7 @@ class Call:
     now: datetime
     seen: Values | None = None  # The results of this rule's look, or its trial's verdict.
     open_tasks: Container[str] = ()
+    base: str = ""  # The thing's base URL, if it has one.
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,9 @@ class Rule(BaseModel):
     def bind(self, thing: Interface) -> None:
         """Raise UsageError unless the rule makes sense for this thing."""
         require_methods(self.on or (), thing)
+
+    def bind_base(self, base: str) -> None:
+        """Likewise for the thing's base URL, which is empty if it has none."""
 
     def forbids(self, method: Method) -> bool:
         """Whether no call of a method that it covers can ever pass."""

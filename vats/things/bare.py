@@ -21,6 +21,7 @@ class Served:
     interface: Interface
     target: object  # See vats.rpc.dispatch.methods_of.
     take_journal: Callable[[Capability], None] | None = None  # Called at each `Vat.claim`.
+    base: str = ""  # See `Description.base`.
 
 
 class Kind(Protocol):
@@ -55,8 +56,8 @@ class BareVat:
         return export(served.interface, served.target)
 
     async def describe(self, token: str) -> Values:
-        interface = self._find(*self._name(token)).interface
-        return {"interfaceId": interface.id, "nodes": interface.nodes}
+        interface = (served := self._find(*self._name(token))).interface
+        return {"interfaceId": interface.id, "nodes": interface.nodes, "base": served.base}
 
     async def governor(self, token: str) -> Capability:
         raise Failed("no governor stands before this thing; `fence add` puts one there")

@@ -1,0 +1,159 @@
+"""The rule about where a web thing's calls may go."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Annotated, TypeAlias
+
+from pydantic import Field, field_validator
+
+from vats.errors import Failed, UsageError
+from vats.interfaces import Interface
+from vats.rules.patterns import whole_match
+from vats.rules.rule import Call, Rule, State, listing
+from vats.urls import WEB_IDS, Url, read_origin, readings, resolve
+
+Patterns: TypeAlias = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=500)], ...], Field(max_length=50)
+]
+
+_MOST_STARS = 16
+_STAR = "\0"  # No path holds it, so a wildcard stays apart from a %2A that has been decoded.
+_WHOLE = re.compile(r"(\w+)://(\*\.|\*(?=[:/]|$))?([^/]*)(.*)")
+_ANY_BASE = "http://base/"
+
+
+class UrlRule(Rule):
+    """Every request goes to a URL that fits one of the patterns.
+
+    Scheme, host and port have to fit, and so does the normalised path, both as it is sent and
+    percent-decoded. In a path, `*` stays within a segment and `**` is any number of segments. A
+    host may be `*.example.com`, or `*`. A pattern that starts with `/` is relative to the thing's
+    base URL. The query is left to `arg`.
+    """
+
+    name = "url"
+    examples = (
+        'url("https://api.example.com/v1/**")',
+        'url("/repos/*/issues/**", except_=["/repos/payroll/**"])',
+    )
+    positional = ("*patterns",)
+
+    patterns: Patterns = Field(min_length=1, description="The URLs that are allowed.")
+    except_: Patterns = Field(
+        default=(), description="Those that are not, in any case, with or without a last slash."
+    )
+
+    @field_validator("patterns", "except_", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        if isinstance(given, list):
+            return tuple(given)
+        return (given,) if isinstance(given, str) else given
+
+    @field_validator("patterns", "except_")
+    @classmethod
+    def _can_be_read(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for text in (patterns := tuple(each.strip() for each in patterns)):
+            try:
+                _pattern(text, _ANY_BASE)
+            except Failed as error:
+                raise ValueError(str(error)) from None
+        return patterns
+
+    def prose(self) -> str:
+        but = f", and never {listing(self.except_, 'or')}" if self.except_ else ""
+        return f"The URL must fit {listing(self.patterns, 'or')}{but}."
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        if thing.id not in WEB_IDS:
+            raise UsageError(f"it is for a web API, and this is a {thing.name}")
+
+    def bind_base(self, base: str) -> None:
+        for text in (*self.patterns, *self.except_):
+            if not base and text.startswith("/"):
+                raise UsageError(f"this thing has no base URL, so {text!r:.80} needs a host")
+            try:
+                if base and not _pattern(text, base).may_fit_under(resolve("", base)):
+                    raise UsageError(f"{text!r:.80} fits nothing under this thing's {base}")
+            except Failed as error:
+                raise UsageError(error) from None
+
+    def check(self, call: Call, state: State) -> str | None:
+        try:
+            url = resolve(call.base, call.args["path"])
+        except Failed as error:
+            return str(error)
+        paths, shown = readings(url.path), f"{url.origin}{url.path}"[:200]
+        if not any(_pattern(text, call.base).allows(url, paths) for text in self.patterns):
+            return f"{shown} does not fit {listing(self.patterns, 'or')}"
+        for text in self.except_:
+            if _pattern(text, call.base).bars(url, paths):
+                return f"{shown} is barred by {text}"
+        return None
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    origin: Url
+    wildcard: str  # What stood before the host: `*.`, `*` or nothing.
+    paths: tuple[str, ...]  # Its own readings.
+
+    def allows(self, url: Url, paths: tuple[str, ...]) -> bool:
+        pairs = set(zip(self.paths, paths, strict=True))
+        return self._fits_origin(url) and all(_fits(mine, path) for mine, path in pairs)
+
+    def bars(self, url: Url, paths: tuple[str, ...]) -> bool:
+        mine, theirs = ({p.casefold().rstrip("/") for p in each} for each in (self.paths, paths))
+        return self._fits_origin(url) and any(
+            _fits(pattern, path) is not False for pattern in mine for path in theirs
+        )
+
+    def may_fit_under(self, base: Url) -> bool:
+        prefix = base.path.rstrip("/")
+        start = "/".join(self.paths[0].split("/")[: prefix.count("/") + 1])
+        before, any_depth, _ = start.partition(_STAR * 2)
+        return self._fits_origin(base) and bool(_fits(before + any_depth, prefix))
+
+    def _fits_origin(self, url: Url) -> bool:
+        mine = self.origin
+        if (url.scheme, url.port) != (mine.scheme, mine.port):
+            return False
+        if self.wildcard:
+            return self.wildcard == "*" or url.host.endswith(f".{mine.host}")
+        return url.host == mine.host
+
+
+@functools.lru_cache(maxsize=1024)
+def _pattern(text: str, base: str) -> _Pattern:
+    if text.startswith("/") and not text.startswith("//"):
+        text = base.rstrip("/") + text
+    if (found := _WHOLE.fullmatch(text)) is None:
+        raise Failed("a pattern starts with https://, http:// or /")
+    scheme, wildcard, authority, path = found.groups("")
+    if "?" in text or "#" in text:
+        raise Failed('a pattern has no query; use a rule like arg("query.state", equals=open)')
+    if "*" in authority:
+        raise Failed("in a host, * stands alone or first, as in https://*.example.com/**")
+    if path.count("*") > _MOST_STARS:
+        raise Failed(f"a pattern has at most {_MOST_STARS} stars")
+    if any("**" in segment and segment != "**" for segment in path.split("/")):
+        raise Failed("** stands alone between slashes")
+    origin = read_origin(scheme, f"any{authority}" if wildcard == "*" else authority)
+    sent = resolve("", origin.origin + path).path
+    return _Pattern(origin, wildcard, readings(sent.replace("*", _STAR)))
+
+
+def _fits(pattern: str, path: str) -> bool | None:
+    """None if finding out might take too long."""
+    return whole_match(_expression(pattern), path, dot_takes_newline=True)
+
+
+def _expression(pattern: str) -> str:
+    # A lone star is never empty: /issues/* is an issue, and not the list of them.
+    whole = {_STAR * 2: "(/.*)?", _STAR: "/[^/]+"}
+    return "".join(
+        whole.get(segment) or "/" + "[^/]*".join(map(re.escape, segment.split(_STAR)))
+        for segment in pattern.split("/")[1:]
+    )

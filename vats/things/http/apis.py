@@ -1,0 +1,91 @@
+"""All the web things of one vat. Each is a small record, NAME.json, of a base URL and headers."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import httpcore2
+import trio
+
+from vats import urls
+from vats.credentials import Credentials, Secrets
+from vats.errors import Failed, FenceError
+from vats.files import write_private
+from vats.rpc import schemas
+from vats.things.bare import Served
+from vats.things.http.exchange import Connections
+from vats.things.http.headers import filled, is_typed_credential, read_headers, without_credential
+from vats.things.http.public import PublicOnly, Resolver
+from vats.things.http.thing import Http
+
+
+class Apis:
+    def __init__(
+        self,
+        folder: Path,
+        secrets: Secrets,
+        resolver: Resolver,
+        connector: httpcore2.AsyncNetworkBackend,
+        clock: Callable[[], datetime],
+        patience: float,
+        nursery: trio.Nursery,
+    ) -> None:
+        """`patience` is the governor's, in seconds."""
+        self._folder, self._secrets, self._nursery = folder, secrets, nursery
+        self._resolver, self._connector = resolver, connector
+        self._clock, self._patience = clock, patience
+        self._apis: dict[str, Http] = {}
+        for record in folder.glob("*.json"):
+            try:
+                kept = json.loads(record.read_bytes())
+                self._open(record.stem, kept["base"], dict(kept["headers"]))
+            except (ValueError, KeyError, TypeError):
+                raise FenceError(f"{record} is damaged; put it back, or remove it") from None
+
+    def make(self, name: str, needs: Sequence[str]) -> None:
+        """`needs` are the base URL, which is empty for the public web, and then header lines."""
+        if name in self._apis:  # Its governor has pinned the base, and checks rules against it.
+            raise Failed("a web thing cannot be changed; remove it, and make another")
+        base = urls.read_base(needs[0] if needs else "")
+        headers = read_headers(needs[1:], has_base=bool(base))
+        filled(headers, Credentials(self._secrets))  # So that a missing secret is told now.
+        for header, value in headers.items():
+            if is_typed_credential(header, value):
+                keep = partial(self._keep_secret, name, header)
+                headers[header] = without_credential(header, value, keep)
+        record = json.dumps({"base": base, "headers": headers})
+        write_private(self._folder / f"{name}.json", record.encode())
+        self._open(name, base, headers)
+
+    def find(self, name: str) -> Served | None:
+        if (api := self._apis.get(name)) is None:
+            return None
+        return Served(
+            schemas.builtin("Http" if api.base else "Web"), api, api.take_journal, api.base
+        )
+
+    def remove(self, name: str) -> None:
+        """The secrets that were made for it go too."""
+        if (api := self._apis.pop(name, None)) is not None:
+            api.removed = True
+            self._nursery.start_soon(api.close)
+            (self._folder / f"{name}.json").unlink(missing_ok=True)
+            for secret in self._secrets_of(name):
+                self._secrets.remove(secret)
+
+    def _open(self, name: str, base: str, headers: dict[str, str]) -> None:
+        network = self._connector if base else PublicOnly(self._resolver, self._connector)
+        credentials, connections = Credentials(self._secrets), Connections(network)
+        self._apis[name] = Http(
+            base, headers, credentials, connections, self._clock, self._patience
+        )
+
+    def _keep_secret(self, name: str, header: str, value: str) -> str:
+        secret = f"http-{name}.{len(self._secrets_of(name)) + 1}.{header}"
+        self._secrets.put(secret, value)
+        return secret
+
+    def _secrets_of(self, name: str) -> list[str]:
+        return [each for each in self._secrets.names() if each.startswith(f"http-{name}.")]

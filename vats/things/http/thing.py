@@ -1,0 +1,155 @@
+"""The `Http` and `Web` interfaces."""
+
+import itertools
+import json
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+import trio
+
+from vats import urls
+from vats.credentials import Credentials
+from vats.errors import CallError, Failed
+from vats.interfaces import Values
+from vats.rpc.capability import Capability
+from vats.things.http.download import Download
+from vats.things.http.exchange import Connections, Request, pause_before_retry
+from vats.things.http.headers import filled
+from vats.things.http.json_answers import field_tree
+from vats.things.http.replies import MAX_LIMIT, Replies, Wish
+
+MAX_BODY_BYTES = 5_000_000
+_NOTED_CHARS = 2000
+_FORM = "application/x-www-form-urlencoded"
+_USUAL = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "goodfences"}
+# Shares of the governor's patience, by which the server, the reading of its answer and the whole
+# call have to be done. So a caller hears from us what went wrong, and not only that time ran out.
+_SERVER, _READING, _WHOLE = 2 / 3, 5 / 6, 0.95
+
+
+class Http:
+    def __init__(
+        self,
+        base: str,
+        headers: Mapping[str, str],
+        credentials: Credentials,
+        connections: Connections,
+        clock: Callable[[], datetime],
+        patience: float,
+    ) -> None:
+        self.base, self._headers, self._credentials = base, headers, credentials
+        self._connections, self._clock, self._patience = connections, clock, patience
+        self._replies = Replies(credentials)
+        self._journal: Capability | None = None
+        self.removed = False
+
+    def take_journal(self, journal: Capability) -> None:
+        self._journal = journal
+
+    async def get(
+        self, path: str, query: Any, fields: list[str], limit: int, readable: bool
+    ) -> Values:
+        return await self._call("GET", path, None, query, fields, limit, readable)
+
+    async def post(self, *args: Any) -> Values:
+        return await self._call("POST", *args)
+
+    async def put(self, *args: Any) -> Values:
+        return await self._call("PUT", *args)
+
+    async def patch(self, *args: Any) -> Values:
+        return await self._call("PATCH", *args)
+
+    async def delete(self, *args: Any) -> Values:
+        return await self._call("DELETE", *args)
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Any,
+        fields: list[str],
+        limit: int,
+        readable: bool = False,
+    ) -> Values:
+        if self.removed:
+            raise Failed("no such thing")
+        if limit > MAX_LIMIT:
+            raise Failed(f"limit is at most {MAX_LIMIT:,} bytes")
+        url = urls.with_query(urls.resolve(self.base, path), query)
+        wish, request = Wish(field_tree(fields), limit, readable), self._request(method, url, body)
+        began = trio.current_time()
+        with trio.CancelScope(deadline=began + self._patience * _WHOLE):
+            return await self._tried(request, wish, began)
+        raise Failed("the call could not be recorded in time; the request may have been sent")
+
+    def _request(self, method: str, url: urls.Url, body: Any) -> Request:
+        headers = {"host": url.authority} | _USUAL | filled(self._headers, self._credentials)
+        if body is None:
+            headers.pop("content-type", None)
+            return Request(method, url, headers, None if method in ("GET", "DELETE") else b"")
+        if not headers.setdefault("content-type", "application/json").lower().startswith(_FORM):
+            data = json.dumps(body, ensure_ascii=False).encode()
+        elif isinstance(body, dict):
+            data = urls.form(body, "body").encode()
+        else:
+            raise Failed("this API takes forms, so body is an object")
+        if len(data) > MAX_BODY_BYTES:
+            raise Failed(f"a body is at most {MAX_BODY_BYTES:,} bytes")
+        return Request(method, url, headers, data)
+
+    async def _tried(self, request: Request, wish: Wish, began: float) -> Values:
+        deadline, wanted = began + self._patience * _SERVER, self._replies.bytes_needed(wish)
+        for tries in itertools.count(1):
+            seq = await self._note_request(request)
+            answer: Download | Failed
+            try:
+                answer = await self._connections.exchange(request, wanted, deadline)
+            except Failed as failure:
+                answer = failure
+            pause = pause_before_retry(request, answer, tries, self._clock())
+            if pause is None or trio.current_time() + 2 * pause > deadline:
+                break
+            await self._note_answer(seq, answer, {})
+            await trio.sleep(pause)
+        if isinstance(answer, Failed):
+            await self._note_answer(seq, answer, {})
+            raise answer
+        deadline = began + self._patience * _READING
+        reply = await self._replies.reply(request.url, answer, wish, deadline)
+        await self._note_answer(seq, answer, reply)
+        return reply
+
+    async def _note_request(self, request: Request) -> int:
+        note = {
+            "request": f"{request.method} {request.url}",
+            "headers": dict(self._headers),
+            "bytes": len(request.body or b""),
+            "body": self._credentials.scrub(request.body or b"").decode()[:_NOTED_CHARS],
+        }
+        return await self._note(note, "nothing was sent, because the request cannot be recorded")
+
+    async def _note_answer(self, seq: int, answer: Download | Failed, reply: Values) -> None:
+        """Its body comes from the reply, so that there is one way to take secrets out."""
+        note: Values = {"answer": seq}
+        if isinstance(answer, Failed):
+            note["error"] = str(answer)
+        else:
+            body = json.dumps(reply["json"]) if "json" in reply else reply.get("text", "")
+            note |= {"status": answer.status, "bytes": len(answer.data)}
+            note |= {"headers": reply.get("headers", {}), "body": body[:_NOTED_CHARS]}
+        await self._note(note, "the request was sent, but its answer cannot be recorded")
+
+    async def _note(self, note: Values, otherwise: str) -> int:
+        if self._journal is None:
+            raise Failed(f"{otherwise}: no governor stands before this thing")
+        body = json.dumps(self._credentials.scrub(note))
+        try:
+            return int(await self._journal.call("write", kind="note", body=body))
+        except CallError as error:
+            raise Failed(f"{otherwise}: {error}") from None
