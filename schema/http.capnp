@@ -34,29 +34,39 @@ struct Reply {
 interface Http @0xe5b7a4c2913d6f08
     $Say.doc("A web API. Its credential is added for you. A path is relative to its base URL. query and body are objects. fields lists the dotted names to keep of a JSON answer, and limit is in bytes. An error status is an ordinary answer, so look at ok. Redirects are not followed: links has location, and next for paging.") {
 
-  get @0 (path :Text, query :Text $Say.json, fields :List(Text), limit :UInt32 = 100000,
+  get @0 (path :Text, query :Text $Say.json $Say.optional,
+          fields :List(Text) = [], limit :UInt32 = 100000,
           readable :Bool = true) -> (reply :Reply)
       $Say.reads $Say.doc("Reads. An HTML page comes as Markdown, unless readable is false.");
   # The only method that is ever tried again.
 
-  post @1 (path :Text, body :Text $Say.json, query :Text $Say.json, fields :List(Text),
-           limit :UInt32 = 100000) -> (reply :Reply) $Say.doc("Sends a POST, once.");
+  post @1 (path :Text, body :Text $Say.json $Say.optional,
+           query :Text $Say.json $Say.optional, fields :List(Text) = [],
+           limit :UInt32 = 100000) -> (reply :Reply)
+      $Say.doc("Sends a POST, once.");
 
-  put @2 (path :Text, body :Text $Say.json, query :Text $Say.json, fields :List(Text),
-          limit :UInt32 = 100000) -> (reply :Reply) $Say.doc("Sends a PUT, once.");
+  put @2 (path :Text, body :Text $Say.json $Say.optional,
+          query :Text $Say.json $Say.optional, fields :List(Text) = [],
+          limit :UInt32 = 100000) -> (reply :Reply)
+      $Say.doc("Sends a PUT, once.");
 
-  patch @3 (path :Text, body :Text $Say.json, query :Text $Say.json, fields :List(Text),
-            limit :UInt32 = 100000) -> (reply :Reply) $Say.doc("Sends a PATCH, once.");
+  patch @3 (path :Text, body :Text $Say.json $Say.optional,
+            query :Text $Say.json $Say.optional, fields :List(Text) = [],
+            limit :UInt32 = 100000) -> (reply :Reply)
+      $Say.doc("Sends a PATCH, once.");
 
-  delete @4 (path :Text, body :Text $Say.json, query :Text $Say.json, fields :List(Text),
-             limit :UInt32 = 100000) -> (reply :Reply) $Say.doc("Sends a DELETE, once.");
+  delete @4 (path :Text, body :Text $Say.json $Say.optional,
+             query :Text $Say.json $Say.optional, fields :List(Text) = [],
+             limit :UInt32 = 100000) -> (reply :Reply)
+      $Say.doc("Sends a DELETE, once.");
 }
 
 interface Web @0xa93f61d8c70b254e
     $Say.doc("The public web, to read. path is a whole URL, and query is an object. fields lists the dotted names to keep of a JSON answer, and limit is in bytes. An error status is an ordinary answer, so look at ok. Redirects are not followed: links has location.") {
   # It has no base URL and no credential, and connects only to public addresses.
 
-  get @0 (path :Text, query :Text $Say.json, fields :List(Text), limit :UInt32 = 100000,
+  get @0 (path :Text, query :Text $Say.json $Say.optional,
+          fields :List(Text) = [], limit :UInt32 = 100000,
           readable :Bool = true) -> (reply :Reply)
       $Say.reads $Say.doc("Reads. An HTML page comes as Markdown, unless readable is false.");
 }
