@@ -36,7 +36,7 @@ def type_name(type_: Type) -> str:
 def _field(field: Field) -> str:
     default = f" = {field.default!r}" if field.default is not None else ""
     type_ = type_name(field.type) + " | None" * (field.nullable and field.type != Json())
-    default = default or " = ..." * field.optional
+    default = default or " = ..." * (field.optional or field.has_default)
     return f"{field.name}: {type_}{' (one of)' * field.in_union}{default}"
 
 
