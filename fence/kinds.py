@@ -18,7 +18,7 @@ from vats.things.shelf import Shelf
 from vats.things.yard import Yards
 
 VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
-VAT_OF |= {"mcp": "mcp", "python": "python"}
+VAT_OF |= {"mcp": "mcp", "python": "python", "http": "http"}
 
 
 def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dict[str, Kind]:
@@ -39,11 +39,24 @@ def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dic
 
         patience = Settings.load(home).patience
         return {"python": Scripts(folder, home.secrets, os.environ, patience, nursery)}
+    if vat == "http":
+        return {"http": _web_apis(folder, home, nursery)}
     shelf = Shelf(folder / "things.sqlite")
     if vat == "yard":
         return {"yard": Yards(shelf, nursery)}
     mowers = Mowers(shelf, str(sockets), nursery, partial(bare_mark, secret_in(folder), "mower"))
     return {"mower": mowers, "factory": Factories(nursery)}
+
+
+def _web_apis(folder: Path, home: Home, nursery: trio.Nursery) -> Kind:
+    from httpcore2 import TrioBackend
+
+    from fence.settings import Settings
+    from vats.things.http.apis import Apis
+    from vats.things.http.public import system_resolver
+
+    clock, patience = partial(datetime.now, UTC), Settings.load(home).patience
+    return Apis(folder, home.secrets, system_resolver, TrioBackend(), clock, patience, nursery)
 
 
 def calendar_needs(file: Path | None, zone: str) -> list[str]:

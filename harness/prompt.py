@@ -75,7 +75,8 @@ def _absences(things: Mapping[str, Shown], gone: Mapping[str, str]) -> list[str]
 
 def _rule_lines(shown: Shown) -> list[str]:
     rules = [rule.prose for loan in shown.description.loans for rule in loan.rules]
-    return [f"Rule: {prose}" for prose in dict.fromkeys(rules)]
+    base = [f"Its base URL is {shown.description.base}"] if shown.description.base else []
+    return base + [f"Rule: {prose}" for prose in dict.fromkeys(rules)]
 
 
 def described(name: str, shown: Shown) -> str:

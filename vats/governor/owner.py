@@ -14,7 +14,7 @@ from vats.errors import Failed, Refused
 from vats.governor.loans import Key, read_loan
 from vats.governor.office import Office
 from vats.governor.things import Thing, Things
-from vats.interfaces import Interface, Values, suggest
+from vats.interfaces import Values, suggest
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
@@ -52,17 +52,17 @@ class Owner:
         return await self._add(name, Webkey.parse(key))
 
     async def _add(self, name: str, ref: Webkey) -> str:
-        interface = await self._interface_at(ref)
+        found = await self._bare(ref)
         if (thing := self._things.behind(ref)) is None:
-            thing = self._things.add(redact(name), ref, interface)
-            await self._record(thing, {"interface": interface.name})
+            thing = self._things.add(redact(name), ref, found.interface, found.base)
+            await self._record(thing, {"interface": found.interface.name})
         return self._office.keys.owner_key(thing).macaroon.token()
 
-    async def _interface_at(self, ref: Webkey) -> Interface:
+    async def _bare(self, ref: Webkey) -> holder.Description:
         description = await holder.describe(await self._vat(ref), ref.token)
         if description.governed:
             raise Failed("that key already leads to a governor")
-        return description.interface
+        return description
 
     async def _record(self, thing: Thing, body: Values) -> None:
         entry = Entry("thing", timestamp(self._office.clock()), thing.id, thing.name)
@@ -85,7 +85,7 @@ class Owner:
         await self._pin(token, ref)
 
     async def _pin(self, token: str, ref: Webkey) -> None:
-        interface, thing = await self._interface_at(ref), self._owner_key(token).thing
+        interface, thing = (await self._bare(ref)).interface, self._owner_key(token).thing
         if changes := changes_between(thing.interface, interface):
             await self._record(thing, {"interface": interface.name, "changes": changes})
         self._things.pin(self._owner_key(token).thing, ref, interface)
@@ -227,7 +227,8 @@ class Owner:
     def _view(self, row: LoanRow) -> Values:
         office, thing = self._office, self._things.get(row.thing_id)
         interface, mark = (thing.interface, thing.mark) if thing else (None, "")
-        loan = read_loan(row.id, row.caveat.encode(), interface).as_listed(row)
+        base = thing.base if thing else ""
+        loan = read_loan(row.id, row.caveat.encode(), interface, base).as_listed(row)
         moment = office.standing.moment()
         rules = loan.rule_views(office.ledger.state, moment, office.scripts, owner=True)
         revoked, lapsed = thing is None or self._is_revoked(row), str(loan.lapse(moment) or "")

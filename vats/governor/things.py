@@ -33,6 +33,7 @@ class Thing:
     interface: Interface
     line: Line
     mark: str
+    base: str
     is_stale: bool = False  # It has been pinned again since.
 
 
@@ -61,19 +62,20 @@ class Things:
         """The thing that this sturdy ref already stands for."""
         return self._by_mark.get(_mark(ref))
 
-    def add(self, name: str, ref: Webkey, interface: Interface) -> Thing:
-        return self._keep(secrets.token_hex(8), name, ref, interface)
+    def add(self, name: str, ref: Webkey, interface: Interface, base: str) -> Thing:
+        return self._keep(secrets.token_hex(8), name, ref, interface, base)
 
     def pin(self, thing: Thing, ref: Webkey, interface: Interface) -> None:
         if (ref, interface) != (thing.ref, thing.interface):
-            self._keep(thing.id, thing.name, ref, interface)
+            self._keep(thing.id, thing.name, ref, interface, thing.base)
             thing.is_stale = True
 
-    def _keep(self, id_: str, name: str, ref: Webkey, interface: Interface) -> Thing:
+    def _keep(self, id_: str, name: str, ref: Webkey, interface: Interface, base: str) -> Thing:
         stored = {
             "name": name,
             "ref": ref.stored(self._sockets),
             "interface": interface.id,
+            "base": base,
             "nodes": [base64.b64encode(node).decode() for node in interface.nodes],
         }
         path = self._folder / f"{id_}.json"
@@ -99,7 +101,8 @@ class Things:
             return await holder.restored(answer, interface)
 
         line = Line(Sturdy(self.dialer, ref.socket, claim), self._nursery, self._patience)
-        thing = Thing(path.stem, stored["name"], ref, interface, line, _mark(ref))
+        base = stored.get("base", "")
+        thing = Thing(path.stem, stored["name"], ref, interface, line, _mark(ref), base)
         self._by_id[thing.id] = self._by_mark[thing.mark] = thing
         return thing
 

@@ -29,6 +29,7 @@ class Served:
     interface: Interface
     target: object  # A `Handler`, or an object for vats.rpc.dispatch.methods_of.
     take_journal: Callable[[Capability], None] | None = None  # Called at each `Vat.claim`.
+    base: str = ""  # See `Description.base`.
     changing: Changing | None = None
 
     @property
@@ -72,7 +73,8 @@ class BareVat:
         return export_handler(served.interface, served.handler)
 
     async def describe(self, token: str) -> Values:
-        return described(self._find(*self._name(token)).interface)
+        served = self._find(*self._name(token))
+        return described(served.interface) | {"base": served.base}
 
     async def offer(self, token: str) -> Values:
         served = self._find(*self._name(token))
