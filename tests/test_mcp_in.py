@@ -111,7 +111,7 @@ async def test_tools_from_every_page_are_typed_methods_under_their_own_names(wor
         ("arg(id, equals=1)", "echo-args", {"id": True}, "arg"),
         ('arg(id, not_matches="x")', "echo-args", {"id": {"a": "x"}}, "arg"),
         ('arg("filter.owner", equals=me)', "echo-args", {"filter": {"owner": "me"}}, "ok"),
-        ('arg("filter.owner", equals=me)', "echo-args", {"filter": {"owner": "me", "OWNER": "x"}}, "arg"),
+        ('arg("extra.to", equals=me)', "echo-args", {"extra": {"to": "me", "TO": "you"}}, "arg"),
         ('arg("extra.to", equals=me)', "echo-args", {"extra": {"to": ["me", "you"]}}, "arg"),
         ('arg(to, equals=me, on=["free.form"])', "free.form", {}, "arg"),
         ('budget("extra.sum", 5)', "echo-args", {"extra": {"sum": 5}}, "ok"),
@@ -258,7 +258,7 @@ def test_a_clients_file_is_imported_and_its_values_become_secrets(world, tmp_pat
         (["--env", "A={secret:unset}", "--", *SERVER], "fence secret set unset"),
         (["--env", "A", "--", *SERVER], "NAME=VALUE"),
         (["--", *SERVER, "{secret:token}"], "--env"),
-        (["--env", "API_KEY=typed-out", "--", sys.executable, "-c", "import nowhere"], "--allow-read"),
+        (["-eKEY=typed-out", "--", sys.executable, "-c", "import nowhere"], "--allow-read"),
         (["ftp://x"], "http://"),
     ],
 )  # fmt: skip

@@ -28,6 +28,16 @@ def call(arguments, index=0, id_=None, name=None):
     )
 
 
+def whole(chunks):
+    """The same reply, for a client that does not stream. Each tool call is in one chunk."""
+    choices = [choice for each in chunks if isinstance(each, dict) for choice in each["choices"]]
+    text = "".join(choice["delta"].get("content", "") for choice in choices)
+    calls = [c | {"type": "function"} for e in choices for c in e["delta"].get("tool_calls", [])]
+    message = {"role": "assistant", "content": text or None, "tool_calls": calls or None}
+    choice = {"index": 0, "message": message, "finish_reason": choices[-1]["finish_reason"]}
+    return {"id": "x", "object": "chat.completion", "created": 1, "model": "x", "choices": [choice]}
+
+
 class ScriptedModel:
     """Each reply is a list of chunks (a callable among them is run), or a (status, message)."""
 
@@ -49,6 +59,8 @@ class ScriptedModel:
                 reply = scripted.replies.pop(0) if scripted.replies else says("Done.")
                 if isinstance(reply, tuple):
                     return self.answer(reply[0], {"error": {"message": reply[1]}})
+                if not request.get("stream"):
+                    return self.answer(200, whole(reply))
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
                 self.end_headers()

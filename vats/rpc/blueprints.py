@@ -156,7 +156,7 @@ class _Builder:
         if (thing := self.interface_ids.get(str(schema.get("x-thing")))) is not None:
             return _Type({"interface": {"typeId": thing}})
         if depth > _DEEPEST or not isinstance(kind, str):
-            return _Type(_JSON.wire, is_json=True, nullable=_may_be_anything(schema))
+            return _Type(_JSON.wire, is_json=True, nullable=_may_be_null(schema))
         if kind == "string" and _are_names(choices):
             return _Type(self._enum(schema["enum"]))
         if kind in _SCALARS:
@@ -206,8 +206,12 @@ def _are_names(choices: Any) -> bool:
     return all(isinstance(each, str) and is_member_name(each) for each in choices)
 
 
-def _may_be_anything(schema: Values) -> bool:
-    return not schema.keys() & {"type", "anyOf", "oneOf"}
+def _may_be_null(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return True
+    if isinstance(choices := schema.get("anyOf") or schema.get("oneOf"), list):
+        return any(map(_may_be_null, choices))
+    return "null" in str(schema.get("type", "null"))
 
 
 def _doc(schema: Values, type_: _Type) -> str:

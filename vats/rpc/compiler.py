@@ -22,7 +22,7 @@ async def compiled(given: str) -> Interface:
     done = await trio.run_process(command, capture_stdout=True, capture_stderr=True, check=False)
     if done.returncode:
         said = done.stderr.decode(errors="replace")
-        cause = re.search(r"what\(\):\s*(.*)", said) or re.search(r"(.*)\s*$", said)
+        cause = re.search(r"(\S+\.capnp:\d+.*)", said) or re.search(r"(.*)\s*$", said)
         raise Failed(f"{file} does not compile: {cause[1] if cause else ''}")
     return schemas.from_nodes(*pickle.loads(done.stdout))
 
