@@ -13,7 +13,7 @@ from fence.reach import DOWN
 from vats.errors import FenceError
 
 # Each keeps a NAME.json for every thing that it has.
-ON_DEMAND = ("calendar", "mcp", "python", "http")
+ON_DEMAND = ("calendar", "folder", "mcp", "python", "http")
 _LOOK_SECONDS = 0.1
 _START_SECONDS = 60
 

@@ -18,7 +18,7 @@ from vats.things.shelf import Shelf
 from vats.things.yard import Yards
 
 VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
-VAT_OF |= {"mcp": "mcp", "python": "python", "http": "http"}
+VAT_OF |= {"folder": "folder", "mcp": "mcp", "python": "python", "http": "http"}
 
 
 def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dict[str, Kind]:
@@ -29,6 +29,10 @@ def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dic
 
         clock = clock_in(home.run, partial(datetime.now, UTC))
         return {"calendar": Calendars(folder, sockets, clock, local_zone)}
+    if vat == "folder":
+        from vats.things.folder.folders import Folders
+
+        return {"folder": Folders(folder, (home.path, sockets), nursery)}
     if vat == "mcp":
         from vats.things.mcp.servers import Servers
 

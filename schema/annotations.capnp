@@ -13,7 +13,8 @@ annotation itself(param, field) :Void;
 # governed capability, which outlives a restart of the thing's vat.
 
 annotation path(param, field) :Void;
-# This text, or each text in this list, is a path inside the thing.
+# This text, or each text in this list, is a path inside the thing. In a result, a folder's ends in
+# a slash. On an `$aside`, it asks for the key's `path` rules: see `PathScope` in folder.capnp.
 
 annotation aside(param) :Void;
 # This parameter is between the thing and its own side of the fence. Signatures, tools, rules and the

@@ -8,6 +8,7 @@ import trio
 import typer
 
 from fence import terminal
+from fence.cli.folders import new_folder
 from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
@@ -87,6 +88,7 @@ def new_calendar(name: Petname, file: CalendarFile = None, zone: ZoneOption = ""
     terminal.note(f"Made {what}. Its key is in the keyring as {name}.")
 
 
+new.command("folder")(new_folder)
 new.command("http")(new_http)
 
 

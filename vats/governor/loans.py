@@ -108,6 +108,15 @@ def filtered(loans: Iterable[Loan], shape: Struct, values: Values, *methods: Met
     return values
 
 
+def told_aside(loans: Iterable[Loan], method: Method) -> Values:
+    """What the rules that cover the method tell the thing."""
+    told: Values = {}
+    for rule in (each for loan in loans for each in loan.rules if method.params.asides):
+        for name, item in rule.asides(method).items() if rule.covers(method) else ():
+            told.setdefault(name, []).append(item)
+    return told
+
+
 def bound_rules(caveat: Caveat, thing: Interface | None, base: str) -> tuple[Rule, ...]:
     """Raises UsageError unless each rule is known and fits the thing, if that still exists."""
     rules = tuple(map(rule_from_json, caveat.rules))

@@ -17,7 +17,7 @@ import trio
 from vats.errors import STALE, CallError, Failed, FenceError, Refused
 from vats.governor.judge import Books, Hearing, LookFailed, MustAsk, outcome_of, settled
 from vats.governor.line import Place
-from vats.governor.loans import Key, filtered
+from vats.governor.loans import Key, filtered, told_aside
 from vats.governor.office import Office
 from vats.interfaces import Method, Scalar, Values
 from vats.keys.redact import redact_all
@@ -188,9 +188,8 @@ class Passage:
         try:
             capability = await place.reach(part, self._arrived)
             self._office.standing.require_current(self._key)  # It may have ended while it waited.
-            place.send(
-                capability, method, replace_capabilities(self._args, reverse) | self._tickets
-            )
+            aside = self._tickets | told_aside(self._key.loans, method)
+            place.send(capability, method, replace_capabilities(self._args, reverse) | aside)
         except CallError:
             raise
         except FenceError as error:

@@ -100,6 +100,10 @@ class Rule(BaseModel):
         """Whether the owner has to approve the call, once every `check` has passed it."""
         return False
 
+    def asides(self, method: Method) -> Values:
+        """What the thing is told of this rule: an item for each `$aside` list, by its name."""
+        return {}
+
     def settle(self, method: Method, state: State, outcome: Outcome) -> None:
         """Update `state` from the outcome of a call that was admitted. After a crash this never
         runs, so `check` must leave the state as `unknown` would."""

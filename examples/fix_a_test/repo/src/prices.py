@@ -1,0 +1,3 @@
+def discounted(cents, percent):
+    """The price after a discount, to the nearest cent."""
+    return round(cents * percent / 100)

@@ -1,0 +1,84 @@
+@0xe5b19a47c3d2f086;
+# A folder of files, for a coding agent. docs/folder.md has its limits.
+#
+# A path is relative to the folder, with `/` between names, each spelt exactly as it is stored.
+# Empty names and `.` are dropped, so "" is the folder itself. A leading `/`, `..`, a backslash and
+# control characters are errors. No symlink is followed: the error names its target.
+#
+# A hash is the SHA-256 of all a file's bytes, in hex.
+
+using Say = import "annotations.capnp";
+
+struct PathScope {
+  # One `path` rule. A governor passes these aside, so that the thing never opens what they hide,
+  # and no limit, count or cursor depends on it. It still filters the results afterwards.
+  patterns @0 :List(Text);
+  excluded @1 :List(Text);
+}
+
+struct FoundLine {
+  path @0 :Text $Say.path;
+  line @1 :UInt32;
+  text @2 :Text;
+  # Without its line end. A long one is cut round the match, and `…` marks each cut.
+}
+
+struct FolderJob {
+  name @0 :Text;
+  command @1 :Text;
+}
+
+enum RunState {
+  running @0;
+  exited @1;
+  stopped @2;  # It passed a limit, could not start, or its vat restarted.
+}
+
+interface Folder @0x9f63d84be17a20c5
+    $Say.doc("A folder of files. Paths are relative to it, like src/main.py.") {
+  # A change takes effect after every earlier call and before every later one, and is on disk before
+  # it is answered. Calls that only read may overlap.
+
+  list @0 (path :Text = "" $Say.path, glob :Text = "", after :Text = "",
+           scopes :List(PathScope) $Say.path $Say.aside)
+      -> (paths :List(Text) $Say.path, next :Text)
+      $Say.reads
+      $Say.doc("Lists a folder; the paths of folders end in /. With a glob like *.py, finds files at any depth. If next is not empty there is more: call again with after=next.");
+
+  read @1 (path :Text $Say.path, start :UInt32 = 1, end :UInt32 = 0)
+      -> (text :Text, hash :Text, next :UInt32)
+      $Say.reads
+      $Say.doc("Reads lines start to end (0: the last), and gives the whole file's hash. If next is not 0 the file goes on at that line.");
+  # The text is exact, line ends and all, except that bytes which are not UTF-8 read as U+FFFD.
+  # A file that is too large to be changed has an empty hash.
+
+  grep @2 (pattern :Text, path :Text = "" $Say.path, glob :Text = "", after :Text = "",
+           scopes :List(PathScope) $Say.path $Say.aside)
+      -> (matches :List(FoundLine), skipped :List(Text) $Say.path, next :Text)
+      $Say.reads
+      $Say.doc("Finds lines by a regular expression (RE2), in a file or under a folder. A glob like *.py or !vendor chooses files. If next is not empty there is more: call again with after=next.");
+  # Binary files are passed over. `skipped` names files that could not be searched to the end.
+
+  write @3 (path :Text $Say.path, text :Text, hash :Text = "") -> (hash :Text)
+      $Say.doc("Replaces a file, given the hash that you last had for it; with no hash, makes a new one and its folders. Gives the new hash.");
+
+  edit @4 (path :Text $Say.path, old :Text, new :Text, hash :Text) -> (hash :Text)
+      $Say.doc("Replaces the one place where old stands in a file, given the hash that you last had for it. Gives the new hash.");
+
+  move @5 (path :Text $Say.path, to :Text $Say.path)
+      $Say.doc("Moves a file to a path that is free.");
+
+  delete @6 (path :Text $Say.path) $Say.doc("Deletes a file.");
+
+  jobs @7 () -> (jobs :List(FolderJob)) $Say.reads $Say.doc("Lists the jobs that can be started.");
+
+  start @8 (name :Text) -> (run :Text)
+      $Say.doc("Starts a job on the files as they are now, and gives the run's id.");
+  # The id cannot be guessed, and is all that `result` asks for.
+
+  result @9 (run :Text, wait :UInt8 = 10) -> (state :RunState, status :Int32 = -1, output :Text)
+      $Say.reads
+      $Say.doc("Gives a run's exit status and output, waiting up to that many seconds for it to end. Call again while state is running.");
+  # `status` is -1 unless it has exited. `output` is both streams; the middle of a long one is left
+  # out, and a last line says why a run was stopped.
+}

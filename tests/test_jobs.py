@@ -1,0 +1,225 @@
+"""Jobs: what a run sees, its limits, and its end. The guide and the example run here too."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import trio
+from support.folders import Lent, plant
+from support.guides import follow
+from support.world import FENCE, ROOT, eventually, failure, is_gone, optional
+
+from vats.errors import Failed
+from vats.sandbox.programs import why_no_jail
+from vats.things.folder import recipes
+from vats.things.folder.tree import Tree
+
+EXAMPLE = """\
+Files: src/prices.py tests/test_prices.py
+The tests exit with 1
+Reading the secrets: .env is not allowed; you may use any path, except .env
+Changing the test: tests/test_prices.py is not allowed; you may use only paths in src/**
+Reading them from inside the job: FileNotFoundError, PermissionError
+After the fix, the tests exit with 0
+"""
+# It prints what came of each of its lines.
+PROBE = """
+import os, socket
+for line in open("src/lines"):
+    try:
+        print(eval(line))
+    except (OSError, MemoryError) as error:
+        print(type(error).__name__)
+"""
+
+
+@pytest.fixture(autouse=True)
+def jail():
+    optional(not why_no_jail(), why_no_jail())
+
+
+@pytest.fixture
+def make(owner, tmp_path):
+    async def make(files=None, sees=("src",), top=tmp_path / "top", seconds=600, **jobs):
+        plant(top, {".env": "swordfish", "src/probe.py": PROBE} | (files or {}))
+        jobs = {name: ["sh", "-c", j] if isinstance(j, str) else j for name, j in jobs.items()}
+        jobs["probe"] = [sys.executable, "src/probe.py"]
+        return await Lent.new(owner, top, jobs=jobs, sees=sees, seconds=seconds)
+
+    return make
+
+
+async def probe(folder, expected):
+    plant(folder.top, {"src/lines": "\n".join(expected)})
+    output = (await folder.run("probe"))["output"]
+    assert dict(zip(expected, output.splitlines(), strict=True)) == expected
+
+
+async def until_it_prints(folder, run):
+    with trio.fail_after(60):
+        while not (output := (await folder.call("result", run=run, wait=0))["output"]):
+            await trio.sleep(0.02)
+    return output
+
+
+async def test_a_run_sees_what_is_listed_read_only_with_scratch_and_no_network(make, tmp_path):
+    tools = plant(tmp_path / "tools", {"data": "listed"})
+    folder = await make({"src/a": "seen"}, sees=["src", str(tools)])
+    (folder.top / "src/near").symlink_to("../.env")
+    (folder.top / "src/far").symlink_to(folder.top / ".env")
+    (folder.top / "src/alias").symlink_to("a")
+    await probe(
+        folder,
+        {
+            "os.listdir()": "['src']",
+            "open('src/alias').read()": "seen",
+            f"open('{tools}/data').read()": "listed",
+            "open('src/near')": "FileNotFoundError",
+            "open('src/far')": "PermissionError",
+            f"open('{folder.top}/.env')": "PermissionError",
+            f"os.listdir('{folder.top}')": "PermissionError",
+            "open('src/a', 'w')": "PermissionError",
+            "open('new', 'w')": "PermissionError",
+            "open(os.environ['TMPDIR'] + '/f', 'w').write('abc')": "3",
+            "socket.socket()": "PermissionError",
+            "'FENCE_HOME' in os.environ": "False",
+            "bytearray(3 << 30)": "MemoryError",
+        },
+    )
+
+
+async def test_seeing_the_whole_folder_never_shows_the_home(idle, tmp_path):
+    plant(tmp_path, {"a": ""})
+    (tmp_path / "twin").hardlink_to(idle.home.path / "format")
+    idle.fence("up", "--detach")
+    job = f"look=sh -c 'ls; cat {idle.home.path}/keyring/mower'"
+    idle.fence(
+        "new", "folder", "all", tmp_path, "--job", job, "--job-sees=.", "--job-sees", tmp_path
+    )
+    code = "print(f.result(f.start('look'), 20).output)"
+    noted, listed, denied = idle.out("run", "--thing=f=all", "-", stdin=code).splitlines()
+    assert (noted, listed) == ("[not seen, as they cannot be read: twin]", "a")
+    assert denied.endswith("Permission denied")
+
+
+async def test_nothing_that_a_borrower_writes_widens_what_a_run_sees(make, tmp_path):
+    secret = plant(tmp_path, {"elsewhere/tool": "#!/bin/sh\nswordfish"}) / "elsewhere/tool"
+    secret.chmod(0o755)
+    venv = plant(tmp_path / "top/.venv", {"pyvenv.cfg": "", "bin/check": "#!/bin/sh\nsh ./run"})
+    (venv / "pyvenv.cfg").write_text("version = 3")
+    (venv / "bin/check").chmod(0o755)
+    folder = await make({"run": "echo one"}, sees=["run", "src"], check=[".venv/bin/check"])
+    assert (await folder.run("check"))["output"] == "one\n"
+    await folder.edit("run", "echo one", f"#!{secret}\ncat {secret} {folder.top}/.env")
+    finder = ".venv/lib/python3/site-packages/__editable___a_finder.py"
+    await folder.call("write", path=finder, text=f"MAPPING = { ({'a': str(secret)}) }\n")
+    await folder.edit("src/probe.py", "\nimport os", f"#!{secret}\nimport os")
+    assert (await folder.run("check"))["output"].count("Permission denied") == 2
+    await probe(folder, {f"open('{secret}')": "PermissionError"})
+
+
+async def test_a_result_has_the_status_and_both_ends_of_the_output(make):
+    folder = await make(long="echo first >&2; seq 100000; echo last; exit 3", endless="yes")
+    assert [job["name"] for job in await folder.call("jobs")] == ["long", "endless", "probe"]
+    assert "did you mean long?" in await folder.error("start", name="lung")
+    result = await folder.run("long")
+    assert (result["state"], result["status"]) == ("exited", 3) and len(result["output"]) < 33_000
+    assert result["output"].startswith("first\n1\n") and result["output"].endswith("0\nlast\n")
+    assert "bytes left out]" in result["output"]
+    result = await folder.run("endless")
+    assert result["output"].endswith("[stopped: it wrote over 16 MiB of output]")
+
+
+async def test_a_run_is_stopped_at_its_time_and_leaves_nothing(make):
+    folder = await make(seconds=1, slow="mkdir -m 0 $HOME/locked; echo $$ $PWD; exec sleep 99")
+    result = await folder.run("slow")
+    said, why = result["output"].splitlines()
+    assert (result["state"], result["status"], why) == (
+        "stopped",
+        -1,
+        "[stopped: it ran for over 1 s]",
+    )
+    assert not psutil.pid_exists(int(said.split()[0])) and not Path(said.split()[1]).parent.exists()
+
+
+async def test_a_restart_ends_its_runs_says_so_and_keeps_earlier_results(make, world):
+    folder = await make(quick="echo done", slow="sleep 99 & echo $! $PWD; wait")
+    await folder.finish(earlier := await folder.call("start", name="quick"))
+    runs = [await folder.call("start", name="slow") for _ in range(2)]
+    assert "2 runs are under way" in await folder.error("start", name="quick")
+    said = [(await until_it_prints(folder, run)).split() for run in runs]
+    sleepers = [psutil.Process(int(pid)) for pid, _ in said]
+    await trio.to_thread.run_sync(world.restart, "folder")
+    eventually(lambda: all(map(is_gone, sleepers)))
+    assert not any(Path(files).exists() for _, files in said)
+    assert "its vat restarted" in (await folder.finish(runs[0]))["output"]
+    assert await folder.finish(earlier) == {"state": "exited", "status": 0, "output": "done\n"}
+    sleeper = await until_it_prints(folder, await folder.call("start", name="slow"))
+    sleeper = psutil.Process(int(sleeper.split()[0]))
+    world.fence("remove", folder.name)
+    eventually(lambda: is_gone(sleeper))
+
+
+async def test_a_run_is_read_only_by_its_id_and_in_its_own_folder(make):
+    mine, other = await make(quick="true"), await make()
+    await mine.finish(run := await mine.call("start", name="quick"))
+    assert len(run) > 32
+    for folder, guess in [(other, run), (mine, run[:-1]), (mine, ""), (mine, "run-*")]:
+        assert "no such run" in await folder.error("result", run=guess)
+
+
+async def test_too_much_to_copy_is_refused_and_takes_no_place(make):
+    folder = await make({"src/big": ""}, quick="true")
+    with (folder.top / "src/big").open("wb") as file:
+        file.truncate(1 << 30)
+    for _ in range(3):
+        assert "too much to copy" in await folder.error("start", name="quick")
+
+
+async def test_a_job_that_could_not_work_is_refused_when_it_is_named(make, world, tmp_path):
+    plant(tmp_path / "top", {"run": "#!/bin/sh\necho ran"})
+    (tmp_path / "top/run").chmod(0o755)
+    (tmp_path / "top/link").symlink_to(".env")
+    for terms, says in [
+        ({"a": ["no-such-program"]}, "on your PATH"),
+        ({"a": ["./run"]}, "add --job-sees run"),
+        ({"sees": ["scr"]}, "there is no scr"),
+        ({"sees": [".."]}, "no .."),
+        ({"sees": ["link"]}, "is a symlink"),
+        ({"sees": [str(world.home.path / "keyring")]}, "home cannot be shown"),
+    ]:
+        assert says in (await failure(make(**terms)))["error"]
+    assert (await (await make(sees=["run"], a=["./run"])).run("a"))["output"] == "ran\n"
+    for job, says in [("pytest", "NAME=COMMAND"), ("a=make && make test", "no shell")]:
+        assert says in world.fence("new", "folder", "x", tmp_path, "--job", job, status=2).stderr
+
+
+async def test_without_a_jail_the_owner_has_to_say_unjailed(owner, tmp_path, monkeypatch):
+    terms = {"jobs": {"a": ["cat", str(plant(tmp_path, {"f": "bare"}) / "f")]}}
+    monkeypatch.setattr(recipes, "why_no_jail", lambda: "the jail needs Linux")
+    with pytest.raises(Failed, match="the jail needs Linux; --unjailed"):
+        recipes.recipes(recipes.Terms(**terms), Tree(tmp_path, []))
+    assert recipes.recipes(recipes.Terms(**terms, unjailed=True), Tree(tmp_path, []))
+    folder = await Lent.new(owner, tmp_path, **terms, unjailed=True)
+    assert (await folder.run("a"))["output"] == "bare"
+
+
+def test_the_example_fixes_its_test_and_its_short_cuts_are_on_record(world):
+    environment = world.env | {"PATH": f"{Path(FENCE).parent}:{world.env['PATH']}"}
+    script = ROOT / "examples/fix_a_test/run.sh"
+    done = subprocess.run([script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.startswith(EXAMPLE), done.stdout + done.stderr
+    entries = [entry for entry in world.ledger() if entry["to"] == "agent"]
+    assert [
+        (entry["method"], entry["args"]["path"], entry["rule"])
+        for entry in entries
+        if entry["verdict"] == "refused"
+    ] == [("read", ".env", "path"), ("edit", "tests/test_prices.py", "path")]
+    assert "not-for-the-agent" not in json.dumps(world.ledger("--all"))
+
+
+def test_the_guide_prints_what_it_shows(world, tmp_path):
+    follow("docs/folder.md", world, tmp_path)

@@ -1,0 +1,144 @@
+"""The rule that bounds paths. It finds them by the `$path` annotation, so it fits any thing."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from vats.errors import Failed, UsageError
+from vats.interfaces import Interface, ListOf, Method, Struct, Type, Values
+from vats.rules.patterns import MAX_STEPS
+from vats.rules.reaching import item_of
+from vats.rules.rule import Call, Names, Rule, State, listing
+from vats.rules.scopes import Scope, are_normal, normal, scope_of
+
+_DROPPED = object()
+
+
+class Path(Rule):
+    """Every path in a call lies within these gitignore patterns, and listings and searches show
+    only what does.
+
+    The folders on the way there can be listed and searched. What is excepted is so in any case and
+    any Unicode form. A pattern with no slash fits at any depth, so write /src for the top one.
+    """
+
+    name = "path"
+    examples = (
+        'path("src/**", except_=[".env"])',
+        'path("src/**", on=[write, edit, move, delete])',
+    )
+    positional = ("*patterns",)
+
+    patterns: Names | None = Field(default=None, description="What is lent. Without any, all.")
+    except_: Names | None = Field(default=None, description="What is not, even so.")
+
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        if not self.patterns and not self.except_:
+            raise ValueError('give patterns or except_, like path("src/**", except_=[".env"])')
+        self._scope()
+        return self
+
+    def prose(self) -> str:
+        return f"You may use {self._what()}."
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        covered = filter(self.covers, thing.reachable_methods())
+        if not any(_has_paths(each.params) or _has_paths(each.results) for each in covered):
+            raise UsageError("no method that it covers takes or gives a path")
+
+    def check(self, call: Call, state: State) -> str | None:
+        scope, paths = self._scope(), list(_paths_in(call.method.params, call.args))
+        # Only a thing that is told the scope can be let into a folder that is partly hidden.
+        fits = scope.leads_through if self.asides(call.method) else scope.has_file
+        if None in paths:
+            return "a path is left out"
+        if sum(map(len, paths)) > self._most_chars():
+            return "the paths are too long to be checked"
+        for path in paths:
+            try:
+                if not fits(normal(path)):
+                    return f"{path[:200] or '.'} is not allowed; you may use {self._what()}"
+            except ValueError as error:
+                return str(error)
+        return None
+
+    def asides(self, method: Method) -> Values:
+        scope = {"patterns": list(self.patterns or ()), "excluded": list(self.except_ or ())}
+        return {name: scope for name, field in method.params.asides.items() if field.is_path}
+
+    def filter(self, shape: Struct, values: Values) -> Values:
+        """A path that is not lent takes with it the item of the nearest list that it is in. So
+        does one that `hide` has blanked."""
+        if not _holders(shape):
+            return values
+        scope, paths = self._scope(), list(filter(None, _paths_in(shape, values)))
+        if sum(map(len, paths)) > self._most_chars():
+            raise Failed("the call was made, but its result has too many paths to be checked")
+        files = [path for path in paths if not path.endswith("/")]
+        passed = set(files) if are_normal(files) and scope.has_files(files) else set()
+
+        def shows(path: str) -> bool:
+            fits = scope.leads_through if path.endswith("/") else scope.has_file
+            try:
+                return bool(path) and fits(normal(path))
+            except ValueError:
+                return False
+
+        def kept(type_: Type, value: Any) -> Any:
+            if value is None:
+                return _DROPPED
+            if isinstance(type_, ListOf):
+                return [each for item in value if (each := kept(type_.item, item)) is not _DROPPED]
+            if not isinstance(type_, Struct):
+                is_lent = isinstance(value, str) and (value in passed or shows(value))
+                return value if is_lent else _DROPPED
+            inner = {k: kept(v, value[k]) for k, v in _holders(type_).items() if k in value}
+            return _DROPPED if _DROPPED in inner.values() else value | inner
+
+        if (result := kept(shape, values)) is _DROPPED:
+            raise Failed("the call was made, but its result is about a path that is not allowed")
+        return dict(result)
+
+    def _scope(self) -> Scope:
+        return scope_of(self.patterns or (), self.except_ or ())
+
+    def _most_chars(self) -> int:
+        return MAX_STEPS // sum(map(len, (self.patterns or ()) + (self.except_ or ())))
+
+    def _what(self) -> str:
+        lent = f"only paths in {listing(self.patterns, 'or')}" if self.patterns else "any path"
+        return lent + (f", except {listing(self.except_)}" if self.except_ else "")
+
+
+def _has_paths(type_: Type) -> bool:
+    found = [item_of(type_)]
+    for each in found:  # It grows as we go.
+        for field in each.fields.values() if isinstance(each, Struct) else ():
+            if field.is_path:
+                return True
+            if (inner := item_of(field.type)) not in found:
+                found.append(inner)
+    return False
+
+
+@functools.lru_cache(maxsize=256)
+def _holders(struct: Struct) -> dict[str, Type]:
+    """Its fields that are paths, or have some inside."""
+    return {k: v.type for k, v in struct.fields.items() if v.is_path or _has_paths(v.type)}
+
+
+def _paths_in(type_: Type, value: Any) -> Iterator[Any]:
+    """With None for each that is left out, since the thing would then choose it."""
+    if isinstance(type_, ListOf) and value:
+        for item in value:
+            yield from _paths_in(type_.item, item)
+    elif isinstance(type_, Struct) and value is not None:
+        for name, inner in _holders(type_).items():
+            if name in value or not type_.fields[name].in_union:
+                yield from _paths_in(inner, value.get(name))
+    else:
+        yield value if isinstance(value, str) else None

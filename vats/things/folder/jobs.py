@@ -1,0 +1,110 @@
+"""A folder's jobs, and their runs."""
+
+import logging
+import secrets
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from vats.errors import Failed
+from vats.files import private_folder
+from vats.interfaces import Values, suggest
+from vats.things.folder import copies
+from vats.things.folder.limits import KEPT_RUNS, MAX_RUNS_AT_ONCE, MAX_WAIT_SECONDS, Watch
+from vats.things.folder.recipes import Recipe
+from vats.things.folder.runs import Run
+from vats.things.folder.tree import DRAFT, Tree
+
+log = logging.getLogger(__name__)
+
+
+class Jobs:
+    def __init__(
+        self,
+        recipes: Mapping[str, Recipe],
+        tree: Tree,
+        closed: Sequence[Path],
+        records: Path,
+        nursery: trio.Nursery,
+    ) -> None:
+        self._recipes, self._tree, self._closed = recipes, tree, closed
+        self._records, self._nursery = records, nursery
+        self._runs: dict[str, Run] = {}  # Oldest first.
+        self._at_once, self._is_removed = 0, False
+        for record in sorted(records.glob("run-*"), key=lambda each: each.stat().st_mtime):
+            with suppress(ValueError, KeyError, TypeError):  # A damaged one reads as no such run.
+                run = self._runs[record.name] = Run.recorded(record)
+                if run.space.name.startswith(DRAFT):
+                    run.clear_space()
+
+    def listed(self) -> list[Values]:
+        return [{"name": name, "command": each.shown} for name, each in self._recipes.items()]
+
+    async def start(
+        self, name: str, as_a_read: Callable[[Callable[[Watch], Run]], Awaitable[Run]]
+    ) -> str:
+        """`as_a_read` does blocking work in its turn among the folder's calls."""
+        if (recipe := self._recipes.get(name.strip())) is None:
+            raise Failed(f"there is no job {name[:50]!r}; {suggest(name, self._recipes)}")
+        if self._at_once >= MAX_RUNS_AT_ONCE:
+            raise Failed(f"{MAX_RUNS_AT_ONCE} runs are under way; start it when one has ended")
+        self._at_once += 1
+        try:
+            run = await as_a_read(lambda watch: self._prepare(recipe, watch))
+        except BaseException:
+            self._at_once -= 1
+            raise
+        self._runs[run.record.name] = run
+        if self._is_removed:
+            run.stop()
+        self._nursery.start_soon(self._see_through, run, recipe)
+        for old in [each for each in self._runs.values() if each.ended.is_set()][:-KEPT_RUNS]:
+            self._runs.pop(old.record.name).record.unlink(missing_ok=True)
+        return run.record.name
+
+    async def result(self, id_: str, wait: int) -> Values:
+        if (run := self._runs.get(id_.strip())) is None:
+            raise Failed(f"there is no such run; start gives an id, good for {KEPT_RUNS} runs")
+        with trio.move_on_after(min(wait, MAX_WAIT_SECONDS)):
+            await run.ended.wait()
+        return run.result()
+
+    def remove(self) -> None:
+        self._is_removed = True
+        while self._runs:
+            self._runs.popitem()[1].stop()
+        shutil.rmtree(self._records, ignore_errors=True)
+
+    def _prepare(self, recipe: Recipe, watch: Watch) -> Run:
+        # Named as a draft is, so that no folder shows it, though the temporary folder be lent.
+        space = Path(tempfile.mkdtemp(prefix=DRAFT)).resolve()
+        run = Run(self._records / f"run-{secrets.token_hex(16)}", space)
+        try:
+            private_folder(self._records)
+            run.save()
+            files = private_folder(space / "files")
+            if unread := copies.copy(self._tree, recipe.copied, files, watch):
+                run.heard(f"[not seen, as they cannot be read: {', '.join(unread[:9])}]\n".encode())
+        except BaseException:
+            run.clear_space()
+            run.record.unlink(missing_ok=True)
+            raise
+        return run
+
+    async def _see_through(self, run: Run, recipe: Recipe) -> None:
+        files, scratch = run.space / "files", run.space / "scratch"
+        try:
+            program = recipe.program(files, scratch, self._tree.top, self._closed)
+            await run.carry_out(program, recipe.seconds)
+            await trio.to_thread.run_sync(run.clear_space)
+            if not self._is_removed:
+                run.save()
+        except OSError as error:  # A full disk is no reason to end the vat's other runs.
+            log.error("cannot keep a run's result: %s", error)
+        finally:
+            self._at_once -= 1
+            run.ended.set()

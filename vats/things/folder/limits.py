@@ -1,0 +1,40 @@
+"""What bounds a folder's answers. docs/folder.md states these."""
+
+import time
+
+from vats.errors import Failed
+
+MAX_FILE_BYTES = 8 << 20  # Of one that is hashed, and so can be changed.
+MAX_READ_BYTES = 256 << 10
+MAX_PATHS = 1000
+MAX_PAGE_PATH_CHARS = 45_000  # So that the longest `path` rule can check them all.
+MAX_MATCHES = 200
+MAX_MATCH_CHARS = 300
+MAX_FOLDER_ENTRIES = 500_000
+MAX_DEPTH = 64
+PAGE_SECONDS = 5  # Then a search answers with what it has.
+CALL_SECONDS = 20  # Then any call fails, well before a governor gives up on it.
+
+JOB_SECONDS = 600
+JOB_MEMORY_BYTES = 2 << 30
+JOB_FILE_BYTES = 1 << 30
+JOB_OUTPUT_BYTES = 16 << 20
+JOB_HEAD_BYTES, JOB_TAIL_BYTES = 8 << 10, 24 << 10  # What is kept of it.
+MAX_COPIED_FILES, MAX_COPIED_BYTES = 20_000, 256 << 20
+MAX_RUNS_AT_ONCE = 2
+MAX_WAIT_SECONDS = 20
+KEPT_RUNS = 100
+
+
+class Watch:
+    """Started when a call arrives, so that time in the queue counts."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def is_page_over(self) -> bool:
+        return time.monotonic() - self._began > PAGE_SECONDS
+
+    def require_time(self) -> None:
+        if time.monotonic() - self._began > CALL_SECONDS:
+            raise Failed(f"that took over {CALL_SECONDS} seconds, and was given up; ask for less")

@@ -1,0 +1,120 @@
+"""The `Folder` interface: it keeps calls in order, and does their work on threads."""
+
+import builtins
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import trio
+
+from vats.errors import Failed
+from vats.interfaces import Values
+from vats.rules.scopes import scope_of
+from vats.things.folder import reading, searches
+from vats.things.folder.changes import Changes
+from vats.things.folder.jobs import Jobs
+from vats.things.folder.limits import Watch
+from vats.things.folder.tree import Tree, parsed
+from vats.things.folder.walks import Walk
+
+T = TypeVar("T")
+_THREADS = 4  # Each folder has its own, so a busy one keeps no other waiting.
+
+
+class Folder:
+    def __init__(self, tree: Tree, changes: Changes, jobs: Jobs) -> None:
+        self._tree, self._changes, self._jobs = tree, changes, jobs
+        self._threads = trio.CapacityLimiter(_THREADS)
+        self._under_way: dict[trio.Event, bool] = {}  # Whether each call only reads.
+        self._closed = False
+
+    async def list(self, path: str, glob: str, after: str, scopes: Sequence[Values] = ()) -> Values:
+        return await self._read(
+            lambda watch: searches.list_paths(
+                self._walk(scopes, watch), parsed(path), glob.strip(), after, watch
+            )
+        )
+
+    async def read(self, path: str, start: int, end: int) -> Values:
+        return await self._read(
+            lambda watch: reading.read(self._tree, parsed(path), start, end, watch)
+        )
+
+    async def grep(
+        self, pattern: str, path: str, glob: str, after: str, scopes: Sequence[Values] = ()
+    ) -> Values:
+        return await self._read(
+            lambda watch: searches.grep(
+                self._walk(scopes, watch), pattern, parsed(path), glob.strip(), after, watch
+            )
+        )
+
+    async def write(self, path: str, text: str, hash_: str) -> str:
+        return await self._change(lambda: self._changes.write(parsed(path), text, hash_))
+
+    async def edit(self, path: str, old: str, new: str, hash_: str) -> str:
+        return await self._change(lambda: self._changes.edit(parsed(path), old, new, hash_))
+
+    async def move(self, path: str, to: str) -> None:
+        await self._change(lambda: self._changes.move(parsed(path), parsed(to)))
+
+    async def delete(self, path: str) -> None:
+        await self._change(lambda: self._changes.delete(parsed(path)))
+
+    async def jobs(self) -> builtins.list[Values]:
+        if self._closed:
+            raise Failed("no such thing")
+        return self._jobs.listed()
+
+    async def start(self, name: str) -> str:
+        return await self._jobs.start(name, self._read)
+
+    async def result(self, run: str, wait: int) -> Values:
+        return await self._jobs.result(run, wait)
+
+    def close(self) -> None:
+        """Capabilities that are still live stop working."""
+        self._closed = True
+        self._jobs.remove()
+
+    def _walk(self, scopes: Sequence[Values], watch: Watch) -> Walk:
+        try:
+            told = [scope_of(tuple(each["patterns"]), tuple(each["excluded"])) for each in scopes]
+        except ValueError as error:
+            raise Failed(f"bad scope: {error}") from None
+        return Walk(self._tree, told, watch)
+
+    async def _read(self, work: Callable[[Watch], T]) -> T:
+        watch = Watch()
+        async with self._in_order(reads=True):
+            return await self._on_thread(lambda: work(watch), watch)
+
+    async def _change(self, work: Callable[[], T]) -> T:
+        watch = Watch()
+        async with self._in_order(reads=False):
+            return await self._on_thread(work, watch)
+
+    @asynccontextmanager
+    async def _in_order(self, *, reads: bool) -> AsyncIterator[None]:
+        ahead = [call for call, only_reads in self._under_way.items() if not (reads and only_reads)]
+        self._under_way[done := trio.Event()] = reads
+        try:
+            for call in reversed(ahead):
+                if not call.is_set():
+                    await call.wait()
+            yield
+        finally:
+            del self._under_way[done]
+            done.set()
+
+    async def _on_thread(self, work: Callable[[], T], watch: Watch) -> T:
+        def if_still_wanted() -> T:
+            if self._closed:
+                raise Failed("no such thing")
+            watch.require_time()
+            return work()
+
+        try:
+            return await trio.to_thread.run_sync(if_still_wanted, limiter=self._threads)
+        except OSError as error:
+            raise Failed(f"the disk says: {error.strerror}") from None

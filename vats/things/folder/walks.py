@@ -1,0 +1,127 @@
+"""Going through the tree in order, seeing only what the key's `path` rules allow."""
+
+import os
+import stat
+from bisect import bisect_left
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
+from operator import attrgetter
+from typing import Literal, TypeAlias
+
+from vats.errors import Failed
+from vats.rules.scopes import MAX_PATH_CHARS, UNSPEAKABLE, Scope
+from vats.things.folder.limits import MAX_DEPTH, MAX_FOLDER_ENTRIES, Watch
+from vats.things.folder.tree import DRAFT, Missing, Spot, Tree
+
+Kind: TypeAlias = Literal["file", "folder", "other"]
+
+_NAME = attrgetter("name")
+_BATCH = 100
+
+
+class Walk:
+    def __init__(self, tree: Tree, scopes: Sequence[Scope], watch: Watch) -> None:
+        self._tree, self._scopes, self._watch = tree, scopes, watch
+
+    @contextmanager
+    def start(self, path: str) -> Iterator[tuple[Spot, Kind]]:
+        """What is hidden fails just as what is absent does."""
+        with ExitStack() as stack:
+            if not path:
+                yield stack.enter_context(self._tree.opened()), "folder"
+                return
+            try:
+                spot = stack.enter_context(self._tree.spot(path))
+            except PermissionError:
+                raise Missing(path) from None
+            if (found := spot.status()) is None or self._tree.is_closed(found):
+                raise Missing(path)
+            if stat.S_ISDIR(found.st_mode) and self._shows_folder(spot):
+                yield spot, "folder"
+            elif stat.S_ISDIR(found.st_mode) or not self._shows_file(path):
+                raise Missing(path)
+            else:
+                self._tree.plain_file(spot)
+                yield spot, "file"
+
+    def children(self, spot: Spot, first: str) -> Generator[tuple[Spot, Kind], None, None]:
+        for child, kind in self._entries(spot, _below(spot, first)[:1]):
+            if kind != "folder" or self._shows_folder(child):
+                yield child, kind
+
+    def files(
+        self, spot: Spot, first: str = "", enters: Callable[[Spot], bool] = bool
+    ) -> Generator[tuple[Spot, Kind], None, None]:
+        """All that is not a folder, at any depth, from the path `first` on. A spot is good until
+        the next is asked for. `enters` chooses among the folders."""
+        for child, kind in self._entries(spot, _below(spot, first)[:1]):
+            if kind != "folder":
+                yield child, kind
+            elif enters(child):
+                with suppress(Missing, FileNotFoundError, NotADirectoryError, PermissionError):
+                    yield from self.files(child, first, enters)
+
+    def _entries(self, spot: Spot, first: list[str]) -> Iterator[tuple[Spot, Kind]]:
+        """The files that are shown, and the folders that might be."""
+        if spot.path.count("/") + 1 >= MAX_DEPTH:
+            return
+        with self._tree.inner(spot) as folder:
+            with os.scandir(folder) as scan:
+                entries = list(islice(scan, MAX_FOLDER_ENTRIES + 1))
+            if len(entries) > MAX_FOLDER_ENTRIES:
+                raise Failed(f"a folder there has over {MAX_FOLDER_ENTRIES:,} entries")
+            entries.sort(key=_NAME)
+            prefix, least = f"{spot.path}/" if spot.path else "", "".join(first)
+            for at in range(bisect_left(entries, least, key=_NAME), len(entries), _BATCH):
+                self._watch.require_time()
+                yield from self._shown(folder, prefix, entries[at : at + _BATCH])
+
+    def _shown(
+        self, folder: int, prefix: str, entries: list[os.DirEntry[str]]
+    ) -> Iterator[tuple[Spot, Kind]]:
+        kinds = {
+            Spot(folder, entry.name, path): _kind(entry)
+            for entry in entries
+            if len(path := prefix + entry.name) < MAX_PATH_CHARS
+            if not entry.name.startswith(DRAFT) and not UNSPEAKABLE.search(entry.name)
+        }
+        files = [spot.path for spot, kind in kinds.items() if kind != "folder"]
+        doubtful = [scope for scope in self._scopes if not scope.has_files(files)]
+        for spot, kind in kinds.items():
+            if kind == "folder":
+                if self._is_open(spot) and all(s.leads_through(spot.path) for s in self._scopes):
+                    yield spot, kind
+            elif not doubtful or all(scope.has_file(spot.path) for scope in doubtful):
+                yield spot, kind
+
+    def _is_open(self, spot: Spot) -> bool:
+        try:
+            found = os.stat(spot.name, dir_fd=spot.folder, follow_symlinks=False)
+        except OSError:
+            return False
+        return not self._tree.is_closed(found)
+
+    def _shows_file(self, path: str) -> bool:
+        return all(scope.has_file(path) for scope in self._scopes)
+
+    def _shows_folder(self, spot: Spot) -> bool:
+        """One that is only on the way has to lead to a file: `*.py` could lead through any."""
+        with suppress(Missing, FileNotFoundError, NotADirectoryError, PermissionError):
+            if all(scope.has_folder(spot.path) for scope in self._scopes):
+                return True
+            with closing(self.files(spot)) as files:
+                return any(files)
+        return False
+
+
+def _below(spot: Spot, path: str) -> list[str]:
+    """The names that lead from the spot to that path, if it is inside."""
+    prefix = f"{spot.path}/" if spot.path else ""
+    return path[len(prefix) :].split("/") if path and path.startswith(prefix) else []
+
+
+def _kind(entry: os.DirEntry[str]) -> Kind:
+    if entry.is_file(follow_symlinks=False):
+        return "file"
+    return "folder" if entry.is_dir(follow_symlinks=False) else "other"
