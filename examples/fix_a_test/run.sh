@@ -9,8 +9,8 @@ trap 'rm -r "$work"; fence remove "$name"' EXIT
 cp -R "$here/repo" "$work/repo"
 echo 'PAYMENT_KEY=not-for-the-agent' > "$work/repo/.env"
 
-fence new folder "$name" "$work/repo" \
-  --job test='PYTHONPATH=src pytest -q -p no:cacheprovider' --job-sees src --job-sees tests
+fence new folder "$name" "$work/repo" --job-sees src --job-sees tests \
+  --job test='PYTHONPATH=src PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q -p no:cacheprovider'
 fence task open fix-prices
 fence lend "$name" --rules "$here/agent.rules" --to agent > "$work/key"
 
