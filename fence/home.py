@@ -26,6 +26,7 @@ class Home:
         except OSError as error:
             raise FenceError(f"cannot use {self.path} as the home: {error.strerror}") from None
         self.secrets = Secrets(self.path / "secrets")
+        self.results = self.path / "results"
         self.lock = self.run / "supervisor.lock"
         self.store = self.path / "vats" / "governor" / "ledger.sqlite"
 

@@ -70,6 +70,7 @@ async def _neighbor(
     from harness.journal import Journal
     from harness.models.model import Endpoint
     from harness.neighbor import Neighbor, Neighbors
+    from harness.results import Results
     from harness.tenants.family import WORKERS, Tenants
     from harness.tenants.schedules import Schedules
     from vats.rpc.dialer import Dialer
@@ -93,7 +94,9 @@ async def _neighbor(
         journal = Journal(Dialer(nursery), journal_key, {"OPENAI_API_KEY": api_key})
         tenants = Tenants(sandbox, clock_in(home.run))
         schedules = Schedules(folder / "scheduled", sockets, tenants, journal, nursery)
-        neighbor = Neighbor(tenants, schedules, journal, model, shown, sockets)
+        neighbor = Neighbor(
+            tenants, schedules, journal, model, shown, sockets, Results(home.results)
+        )
         yield BareVat(home.secret("neighbor"), {"neighbor": Neighbors(neighbor)})
 
 

@@ -14,6 +14,7 @@ from harness.events import Emit, Event, Scheduled
 from harness.journal import Journal
 from harness.messages import NO_MODEL, Lent, Message
 from harness.models.model import Model
+from harness.results import Results
 from harness.tenants.family import Tenants
 from harness.tenants.schedules import Schedules
 from harness.tenants.terms import Terms
@@ -41,7 +42,9 @@ class Neighbor:
         model: Model | None,
         name: str,
         sockets: str,
+        results: Results | None = None,
     ) -> None:
+        self._results = results
         self._tenants, self._schedules, self._journal = tenants, schedules, journal
         self._model, self._model_name, self._sockets = model, name, sockets
 
@@ -108,7 +111,10 @@ class Neighbor:
             return await self._schedules.add(code, every, things)
 
         return Terms(
-            self._journal, review if reviewer else None, schedule if may_schedule else None
+            self._journal,
+            review if reviewer else None,
+            schedule if may_schedule else None,
+            self._results,
         )
 
     async def status(self) -> Values:

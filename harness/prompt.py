@@ -1,15 +1,13 @@
 """All that the harness says to the model. No key is ever in reach of this module."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from harness.events import Ending
 from vats import signatures
 from vats.errors import Refused
 from vats.holder import Description
-
-_MOST_OUTPUT_CHARS = 4000
 
 _INSTRUCTIONS = """\
 You are a helpful neighbor. You act by writing a short Python program in one ```python block. \
@@ -92,16 +90,17 @@ def described(name: str, shown: Shown) -> str:
     return "\n".join(lines + _rule_lines(shown))
 
 
-def report(output: str, ending: Ending) -> str:
+def report(output: str, ending: Ending, shown: Callable[[str], str] = str) -> str:
     """What the neighbor's model is told of its tenant."""
     closing = "Now tell me in plain words what happened, unless there is more to do."
-    return "\n".join(["The program was run.", account(output, ending), closing])
+    return "\n".join(["The program was run.", account(output, ending, shown), closing])
 
 
-def account(output: str, ending: Ending) -> str:
-    lines = [f"It printed:\n{_shortened(output).rstrip()}"] if output else []
+def account(output: str, ending: Ending, shown: Callable[[str], str]) -> str:
+    """`shown` cuts a long text short."""
+    lines = [f"It printed:\n{shown(output).rstrip()}"] if output else []
     if ending.result is not None:
-        lines.append(f"Its result: {_shortened(json.dumps(ending.result))}")
+        lines.append(f"Its result: {shown(json.dumps(ending.result))}")
     lines.append(f"It stopped at {ending.error}" if ending.error else "It ran to its end.")
     if ending.failure is not None:
         lines.append(json.dumps(ending.failure, separators=(",", ":")))
@@ -122,10 +121,3 @@ def worked_examples() -> list[tuple[str, str]]:
         ("user", report("9", Ending())),
         ("assistant", "Its brightness is 9."),
     ]
-
-
-def _shortened(text: str) -> str:
-    half = _MOST_OUTPUT_CHARS // 2
-    if len(text) <= 2 * half:
-        return text
-    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"

@@ -7,11 +7,20 @@ from typing import Any
 from harness import tools
 from harness.events import Called, Emit, Waiting
 from harness.models.model import ToolCall
+from harness.results import (
+    BY_TOOL,
+    LONGEST,
+    READ_RESULT,
+    READ_RESULT_DOC,
+    READ_RESULT_SCHEMA,
+    Results,
+    loans_of,
+)
 from vats import holder
 from vats.errors import FenceError, UsageError
 from vats.holder import Description, Held
 from vats.interfaces import Values, suggest
-from vats.keys.redact import redact
+from vats.keys.redact import redact, redact_all
 from vats.receipts import spell_args
 from vats.rpc.plain import jsonable
 from vats.tasks import background
@@ -28,23 +37,20 @@ def arguments_of(call: ToolCall) -> Values | None:
 
 
 class Toolbox:
-    def __init__(self, things: Mapping[str, Description], emit: Emit) -> None:
-        self._tools, self._emit = tools.tools_of(things), emit
+    def __init__(self, things: Mapping[str, Description], emit: Emit, kept: Results | None) -> None:
+        self._tools, self._emit, self._kept = tools.tools_of(things), emit, kept
         self._asks_seen: set[str] = set()
 
     def offered(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "type": "function",
-                "function": {
-                    "name": name,
-                    "description": redact(tool.description),
-                    "parameters": {"properties": {}} | tool.input_schema,
-                },
-            }
-            for name, tool in self._tools.items()
-            if tool.can_pass
+        passing = {name: tool for name, tool in self._tools.items() if tool.can_pass}
+        rows = [(name, tool.description, tool.input_schema) for name, tool in passing.items()]
+        if self._kept and any(tool.may_be_long for tool in passing.values()):
+            rows.append((READ_RESULT, READ_RESULT_DOC, READ_RESULT_SCHEMA))
+        functions = [
+            {"name": name, "description": doc, "parameters": {"properties": {}} | schema}
+            for name, doc, schema in rows
         ]
+        return [{"type": "function", "function": each} for each in redact_all(functions)]
 
     async def use(self, call: ToolCall, things: Mapping[str, Held]) -> str:
         """What the model is told."""
@@ -59,6 +65,8 @@ class Toolbox:
         return told
 
     async def _use(self, name: str, given: Values | None, things: Mapping[str, Held]) -> str:
+        if name == READ_RESULT and self._kept:
+            return self._kept.part(given or {}, loans_of(things.values()))
         if (tool := self._tools.get(name)) is None:
             names = [name for name, tool in self._tools.items() if tool.can_pass]
             raise UsageError(f"there is no such tool; {suggest(name, names)}")
@@ -69,7 +77,8 @@ class Toolbox:
             nursery.start_soon(holder.watch_asks, [held], self._told_of_asks)
             results = await held.thing.send(tool.method.name, tool.arguments(given)).wait()
         answer = tools.contents(tool, jsonable(results))
-        return tools.as_text(answer["content"], answer.get("structuredContent"))
+        text = tools.as_text(answer["content"], answer.get("structuredContent"))
+        return self._kept.shown(text, loans_of([held]), LONGEST, BY_TOOL) if self._kept else text
 
     def _told_of_asks(self, asks: list[AskView]) -> None:
         for ask in (each for each in asks if each.id not in self._asks_seen):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from harness.results import READ_RESULT
 from vats.errors import CallError, Failed, FenceError, UsageError
 from vats.holder import Description
 from vats.interfaces import Enum, Interface, Json, ListOf, Method, Scalar, Struct, Type, Values
@@ -78,6 +79,15 @@ class Tool:
         hides = any(isinstance(rule, Hide) for rule, _ in self.rules)
         return None if hides else self.declared.get("outputSchema")
 
+    @property
+    def may_be_long(self) -> bool:
+        pending: list[Type] = [self.method.results]
+        for type_ in pending:  # It grows as we go.
+            if isinstance(type_, Struct):
+                pending += [f.type for f in type_.fields.values() if f.type not in pending]
+        wordy = (Scalar("text"), Scalar("data"), Json())
+        return any(isinstance(each, ListOf) or each in wordy for each in pending)
+
     def arguments(self, given: Mapping[str, Any]) -> Values:
         """Another value for a fixed one goes through as it is, to be refused on the record."""
         return dict(from_json(self.fixed | dict(given), self.method.params))
@@ -91,10 +101,14 @@ def tools_of(things: Mapping[str, Description]) -> dict[str, Tool]:
             word = re.sub(r"[^\w-]", "_", f"{thing}_{tool.method.name}", flags=re.ASCII)
             named.setdefault(word, []).append(tool)
     return {
-        word if len(tools) == 1 and len(word) <= _LONGEST_NAME else _unique(word, tool): tool
+        word if len(tools) == 1 and _is_usable(word) else _unique(word, tool): tool
         for word, tools in named.items()
         for tool in tools
     }
+
+
+def _is_usable(word: str) -> bool:
+    return len(word) <= _LONGEST_NAME and word != READ_RESULT
 
 
 def _unique(word: str, tool: Tool) -> str:

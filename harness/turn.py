@@ -16,6 +16,7 @@ from harness.code_blocks import find_code
 from harness.events import Emit, Event, Output, Reply, Text
 from harness.messages import Lent, Message
 from harness.models.model import Model, Said, ToolCall
+from harness.results import loans_of
 from harness.tenants.family import Tenants
 from harness.tenants.terms import Terms
 from harness.toolbox import Toolbox, arguments_of
@@ -67,7 +68,7 @@ class Turn:
             if self._model.is_small:
                 raise Failed("the embedded model takes no tools; use code mode")
             described = {name: thing.shown.description for name, thing in self._things.items()}
-            self._toolbox = Toolbox(described, self._emit)
+            self._toolbox = Toolbox(described, self._emit, self._terms.results)
         self._open_with(messages)
         try:
             with self._going:
@@ -234,7 +235,8 @@ class Turn:
             await self._restore_if_lost(thing)
         ending = await self._tenants.run(code, self._held(), emit, self._terms)
         await self._read_record()
-        return prompt.report("".join(printed), ending)
+        results, loans = self._terms.results, loans_of(self._held().values())
+        return prompt.report("".join(printed), ending, results.of_tenant(loans) if results else str)
 
     async def _read_record(self) -> None:
         for name, thing in self._things.items():

@@ -21,6 +21,7 @@ from fence.mcp.lent import Lendings, NoRules
 from fence.reach import reaching
 from fence.talk import Talk
 from harness.messages import Lent
+from harness.results import Results
 from vats.errors import FenceError, UsageError
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
@@ -77,7 +78,9 @@ def mcp(
                 if not lendings.live():
                     raise error
                 terminal.note(f"{name} is left out: {error}")
-            server = LoansServer(lendings, Talk(home, dialer) if code else None)
+            server = LoansServer(
+                lendings, Talk(home, dialer) if code else None, Results(home.results)
+            )
             nursery.start_soon(server.announce_changes)
             if not http:
                 await doors.on_stdio(server)

@@ -17,7 +17,7 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from fence.mcp.lent import Lendings
 from fence.talk import Talk
-from harness import prompt, tools
+from harness import prompt, results, tools
 from harness.events import Event, Output
 from harness.messages import Lent
 from vats.errors import STALE, FenceError, Refused, UsageError
@@ -35,9 +35,10 @@ _INSTRUCTIONS = (
 
 
 class LoansServer(Server[Any]):
-    def __init__(self, lendings: Lendings, talk: Talk | None) -> None:
+    def __init__(self, lendings: Lendings, talk: Talk | None, kept: results.Results) -> None:
         """With `talk`, the one tool runs code."""
         self._lendings, self._talk, self._bus = lendings, talk, InMemorySubscriptionBus()
+        self._kept = kept
         self._sessions = OrderedDict[int, Any]()
         super().__init__(
             "goodfences",
@@ -91,6 +92,18 @@ class LoansServer(Server[Any]):
                     "outputSchema": tool.output_schema,
                     "annotations": hints,
                 }
+        if any(
+            t.can_pass and t.may_be_long and t.thing in live for t in self._lendings.tools.values()
+        ):
+            yield {
+                "name": results.READ_RESULT,
+                "description": results.READ_RESULT_DOC,
+                "inputSchema": results.READ_RESULT_SCHEMA,
+                "annotations": {"readOnlyHint": True},
+            }
+
+    def _loans(self) -> list[str]:
+        return results.loans_of(each.held for each in self._lendings.live().values())
 
     async def _call_tool(self, _: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
@@ -114,6 +127,8 @@ class LoansServer(Server[Any]):
         return answer if tool and tool.output_schema else answer | {"structuredContent": failure}
 
     async def _answer(self, name: str, given: Values) -> Values:
+        if name == results.READ_RESULT:
+            return {"content": [{"type": "text", "text": self._kept.part(given, self._loans())}]}
         known = [RUN_CODE] if self._talk is not None else self._lendings.tools
         if name not in known:
             listed = [each["name"] for each in self._listing()]
@@ -121,9 +136,10 @@ class LoansServer(Server[Any]):
         if self._talk is not None:
             return await self._run(self._talk, given)
         tool = self._lendings.tools[name]
-        thing = (await self._lendings.held(tool.thing)).thing
-        results = await thing.send(tool.method.name, tool.arguments(given)).wait()
-        return tools.contents(tool, jsonable(results))
+        held = await self._lendings.held(tool.thing)
+        answered = await held.thing.send(tool.method.name, tool.arguments(given)).wait()
+        answer = tools.contents(tool, jsonable(answered))
+        return results.shortened(answer, self._kept, results.loans_of([held]))
 
     async def _run(self, talk: Talk, given: Values) -> Values:
         if not isinstance(code := given.get("code"), str):
@@ -137,9 +153,14 @@ class LoansServer(Server[Any]):
             if isinstance(event, Output):
                 printed.append(event.text)
 
+        shown = self._kept.of_tenant(self._loans(), results.LONGEST)
         ending = await talk.run(code, things, hear, patience=self._lendings.patience)
         if not ending.error:
-            return {"content": [{"type": "text", "text": prompt.account("".join(printed), ending)}]}
+            return {
+                "content": [
+                    {"type": "text", "text": prompt.account("".join(printed), ending, shown)}
+                ]
+            }
         failure = ending.failure or tools.failure_of(UsageError(ending.error))
-        account = prompt.account("".join(printed), replace(ending, failure=None))
+        account = prompt.account("".join(printed), replace(ending, failure=None), shown)
         return self._error(RUN_CODE, failure, account)

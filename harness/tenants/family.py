@@ -12,6 +12,7 @@ import trio
 
 from harness.events import Emit, Ending, Output, Tenant, Waiting
 from harness.messages import require_name
+from harness.results import loans_of
 from harness.tenants.hints import explained
 from harness.tenants.pause import Pause
 from harness.tenants.splice import splice
@@ -131,6 +132,11 @@ class _Family:
             await stubs.settle()
             return await self._schedule(*stubs.inward([code, every, things]))
 
+        async def recall(handle: Any) -> str:
+            if self._terms.results is None:
+                raise Failed("a scheduled tenant has no earlier results")
+            return self._terms.results.whole(handle, loans_of(things.values()))
+
         async def finish(result: Any) -> Any:
             with self._allowance.in_time():
                 await stubs.settle()  # The tenant may have left a chain half written.
@@ -143,6 +149,7 @@ class _Family:
             "lend": lend,
             "spawn": spawn,
             "schedule": schedule,
+            "recall": recall,
         }
         program = Program(
             _PRELUDE + "".join(f"{name} = _wrap(_things[{name!r}])\n" for name in things),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from harness.events import Scheduled
 from harness.journal import Journal
+from harness.results import Results, loans_of
 from vats.holder import Held
 
 
@@ -15,11 +16,10 @@ class Terms:
     review: Callable[[str, str], Awaitable[bool]] | None = None
     # Is given code, its period and its things. Without it, nothing outlives the turn.
     schedule: Callable[[str, str, Mapping[str, Held]], Awaitable[Scheduled]] | None = None
+    results: Results | None = None  # What recall() reads.
 
     async def record(
         self, kind: str, body: str | Mapping[str, object], things: Mapping[str, Held]
     ) -> None:
         if self.journal is not None:
-            await self.journal.write(
-                kind, body, filter(None, (held.loan for held in things.values()))
-            )
+            await self.journal.write(kind, body, loans_of(things.values()))
