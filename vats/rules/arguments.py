@@ -18,7 +18,7 @@ Plain: TypeAlias = str | bool | Number
 Pattern: TypeAlias = Annotated[str, Field(max_length=MAX_PATTERN_CHARS)]
 
 _TEXT = Scalar("text")
-_LEFT_OUT = (None, "", b"")  # On the wire, text that was left out is empty text.
+_LEFT_OUT = ("", b"")  # On the wire, text that was left out is empty text.
 
 
 class Arg(Rule):
@@ -88,6 +88,7 @@ class Arg(Rule):
         values = reached(call, self.arg, insist=bool(self.on))
         # Each only once, though 1 and True are equal, and a dict has no hash.
         for value in {(type(v), isinstance(v, dict) or v): v for v in values}.values():
+            value = "" if value is None else value
             if value in _LEFT_OUT and value not in self._named():
                 return f"{self.arg} is left out or empty; it must {listing(self._demands())}"
             if (fits := self._fits(value)) is None:
@@ -149,7 +150,8 @@ class Arg(Rule):
         if self.max_length is not None and type_ not in (_TEXT, Scalar("data")):
             return "and max_length is for text and bytes"
         for value in self._named():
-            if isinstance(type_, Enum) and value not in type_.values:
+            means_left_out = value == "" and self.equals is None
+            if isinstance(type_, Enum) and value not in type_.values and not means_left_out:
                 return f"and never {exactly(value):.40}; {suggest(str(value), type_.values)}"
             if not _could_be(value, type_):
                 quotes = f'; write "{exactly(value):.40}"' if type_ == _TEXT else ""
