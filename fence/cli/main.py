@@ -41,6 +41,7 @@ COMMANDS = {
     "run": ("neighbor", "Run a tenant in the sandbox."),
     "chat": ("neighbor", "Talk to the neighbor, and hand it things."),
     "mcp": ("mcp", "Serve loans to an MCP client."),
+    "connect": ("connect", "Print an MCP client's configuration."),
     "tenants": ("tenants", "Show or stop the tenants that are scheduled."),
     "ledger": ("ledger", "Show, verify or prune the record of every call."),
     "receipt": ("ledger", "Sum up what was done with a loan."),
