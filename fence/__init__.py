@@ -15,21 +15,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from vats.errors import Failed, FenceError, Refused, UsageError
 
 if TYPE_CHECKING:
+    from fence.api.agents import Conversation
     from fence.api.home import OpenHome, open
     from fence.api.values import Key, Ran, Reply
+    from harness.agents.guards import InputGuard, Outcome, OutcomeGuard, Record, ReplyGuard
+    from harness.agents.spec import AgentRule, AgentSpec
 
 __all__ = [
-    "Failed",
-    "FenceError",
-    "Key",
-    "OpenHome",
-    "Ran",
-    "Refused",
-    "Reply",
-    "UsageError",
-    "open",
-    "reads",
-]
+    "AgentRule", "AgentSpec", "Conversation", "Failed", "FenceError", "InputGuard", "Key",
+    "OpenHome", "Outcome", "OutcomeGuard", "Ran", "Record", "Refused", "Reply", "ReplyGuard",
+    "UsageError", "open", "reads",
+]  # fmt: skip
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -44,6 +40,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """Every command imports this package, and none of them should wait for the API."""
-        if name not in __all__:
-            raise AttributeError(f"module 'fence' has no attribute {name!r}")
-        return getattr(importlib.import_module("fence.api.home"), name)
+        for module in ("harness.agents.guards", "harness.agents.spec", "fence.api.home"):
+            if name in __all__ and hasattr(found := importlib.import_module(module), name):
+                return getattr(found, name)
+        raise AttributeError(f"module 'fence' has no attribute {name!r}")

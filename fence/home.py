@@ -2,8 +2,11 @@
 
 import hashlib
 import os
+import shutil
 import stat
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from fence.keyring import Keyring
@@ -89,3 +92,13 @@ class Home:
 
     def log(self, vat: str) -> Path:
         return private_folder(self.path / "logs") / f"{vat}.log"
+
+
+@contextmanager
+def throwaway_home() -> Iterator[Home]:
+    with tempfile.TemporaryDirectory(prefix="fence-") as folder:
+        home = Home(Path(folder))
+        try:
+            yield home
+        finally:
+            shutil.rmtree(home.sockets, ignore_errors=True)  # A deep home has them outside itself.

@@ -79,8 +79,10 @@ class Talk:
         review: Review | None = None,
         may_schedule: bool = False,
         tools: bool = False,
+        agent: tuple[str, object] | None = None,
     ) -> Reply:
-        """Setting `stop` ends the turn too, and still gives its reply and receipt."""
+        """Setting `stop` ends the turn too, and still gives its reply and receipt. `agent` is a
+        brief and its `Guards`: see fence.agents."""
         args = {
             "messages": [message.to_wire() for message in messages],
             "steps": steps,
@@ -89,6 +91,8 @@ class Talk:
             "reviewer": review and export(schemas.builtin("Reviewer"), _Reviewer(review)),
             "maySchedule": may_schedule,
             "tools": tools,
+            "agent": agent and agent[0],
+            "guards": agent and export(schemas.builtin("Guards"), agent[1]),
         }
         return await self._follow("chat", args, emit, Reply)
 

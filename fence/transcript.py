@@ -4,7 +4,18 @@ import sys
 from typing import TextIO
 
 from fence import terminal
-from harness.events import Called, Ending, Event, Output, Reply, Scheduled, Tenant, Text, Waiting
+from harness.events import (
+    Called,
+    Ending,
+    Event,
+    Intervened,
+    Output,
+    Reply,
+    Scheduled,
+    Tenant,
+    Text,
+    Waiting,
+)
 
 
 class Transcript:
@@ -29,6 +40,8 @@ class Transcript:
                 self._indented(text)
             case Called(call, failure):
                 self._line(f"[{call}] {failure['error'] if failure else 'done'}", "bold")
+            case Intervened(hook, guard, action, why) if action != "refused the call":
+                self._line(f"[{hook} guard {guard} {action}] {why}", "yellow")
             case Waiting(id_, call):
                 self._line(f"[waiting for approval: fence approve {id_}] {call}", "yellow")
             case Scheduled(id_, every):

@@ -22,7 +22,7 @@ from typing import Any
 
 import trio
 
-from fence.clock import clock_in
+from fence.clock import clock_in, local_now
 from fence.home import Home
 from fence.logs import log_to_stderr
 from vats.errors import FenceError
@@ -92,7 +92,8 @@ async def _neighbor(
         shown, api_key = (choice["shown"], choice["api_key"]) if choice else ("", "")
         journal_key = Webkey(str(home.socket("governor")), journal_token)
         journal = Journal(Dialer(nursery), journal_key, {"OPENAI_API_KEY": api_key})
-        tenants = Tenants(sandbox, clock_in(home.run))
+        tenants = Tenants(sandbox, clock := clock_in(home.run))
+        sandbox.stopped_clock = None if clock is local_now else clock
         schedules = Schedules(folder / "scheduled", sockets, tenants, journal, nursery)
         neighbor = Neighbor(
             tenants, schedules, journal, model, shown, sockets, Results(home.results)

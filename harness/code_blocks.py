@@ -15,7 +15,7 @@ class Found:
     unclosed: bool
 
 
-def _after_thinking(text: str) -> str:
+def after_thinking(text: str) -> str:
     """A draft in a model's reasoning is not its answer. Some templates write the opening tag."""
     _, closed, answer = text.partition("</think>")
     if closed:
@@ -28,7 +28,7 @@ def find_code(text: str, things: Iterable[str]) -> Found:
     uses = [re.compile(rf"^\s*(\w+ = |print\()?{name}\.\w+\(", re.MULTILINE) for name in things]
     blocks: list[str] = []
     unclosed = False
-    lines = iter(re.split(r"\r?\n", _after_thinking(text)))
+    lines = iter(re.split(r"\r?\n", after_thinking(text)))
     for line in lines:
         if (opening := _OPENING.search(line[-400:])) is None:
             continue

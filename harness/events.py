@@ -28,6 +28,14 @@ class Called:
 
 
 @dataclass(frozen=True)
+class Intervened:
+    hook: str  # input, call, outcome or reply.
+    guard: str
+    action: str
+    why: str
+
+
+@dataclass(frozen=True)
 class Waiting:
     """A call waits for its owner's approval."""
 
@@ -51,13 +59,17 @@ class Ending:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    finish: str  # stop, length, steps (the limit), stopped, or error (the call fails too).
+    finish: str  # stop, length, steps (the limit), stopped, refused, or error (the call fails).
     messages: list[dict[str, str]]  # The turn's own, to append to the conversation.
     receipt: dict[str, Any]
     usage: dict[str, int] = field(default_factory=dict)
+    interventions: list[dict[str, str]] = field(default_factory=list)  # An agent's.
+    warnings: list[str] = field(default_factory=list)
 
 
-Event: TypeAlias = Text | Tenant | Output | Called | Waiting | Scheduled | Ending | Reply
+Event: TypeAlias = (
+    Text | Tenant | Output | Called | Intervened | Waiting | Scheduled | Ending | Reply
+)
 Emit: TypeAlias = Callable[[Event], None]
 
 _KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}

@@ -10,6 +10,9 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from harness import events
+from harness.agents.brief import Brief, Check
+from harness.agents.guards import Outcome
+from harness.agents.turn import AgentTurn
 from harness.events import Emit, Event, Scheduled
 from harness.journal import Journal
 from harness.messages import NO_MODEL, Lent, Message
@@ -58,6 +61,8 @@ class Neighbor:
         reviewer: Capability | None,
         may_schedule: bool,
         tools: bool,
+        agent: str,
+        guards: Capability | None,
     ) -> None:
         if self._model is None:
             raise Failed(NO_MODEL)
@@ -67,7 +72,9 @@ class Neighbor:
         terms, for_model = self._terms(reviewer, may_schedule), json.loads(options or "{}")
         with until_abandoned():
             async with open_dialer(self._sockets) as dialer, _telling(listener) as emit:
-                turn = Turn(self._model, self._tenants, dialer, emit, for_model, terms, tools)
+                parts = (self._model, self._tenants, dialer, emit, for_model, terms, tools)
+                brief = Brief(**json.loads(agent)) if agent else None
+                turn = Turn(*parts) if brief is None else AgentTurn(brief, _asking(guards), *parts)
                 async with background() as nursery:
                     if brake is not None:
                         nursery.start_soon(_stop_when_pulled, brake, turn)
@@ -144,6 +151,22 @@ async def _restored(dialer: Dialer, things: list[Values]) -> dict[str, Held]:
         thing, description = await holder.restore(dialer, lent.key)
         held[lent.name] = (await thing.tagged(tag))[0] if description.governed else thing
     return held
+
+
+def _asking(guards: Capability | None) -> Check:
+    sent = 0
+
+    async def check(
+        hook: str, reply: str, calls: Sequence[Outcome], seen: int
+    ) -> list[tuple[str, str]]:
+        nonlocal sent
+        if guards is None:
+            raise Failed("the agent's guards were not given")
+        news, sent = [json.dumps(vars(call)) for call in calls[sent:]], len(calls)
+        found = await holder.ask(guards, "check", hook=hook, reply=reply, calls=news, seen=seen)
+        return [(each["guard"], each["why"]) for each in found["findings"]]
+
+    return check
 
 
 async def _stop_when_pulled(brake: Capability, turn: Turn) -> None:

@@ -52,17 +52,17 @@ class Toolbox:
         ]
         return [{"type": "function", "function": each} for each in redact_all(functions)]
 
-    async def use(self, call: ToolCall, things: Mapping[str, Held]) -> str:
-        """What the model is told."""
+    async def use(self, call: ToolCall, things: Mapping[str, Held]) -> tuple[str, Values | None]:
+        """Its result as the model is told it, or else the failure object."""
         given = arguments_of(call)
         spelt = redact(f"{call.name[:100]}({spell_args(json.dumps(given))})")
         try:
             told = await self._use(call.name, given, things)
         except FenceError as error:
             self._emit(Called(spelt, failure := tools.failure_of(error)))
-            return json.dumps(failure, separators=(",", ":"))
+            return "", failure
         self._emit(Called(spelt))
-        return told
+        return told, None
 
     async def _use(self, name: str, given: Values | None, things: Mapping[str, Held]) -> str:
         if name == READ_RESULT and self._kept:

@@ -12,5 +12,6 @@ interface Journal {
   #   tenant   a tenant's code, before it runs
   #   ending   how it ended, as a JSON object
   #   request  what is sent to a model, before it is sent, as a JSON object
+  #   intervention  what an agent's guard did, as a JSON object
   #   answer   what the model said, before it is acted on, as a JSON object
 }

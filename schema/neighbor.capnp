@@ -6,12 +6,15 @@
 
 interface Neighbor {
   chat @0 (messages :List(Message), steps :UInt8 = 8, listener :Listener,
-           options :Text, brake :Brake, reviewer :Reviewer, maySchedule :Bool, tools :Bool);
+           options :Text, brake :Brake, reviewer :Reviewer, maySchedule :Bool, tools :Bool,
+           agent :Text, guards :Guards);
   # One turn. Things from every message stay in reach; a later name replaces an earlier one.
   # The model is asked at most `steps` times. The last event is the turn's `reply`.
   # `options` is empty, or a JSON object of fields for each request, such as `temperature`.
   # Only with `maySchedule` can its tenants call schedule().
   # With `tools`, each method is a tool of the model's, and there are no tenants.
+  # `agent` is empty, or a JSON object: {name, purpose, persona, prose, hooks}. `guards` is then asked
+  # at each hook that it lists.
 
   run @1 (code :Text, things :List(Thing), listener :Listener, maySchedule :Bool,
           patience :Float64);
@@ -41,6 +44,17 @@ struct ScheduledTenant {
   last @6 :Text;             # When the last of them started.
   error @7 :Text;            # What stopped it, if anything did.
   output @8 :Text;           # The end of what it printed.
+}
+
+interface Guards {
+  check @0 (hook :Text, reply :Text, calls :List(Text), seen :UInt32) -> (findings :List(Finding));
+  # `hook` is input, outcome or reply. `calls` are the turn's calls that it has not yet been given,
+  # each a JSON object. At `outcome`, those of the turn from number `seen` on are to be checked.
+}
+
+struct Finding {
+  guard @0 :Text;
+  why @1 :Text;
 }
 
 interface Reviewer {
@@ -73,10 +87,11 @@ interface Listener {
   #   tenant   {code}                          a tenant starts
   #   output   {text}                          a piece of what it prints
   #   called   {call, failure}                 in tools mode, a call was made
+  #   intervened {hook, guard, action, why}    an agent's guard or rule stepped in
   #   waiting  {id, call}                      a call of its waits for approval
   #   scheduled {id, every}                    it has scheduled another
   #   ending   {result, error, failure}        it ended; `failure` is the failure object of the
   #                                            call that ended it, if one did
-  #   reply    {text, finish, messages, receipt, usage}
+  #   reply    {text, finish, messages, receipt, usage, interventions, warnings}
   #                                            the turn is over; append `messages` to go on
 }

@@ -4,9 +4,11 @@ import math
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fence import lending
+from fence.agents.running import Agent, Runner, new_conversation
 from fence.api.values import Listed, Ran
 from fence.chains import Link, parse_chain, send_chain
 from fence.clock import clock_in
@@ -16,6 +18,8 @@ from fence.owner import Owner
 from fence.replacing import is_owners
 from fence.talk import Talk
 from harness import tools
+from harness.agents.brief import Brief
+from harness.agents.spec import AgentSpec
 from harness.events import Event, Output, Reply
 from harness.messages import Lent, Message
 from vats import holder
@@ -33,7 +37,8 @@ _MOST_REMEMBERED = 1024
 
 
 class Errands:
-    def __init__(self, owner: Owner) -> None:
+    def __init__(self, owner: Owner, ask_program: Callable[..., Awaitable[Any]]) -> None:
+        self._ask_program = ask_program
         self._owner, self._talk = owner, Talk(owner.home, owner.dialer)
         self._now = clock_in(owner.home.run)
         self._descriptions = OrderedDict[Webkey, holder.Description]()
@@ -134,6 +139,18 @@ class Errands:
         messages = [Message(each["role"], each["content"]) for each in said]
         messages[-1] = replace(messages[-1], things=self._things(things))
         return await self._talk.chat(messages, lambda _: None, tools=tools)
+
+    async def conversation(self) -> str:
+        return new_conversation(self._now())
+
+    async def turn(
+        self, spec: AgentSpec, brief: Brief, source: str, id_: str, number: int, said: list[Values]
+    ) -> Reply:
+        agent = Agent(spec, brief, partial(self._ask_program, "guards", id_), source)
+        runner = Runner(self._talk, self._owner.dialer, self._owner.home.keyring, self._now)
+        return await runner.turn(
+            agent, id_, number, [Message(**each) for each in said], lambda _: None
+        )
 
     async def asks(self, wait: bool) -> list[Values]:
         while not (asks := await self._owner.asks([] if wait else None)) and wait:

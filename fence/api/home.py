@@ -7,16 +7,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from fence.api.agents import Conversation
 from fence.api.line import Clock, Steward
 from fence.api.tools import Tool
 from fence.api.values import Key, Ran, Reply
+from harness.agents.loading import load_agent
+from harness.agents.spec import AgentSpec
 from vats.errors import UsageError
 from vats.things.python.frames import THING
 from vats.things.python.host import Start
 from vats.things.python.hosted import Declared, Hinted, blueprint_of, hinted, is_functions
 from vats.things.python.shapes import plain
-
-__all__ = ["Key", "OpenHome", "Ran", "Reply", "open"]
 
 Things = Mapping[str, str] | None  # Keys, by the names that tenants and models know them by.
 Said = str | Sequence[Mapping[str, str]]
@@ -154,6 +155,12 @@ class OpenHome:
         held = {**(things or {}), **more}
         reply: Reply = await self._steward.aask("chat", _messages(said), held, tools)
         return reply
+
+    def converse(self, agent: AgentSpec | str | PathLike[str], /, **things: str) -> Conversation:
+        """Begin a conversation with an agent, or that of a file. `things` replace its own."""
+        spec = agent if isinstance(agent, AgentSpec) else load_agent(Path(agent)).spec
+        keys = {name: str(key) for name, key in things.items()}
+        return Conversation(self._steward, spec, spec.name if spec is agent else str(agent), keys)
 
     def asks(self, *, wait: bool = False) -> list[dict[str, Any]]:
         """The calls that wait for approval, as `fence asks --json`; with `wait`, once one does."""

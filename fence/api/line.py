@@ -42,12 +42,15 @@ class Steward:
             )
         self._line = Line(ours, "this home is closed")
         self.host = Host(self._line)
+        self.guards: dict[str, Callable[[tuple[Any, ...], Callable[[Any], None]], None]] = {}
 
         def asked(operation: str, arguments: tuple[Any, ...], reply: Callable[[Any], None]) -> None:
             if operation == "orders":
                 reply(orders)
             elif operation == "opened":
                 opened.put(*arguments)
+            elif operation == "guards":
+                self.guards[arguments[0]](arguments[1:], reply)
             else:
                 self.host.asked(operation, arguments, reply)
 

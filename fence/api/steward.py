@@ -4,10 +4,8 @@ Its argument is its socket's descriptor.
 """
 
 import os
-import shutil
 import socket
 import sys
-import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from fence import daemon
 from fence.api.errands import Errands
 from fence.api.own import OwnThings
 from fence.clock import set_clock
-from fence.home import Home
+from fence.home import Home, throwaway_home
 from fence.logs import log_to_stderr
 from fence.owner import Owner
 from fence.settings import Settings, choose_model
@@ -35,9 +33,7 @@ async def _open(orders: Values, link: Link, stack: AsyncExitStack) -> Home:
         home = Home(Path(orders["path"])) if orders["path"] else Home.from_environment(os.environ)
         await trio.to_thread.run_sync(daemon.start_if_down, home, os.environ, lambda _: None)
     else:
-        home = Home(Path(tempfile.mkdtemp(prefix="fence-")))
-        for folder in (home.path, home.sockets):
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        home = stack.enter_context(throwaway_home())
         if orders["now"] is not None:
             set_clock(home.run, orders["now"])
         settings = Settings(furnished=True, patience=orders["patience"] or Settings.patience)
@@ -49,7 +45,7 @@ async def _open(orders: Values, link: Link, stack: AsyncExitStack) -> Home:
     owner = Owner(home, Dialer(nursery, str(home.sockets)))
     own = OwnThings(owner, link, nursery)
     stack.callback(own.socket.unlink, missing_ok=True)
-    link.operations |= Errands(owner).by_name() | {"serve": own.serve}
+    link.operations |= Errands(owner, link.ask).by_name() | {"serve": own.serve}
     return home
 
 

@@ -1,10 +1,7 @@
 """`fence demo`."""
 
 import os
-import shutil
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import trio
@@ -13,7 +10,7 @@ import typer
 from fence import terminal
 from fence.cli.updown import BaseUrlOption, ModelOption
 from fence.demo.story import DEFAULT_MODEL, Story
-from fence.home import Home
+from fence.home import Home, throwaway_home
 from fence.settings import ModelChoice, Settings, choose_model
 from fence.signals import run_until_stopped
 from fence.supervisor import supervising
@@ -36,14 +33,10 @@ def demo(
         raise UsageError("--no-model does not go with --model or --base-url")
     skip = no_model or model == "none"
     choice = None if skip else _model(Settings().updated(model, base_url, None))
-    with tempfile.TemporaryDirectory(prefix="fence-demo-") as folder:
-        home = Home(Path(folder))
-        try:
-            finished = run_until_stopped(
-                lambda: _on_page(home, choice) if page else Story(home, choice).play(os.environ)
-            )
-        finally:
-            shutil.rmtree(home.sockets)  # A deep home has them outside itself.
+    with throwaway_home() as home:
+        finished = run_until_stopped(
+            lambda: _on_page(home, choice) if page else Story(home, choice).play(os.environ)
+        )
     if not finished and not page:
         raise typer.Exit(130)
 

@@ -40,6 +40,8 @@ COMMANDS = {
     "call": ("call", "Make a chain of calls, as one pipeline."),
     "run": ("neighbor", "Run a tenant in the sandbox."),
     "chat": ("neighbor", "Talk to the neighbor, and hand it things."),
+    "agent": ("agents", "Offer a declared agent on the page and the endpoint."),
+    "eval": ("evaluation", "Measure an agent on scripted conversations."),
     "mcp": ("mcp", "Serve loans to an MCP client."),
     "connect": ("connect", "Print an MCP client's configuration."),
     "tenants": ("tenants", "Show or stop the tenants that are scheduled."),

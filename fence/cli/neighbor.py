@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import trio
 import typer
@@ -13,6 +14,7 @@ import typer
 from fence import terminal
 from fence.cli.inputs import ThingOption, read_text, read_things, the_home
 from fence.cli.owning import as_owner, talking
+from fence.clock import local_now
 from fence.home import Home
 from fence.owner import Owner
 from fence.questions import Questions
@@ -34,7 +36,7 @@ ScheduleOption = Annotated[
 
 @dataclass(frozen=True)
 class _Manner:
-    steps: int
+    steps: int | None
     as_json: bool
     review: bool
     may_schedule: bool
@@ -99,8 +101,9 @@ def chat(
         typer.Option(metavar="NAME=TEXT", help="Describe a thing, in place of its schema."),
     ] = None,
     steps: Annotated[
-        int, typer.Option(min=1, max=255, metavar="N", help="Most model replies in a turn.")
-    ] = 8,
+        int | None,
+        typer.Option(min=1, max=255, metavar="N", help="Most model replies in a turn: 8."),
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each event as a line of JSON.")
     ] = False,
@@ -111,6 +114,9 @@ def chat(
     tools: Annotated[
         bool, typer.Option("--tools", help="Give the model each method as a tool, and run no code.")
     ] = False,
+    agent: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Run a declared agent: a .toml or .py file.")
+    ] = None,
 ) -> None:
     """Talk to the neighbor. It acts by writing tenants, and never sees a key.
 
@@ -129,12 +135,13 @@ def chat(
     if review and message is None and not sys.stdin.isatty():
         raise UsageError("--review reads its answers from standard input, so give a MESSAGE")
     history: list[Message] = []
+    declared = None if agent is None else _Declared(agent, review or may_schedule)
     for text in _lines() if message is None else [message]:
         if not text.strip():
             raise UsageError("the message is empty")
         history.append(Message("user", text, () if history else things))
         try:
-            _turn(home, history, _Manner(steps, as_json, review, may_schedule, tools))
+            _turn(home, history, _Manner(steps, as_json, review, may_schedule, tools), declared)
         except (KeyboardInterrupt, Failed) as error:
             if message is not None or not sys.stdin.isatty():
                 raise
@@ -142,7 +149,9 @@ def chat(
                 terminal.note(f"fence: {error}")
 
 
-def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
+def _turn(
+    home: Home, history: list[Message], manner: _Manner, declared: "_Declared | None"
+) -> None:
     """What was done joins the history, even if the turn then fails or is stopped."""
     transcript, stop, asked = Transcript(), trio.Event(), len(history)
     show: Emit = transcript
@@ -164,10 +173,10 @@ def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
             show(event)
 
         async with background() as nursery, interrupted_gently(stop):
-            await Talk(home, owner.dialer).chat(
+            await (partial(declared.turn, owner) if declared else Talk(home, owner.dialer).chat)(
                 history,
                 hear,
-                manner.steps,
+                steps=manner.steps,
                 stop=stop,
                 review=questions.review if manner.review else None,
                 may_schedule=manner.may_schedule,
@@ -180,6 +189,33 @@ def _turn(home: Home, history: list[Message], manner: _Manner) -> None:
         transcript.end_line()
     if stop.is_set():
         raise KeyboardInterrupt
+
+
+class _Declared:
+    """One conversation with an agent."""
+
+    def __init__(self, file: str, needs_code: bool) -> None:
+        from fence.agents.running import Agent, new_conversation  # Slow, and seldom needed.
+        from harness.agents.loading import load_agent
+
+        self._agent, self._turns = Agent.of(load_agent(file).spec, file), 0
+        self._id = new_conversation(local_now())
+        if needs_code and self._agent.spec.mode == "tools":
+            raise UsageError("--review and --allow-schedule are about code, and it runs none")
+
+    async def turn(
+        self, owner: Owner, history: list[Message], hear: Emit, *, tools: bool, **manner: Any
+    ) -> Reply:
+        from fence.agents.running import Runner
+
+        self._turns += 1
+        runner = Runner(Talk(owner.home, owner.dialer), owner.dialer, owner.home.keyring, local_now)
+        reply = await runner.turn(
+            self._agent, self._id, self._turns, list(history), hear, tools=tools or None, **manner
+        )
+        for warning in reply.warnings if self._turns == 1 else ():
+            terminal.note(f"Warning: {warning}.", "yellow")
+        return reply
 
 
 def _lines() -> Iterator[str]:

@@ -87,6 +87,7 @@ class Asking(Body):
     things: list[Handing] = Field(default_factory=list, max_length=MAX_THINGS)
     review: bool = False
     may_schedule: bool = False
+    agent: str = ""
 
 
 class Reviewed(Identified):
@@ -207,7 +208,7 @@ class Actions:
         if not body.text.strip():
             raise UsageError("the message is empty")
         handed = [await self._handed(thing) for thing in body.things]
-        manner = Manner(body.review, body.may_schedule)
+        manner = Manner(body.review, body.may_schedule, body.agent)
         return {
             "conversation": self._conversations.ask(body.conversation, body.text, handed, manner)
         }

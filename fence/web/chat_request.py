@@ -82,6 +82,8 @@ class StreamOptions(_Open):
 
 class ChatRequest(Sampling):
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
+    model: Any = None  # An agent's name. Any other is the neighbor.
+    conversation_id: Annotated[str | None, Field(alias="conversation")] = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = None

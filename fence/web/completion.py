@@ -2,7 +2,7 @@
 
 import secrets
 
-from harness.events import Ending, Event, Output, Reply, Tenant, Text
+from harness.events import Called, Ending, Event, Output, Reply, Tenant, Text
 from vats.interfaces import Values
 
 MODEL = "neighbor"
@@ -11,12 +11,14 @@ MODEL = "neighbor"
 class Completion:
     """Its content is what the model said. What really happened is in `tenants` and `receipt`."""
 
-    def __init__(self, created: int) -> None:
-        self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": created, "model": MODEL}
+    def __init__(self, created: int, model: str = MODEL) -> None:
+        self._head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": created, "model": model}
+        self.model = model
         self._pieces: list[str] = []
         self._tenants: list[Values] = []
         self._output: list[str] = []
         self._gap = ""
+        self.conversation = ""  # An agent's.
         self._reply: Reply | None = None
 
     def hear(self, event: Event) -> str:
@@ -29,6 +31,8 @@ class Completion:
             case Tenant(code):
                 self._tenants.append({"code": code})
                 self._gap = "\n\n" if self._pieces else ""
+            case Called():
+                self._gap = "\n\n" if self._pieces else ""
             case Output(text):
                 self._output.append(text)
             case Ending():
@@ -40,10 +44,20 @@ class Completion:
 
     def evidence(self) -> Values:
         """Empty if the turn failed before it could do anything."""
-        return {"receipt": self._reply.receipt, "tenants": self._tenants} if self._reply else {}
+        if (reply := self._reply) is None:
+            return {}
+        evidence: Values = {"receipt": reply.receipt, "tenants": self._tenants}
+        if self.conversation:
+            evidence |= {"interventions": reply.interventions, "warnings": reply.warnings}
+            evidence["conversation"] = self.conversation
+        return evidence
+
+    @property
+    def content(self) -> str:
+        return "".join(self._pieces)
 
     def whole(self) -> Values:
-        message = {"role": "assistant", "content": "".join(self._pieces), "refusal": None}
+        message = {"role": "assistant", "content": self.content, "refusal": None}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": self._finish()}
         body = {"object": "chat.completion", "choices": [choice], "usage": self._usage()}
         return self._head | body | self.evidence()
@@ -63,7 +77,7 @@ class Completion:
 
     def _finish(self) -> str:
         assert self._reply is not None
-        return "stop" if self._reply.finish == "stop" else "length"
+        return "stop" if self._reply.finish in ("stop", "refused") else "length"
 
     def _usage(self) -> Values:
         assert self._reply is not None

@@ -10,21 +10,25 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import trio
 
+from fence.agents.kept import KeptAgents
+from fence.agents.running import Runner, new_conversation
+from fence.clock import local_now
 from fence.home import Home
 from fence.keyring import Keyring
 from fence.talk import Talk
 from fence.web.problems import Problem
 from harness import events
 from harness.messages import CUT_SHORT, Lent, Message
-from vats.errors import FenceError
+from vats.errors import FenceError, UsageError
 from vats.files import private_folder
 from vats.interfaces import Values
 from vats.keys.redact import without
@@ -46,6 +50,7 @@ class Handed:
 class Manner:
     review: bool = False
     may_schedule: bool = False
+    agent: str = ""  # For a new conversation, which then stays with it.
 
 
 class Conversation:
@@ -60,7 +65,7 @@ class Conversation:
         if self.events and self.events[-1]["event"] not in ("reply", "failed"):
             self._append({"event": "failed", "error": _CUT_SHORT})
 
-    def ask(self, text: str, handed: Sequence[Handed]) -> list[Message]:
+    def ask(self, text: str, handed: Sequence[Handed], about: Values) -> list[Message]:
         """Keep the message, and give the conversation so far."""
         if self.stop is not None:
             raise Problem(409, "busy", "the neighbor is still answering; wait, or stop it")
@@ -71,14 +76,20 @@ class Conversation:
         asked = Message("user", text, tuple(each.thing for each in handed))
         tokens = [thing.key.token for message in [*earlier, asked] for thing in message.things]
         asked = replace(asked, content=without(tokens, text))
-        self._append({"event": "asked", "text": asked.content, "things": things})
+        self._append({"event": "asked", "text": asked.content, "things": things} | about)
         self.stop = trio.Event()
         return [*earlier, asked]
 
-    async def answer(self, talk: Talk, messages: list[Message], manner: Manner) -> None:
+    @property
+    def opening(self) -> Values:
+        return self.events[0] if self.events else {}
+
+    async def answer(
+        self, chat: Callable[..., Awaitable[object]], messages: list[Message], manner: Manner
+    ) -> None:
         review = self._review if manner.review else None
         try:
-            await talk.chat(
+            await chat(
                 messages,
                 self._hear,
                 stop=self.stop,
@@ -133,7 +144,7 @@ class Conversation:
                 things = [Lent(t["name"], self._keyring.get(t["slot"])) for t in event["things"]]
                 messages.append(Message("user", event["text"], tuple(things)))
                 asked = len(messages)
-            elif event["event"] == "tenant":
+            elif event["event"] in ("tenant", "called"):
                 messages[asked:] = [Message("assistant", CUT_SHORT)]  # Unless a reply follows.
             elif event["event"] == "reply":
                 messages[asked:] = [
@@ -150,7 +161,10 @@ def _event_in(line: bytes) -> Values | None:
 
 
 class Conversations:
-    def __init__(self, home: Home, talk: Talk, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, home: Home, talk: Talk, nursery: trio.Nursery, agents: KeptAgents, runner: Runner
+    ) -> None:
+        self.agents, self._runner = agents, runner
         self._home, self._talk, self._nursery = home, talk, nursery
         self._folder = private_folder(home.folder("page") / "conversations")
         self._open = WeakValueDictionary[str, Conversation]()  # Held by its turn and its tabs.
@@ -170,9 +184,19 @@ class Conversations:
         """Start a turn, in a new conversation if none is named. Gives the conversation's id."""
         find = self.get if id_ else self._load
         conversation = find(id_ := id_ or secrets.token_hex(8))
-        messages = conversation.ask(text, handed)
+        chat: Callable[..., Awaitable[object]] = self._talk.chat
+        about = {k: v for k, v in conversation.opening.items() if k in ("agent", "thread")}
+        if manner.agent and not conversation.opening:
+            about = {"agent": manner.agent, "thread": new_conversation(local_now())}
+        if about:
+            number = 1 + sum(event["event"] == "asked" for event in conversation.events)
+            agent = self.agents.get(about["agent"])
+            if agent.spec.mode == "tools" and (manner.review or manner.may_schedule):
+                raise UsageError("this agent runs no code, so there is none to review or schedule")
+            chat = partial(self._runner.turn, agent, about["thread"], number)
+        messages = conversation.ask(text, handed, about)
         self._titles[id_] = self._titles.pop(id_, "") or _title(self._path(id_))
-        self._nursery.start_soon(conversation.answer, self._talk, messages, manner)
+        self._nursery.start_soon(conversation.answer, chat, messages, manner)
         return id_
 
     def forget(self, id_: str) -> None:

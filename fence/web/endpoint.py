@@ -1,4 +1,4 @@
-"""The OpenAI-style endpoint. It holds the neighbor, and neither the `Owner` nor the keyring."""
+"""The OpenAI-style endpoint. A request reaches the keyring only through an agent's spec."""
 
 import re
 from collections.abc import Callable
@@ -10,12 +10,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from fence.agents.kept import KeptAgents
+from fence.agents.running import Runner
 from fence.talk import Talk
 from fence.web.bodies import read_body
 from fence.web.chat_request import ChatRequest, bad_key
 from fence.web.completion import MODEL, Completion
 from fence.web.problems import Problem, json_response
 from fence.web.streaming import WhileConnected, Write
+from fence.web.threads import Threads
 from harness.events import Emit, Event, Reply
 from harness.messages import NO_MODEL, Message
 from vats.errors import CallError, Refused
@@ -28,8 +31,15 @@ MAX_TURNS = 32
 
 class Endpoint:
     def __init__(
-        self, talk: Talk, may_dial: Callable[[Webkey], bool], clock: Callable[[], datetime]
+        self,
+        talk: Talk,
+        may_dial: Callable[[Webkey], bool],
+        clock: Callable[[], datetime],
+        agents: KeptAgents,
+        runner: Runner,
+        threads: Threads,
     ) -> None:
+        self._agents, self._runner, self._threads = agents, runner, threads
         self._talk, self._may_dial, self._clock = talk, may_dial, clock
         self._turns = trio.Semaphore(MAX_TURNS)
         created = int(clock().timestamp())
@@ -38,20 +48,24 @@ class Endpoint:
     def routes(self) -> list[Route]:
         return [
             Route("/v1/models", self._models),
-            Route(f"/v1/models/{MODEL}", self._one_model),
+            Route("/v1/models/{name}", self._one_model),
             Route("/v1/chat/completions", self._complete, methods=["POST"]),
         ]
 
     async def _models(self, _: Request) -> Response:
-        return json_response({"object": "list", "data": [self._model]})
+        models = [self._model | {"id": name} for name in (MODEL, *self._agents.names())]
+        return json_response({"object": "list", "data": models})
 
-    async def _one_model(self, _: Request) -> Response:
-        return json_response(self._model)
+    async def _one_model(self, request: Request) -> Response:
+        if (name := request.path_params["name"]) not in (MODEL, *self._agents.names()):
+            raise Problem(404, "model_not_found", "there is no such model")
+        return json_response(self._model | {"id": name})
 
     async def _complete(self, request: Request) -> Response:
         asked = await read_body(request, ChatRequest)
         messages = asked.conversation(self._may_dial)
-        completion = Completion(int(self._clock().timestamp()))
+        model = asked.model if asked.model in self._agents.names() else MODEL
+        completion = Completion(int(self._clock().timestamp()), model)
         answer = self._stream if asked.stream else self._whole
         return WhileConnected(partial(answer, asked, messages, completion), "text/event-stream")
 
@@ -100,13 +114,25 @@ class Endpoint:
         except trio.WouldBlock:
             raise Problem(429, "too_many_turns", f"{MAX_TURNS} turns are running") from None
         try:
-            await self._talk.chat(messages, hear, options=asked.sampling())
+            if completion.model == MODEL:
+                await self._talk.chat(messages, hear, options=asked.sampling())
+            else:
+                await self._agents_turn(asked, messages, completion, hear)
         except CallError as error:
             problem = _problem(error, acted=bool(completion.evidence()))
             problem.extra = completion.evidence()
             raise problem from None
         finally:
             self._turns.release()
+
+    async def _agents_turn(
+        self, asked: ChatRequest, messages: list[Message], completion: Completion, hear: Emit
+    ) -> None:
+        agent = self._agents.get(name := completion.model)
+        id_, number = self._threads.next_turn(name, asked.conversation_id, messages)
+        completion.conversation = id_
+        await self._runner.turn(agent, id_, number, messages, hear, options=asked.sampling())
+        self._threads.answered(name, id_, messages, completion.content)
 
 
 def _problem(error: CallError, *, acted: bool) -> Problem:

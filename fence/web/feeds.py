@@ -54,6 +54,7 @@ class Feeds:
         while True:
             async with _sparingly():  # Commands change the keyring, and tell nobody.
                 now = await self._overview.now()
+                now["agents"] = self._conversations.agents.names()
                 await tell(now | {"conversations": self._conversations.listing()})
 
     async def conversation(self, interest: Interest, tell: Tell) -> None:

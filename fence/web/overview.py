@@ -14,16 +14,21 @@ from vats.errors import FenceError, Refused
 from vats.interfaces import Values
 from vats.keys.webkey import Webkey
 
+_FRESH_SECONDS = 20  # A key's rules never change, but `fence accept` may change its methods.
 _PATIENCE = 1  # One stuck vat must not keep the rest from showing.
 
 
 class Overview:
     def __init__(self, owner: Owner, talk: Talk) -> None:
         self._owner, self._talk = owner, talk
-        self._described: dict[Webkey, Values] = {}  # A key's methods and rules never change.
+        self._described: dict[Webkey, Values] = {}
+        self._described_at = trio.current_time()
         self._model: str | None = None
 
     async def now(self) -> Values:
+        if trio.current_time() > self._described_at + _FRESH_SECONDS:
+            self._described = {k: v for k, v in self._described.items() if "problem" in v}
+            self._described_at = trio.current_time()
         running = daemon.running(self._owner.home)
         wanted = [vat for vat in VATS if is_wanted(self._owner.home, vat)]
         down = [vat for vat in wanted if running is None or vat not in running.vats]

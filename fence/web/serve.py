@@ -16,6 +16,8 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from starlette.websockets import WebSocket
 
+from fence.agents.kept import KeptAgents
+from fence.agents.running import Runner
 from fence.clock import local_now
 from fence.home import Home
 from fence.owner import Owner
@@ -32,6 +34,7 @@ from fence.web.keeping import Keeping
 from fence.web.live import serve_tab
 from fence.web.overview import Overview
 from fence.web.problems import Problem, answer_problem, json_response
+from fence.web.threads import Threads
 from vats.errors import FenceError
 from vats.rpc.dialer import Dialer
 from vats.tasks import background
@@ -46,7 +49,9 @@ class _SignIn(Body):
 def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlette:
     owner = Owner(home, Dialer(nursery, str(home.sockets)))
     talk = Talk(home, owner.dialer)
-    conversations = Conversations(home, talk, nursery)
+    agents, runner = KeptAgents(home), Runner(talk, owner.dialer, home.keyring, local_now)
+    threads = Threads(home.folder("page") / "threads", local_now)
+    conversations = Conversations(home, talk, nursery, agents, runner)
     feeds = Feeds(owner, talk, Overview(owner, talk), conversations, local_now).by_topic()
 
     async def index(_: Request) -> Response:
@@ -68,7 +73,7 @@ def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlet
         WebSocketRoute("/api/live", live),
         *Actions(owner, talk, conversations, local_now).routes(),
         *Keeping(owner, talk, local_now).routes(),
-        *Endpoint(talk, partial(is_dialable, home), local_now).routes(),
+        *Endpoint(talk, partial(is_dialable, home), local_now, agents, runner, threads).routes(),
     ]
     handlers = dict.fromkeys([FenceError, HTTPException, OSError], answer_problem)
     return Starlette(routes=routes, exception_handlers=cast(Any, handlers))

@@ -86,6 +86,8 @@ class EndpointModel:
         if on_request is not None:
             await on_request(body | options)
         stream = await self._client.chat.completions.create(**body, extra_body=options)
+        if not tools:  # That says nothing of whether it takes them.
+            return stream
         if self._last_taken == (taken := (with_tools, with_usage)):
             self._offer = taken
         self._last_taken = taken

@@ -14,7 +14,7 @@ from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export
 from vats.rpc.plain import jsonable
 
-NEIGHBOR_KINDS = ("tenant", "ending", "request", "answer", "note")
+NEIGHBOR_KINDS = ("tenant", "ending", "request", "answer", "intervention", "note")
 _MOST_LOANS = 256
 
 

@@ -18,10 +18,10 @@ class Caveat:
     to: str
     rules: tuple[Mapping[str, Any], ...]
 
-    def salted(self) -> bytes:
-        """The caveat's bytes. Each call gives others, so that like loans are still two loans."""
+    def salted(self, salt: str | None = None) -> bytes:
+        """The caveat's bytes. With no `salt` they are new each time, so like loans are two."""
         loan = {"to": self.to} if self.to else {}
-        data = loan | {"salt": secrets.token_urlsafe(9), "rules": self.rules}
+        data = loan | {"salt": salt or secrets.token_urlsafe(9), "rules": self.rules}
         text = json.dumps(data, separators=(",", ":")).encode()
         Caveat.parse(text)
         return text

@@ -11,8 +11,9 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pydantic_monty as monty
 import trio
@@ -65,11 +66,14 @@ class Sandbox:
     def __init__(self, pool: monty.Monty, no_jail: str) -> None:
         self._pool = pool
         self.no_jail = no_jail  # Why Monty stands alone here. Empty if it does not.
+        self.stopped_clock: Callable[[], datetime] | None = None  # For a test's home.
 
     @asynccontextmanager
     async def worker(self, limits: monty.ResourceLimits) -> AsyncIterator[Worker]:
         # Sleeps come to the host, because one inside Monty's pool could not be cancelled.
-        session = self._pool.checkout(limits=limits, os_policy={"sleep": "call_host"})
+        policy: Any = {"sleep": "call_host"}
+        policy |= {"datetime": self.stopped_clock()} if self.stopped_clock else {}
+        session = self._pool.checkout(limits=limits, os_policy=policy)
         try:
             await trio.to_thread.run_sync(session.__enter__)
         except (monty.MontyError, OSError, RuntimeError) as error:

@@ -11,6 +11,7 @@ const handed = new Map(); // By name. Pasted keys wait here, and nowhere else, u
 const listeners = [];
 let current = "";
 let transcript = null;
+let agent = ""; // That of the open conversation, which cannot change.
 
 /** `listener` gets a conversation's events, old ones too, and a `handed` for each new thing. */
 export const onChat = (listener) => listeners.push(listener);
@@ -48,6 +49,7 @@ export async function send() {
   const things = [...handed.values()].map((thing) => thing.given);
   const body = { conversation: current || null, text: byId("message").value, things };
   Object.assign(body, { review: byId("review").checked, may_schedule: byId("may-schedule").checked });
+  body.agent = byId("agent").value;
   const { conversation } = await post("ask", body);
   byId("message").value = "";
   handed.clear();
@@ -67,6 +69,10 @@ function showHanded() {
 function showHome() {
   const titled = known.conversations.map(({ id, title }) => [id, title]);
   offer(byId("conversations"), [["", "New conversation"], ...titled], current);
+  const agents = [...new Set([...known.agents, agent])].filter(Boolean);
+  offer(byId("agent"), [["", "the neighbor"], ...agents.map((name) => [name])], current ? agent : undefined);
+  byId("agent").disabled = Boolean(current);
+  byId("agent-choice").hidden = !agents.length;
   const how = make("code", "fence up --model ollama:NAME");
   const none = ["No model is set. To chat, run ", make("code", "fence down"), ", then ", how, "."];
   fill(byId("model"), known.model === "" ? none : known.model && `Model: ${known.model}`);
@@ -74,6 +80,7 @@ function showHome() {
 
 function open(id) {
   current = id;
+  agent = id ? byId("agent").value : "";
   // Each tab keeps its own, and a new tab starts with the latest.
   for (const storage of [sessionStorage, localStorage]) storage.setItem("conversation", id);
   byId("forget").hidden = !id;
@@ -89,6 +96,7 @@ function draw({ fresh, events }) {
   const wasBusy = !fresh && transcript.busy;
   if (fresh) transcript = new Transcript(log, (id, approved) => post("reviewed", { conversation: current, id, approved }));
   for (const event of events) {
+    if (event.event === "asked" && agent !== (agent = event.agent ?? "")) showHome();
     transcript.hear(event);
     for (const listener of listeners) listener(event);
   }

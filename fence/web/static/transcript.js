@@ -1,7 +1,7 @@
 // Draws a conversation from its events. A model's words are plain text: no links, no images.
 
 import { attempt, button, fill, inert, make } from "./dom.js";
-import { TenantView, receiptView } from "./outcomes.js";
+import { TenantView, callOutcome, receiptView } from "./outcomes.js";
 
 const CODE_BLOCK = /```[\w+-]*[ \t]*\n([^]*?)(?:```|$)/;
 const THINKING = /^\s*<think>[^]*?<\/think>/;
@@ -44,12 +44,20 @@ export class Transcript {
         this.#settleWords(event.code);
         this.#tenant = new TenantView(event.code);
         return this.#add(this.#tenant.element);
+      case "called":
+        this.#settleWords("");
+        return this.#add(make("div.tenant", make("pre", event.call), event.failure ? callOutcome(event) : make("p.good", "Done")));
+      case "waiting":
+        return this.#tenant ? this.#tenant.hear(event) : this.#add(make("p.caution", "It asked for your approval: ", make("code", event.call.slice(0, 200))));
+      case "intervened":
+        return event.action !== "refused the call" && this.#add(make("p.caution", `The ${event.hook} guard ${event.guard} ${event.action}: ${event.why}`));
       case "review":
         return this.#askForReview(event);
       case "reviewed":
         return this.#endReview(event.approved ? "You approved this code." : "You did not approve this code.", event.approved);
       case "reply":
         this.#finish(ENDS[event.finish] && make("p.hint", ENDS[event.finish]));
+        for (const warning of event.warnings ?? []) this.#steps.append(make("p.hint", `Warning: ${warning}.`));
         return this.#turn.append(receiptView(event.receipt));
       case "failed":
         return this.#finish(make("p.problem", event.error));

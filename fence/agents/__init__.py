@@ -1,0 +1,1 @@
+"""Declared agents, on the owner's side: running one, keeping one for the page, measuring one."""

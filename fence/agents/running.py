@@ -1,0 +1,218 @@
+"""Runs a declared agent: lends it its things under its rules, and answers for its guards."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, TypeAlias
+
+import trio
+
+from fence.keyring import Keyring, is_petname
+from fence.lending import rules_of
+from fence.talk import Talk
+from harness.agents.brief import Brief, outcome_of
+from harness.agents.guards import Outcome, Record
+from harness.agents.spec import AgentSpec
+from harness.events import Emit, Event, Reply
+from harness.messages import Lent, Message
+from vats import holder
+from vats.errors import Failed, FenceError, UsageError
+from vats.interfaces import Values
+from vats.keys.caveat import Caveat, append_loan
+from vats.keys.macaroon import Macaroon
+from vats.keys.redact import without
+from vats.keys.webkey import Webkey
+from vats.rpc.dialer import Dialer
+from vats.rules.catalog import rule_from_text
+from vats.rules.methods import Ask
+from vats.rules.rule import Rule, listing
+
+Findings: TypeAlias = Callable[[str, Any, Record], Awaitable[list[tuple[str, str]]]]
+
+MOST_TOOLS = 15
+_GUARD_SECONDS = 30
+
+
+def new_conversation(now: datetime) -> str:
+    """A conversation's id says when it began, which is what `until("2h")` counts from."""
+    return f"{secrets.token_hex(8)}@{now.isoformat(timespec='seconds')}"
+
+
+@dataclass(frozen=True)
+class Agent:
+    spec: AgentSpec
+    brief: Brief
+    findings: Findings
+    source: str  # For errors.
+    enforced: bool = True  # Or else its rules and guards are only prose, for comparison.
+
+    @classmethod
+    def of(cls, spec: AgentSpec, source: object) -> "Agent":
+        async def findings(hook: str, subject: Any, record: Record) -> list[tuple[str, str]]:
+            check = spec.findings
+            return await trio.to_thread.run_sync(
+                check, hook, subject, record, abandon_on_cancel=True
+            )
+
+        return cls(spec, spec.brief(), findings, str(source))
+
+
+class Runner:
+    def __init__(
+        self, talk: Talk, dialer: Dialer, keyring: Keyring, clock: Callable[[], datetime]
+    ) -> None:
+        self._talk, self._dialer, self._keyring, self._clock = talk, dialer, keyring, clock
+
+    async def turn(
+        self,
+        agent: Agent,
+        conversation: str,
+        number: int,
+        messages: Sequence[Message],
+        emit: Emit,
+        **manner: Any,
+    ) -> Reply:
+        """Turn `number`, from 1. `manner` is for `Talk.chat`."""
+        lent = await self.lend(agent, conversation, messages)
+        tokens = [thing.key.token for message in messages for thing in message.things]
+        plain = [Message(each.role, without(tokens, each.content)) for each in messages]
+        last = max((n for n, each in enumerate(plain) if each.role == "user"), default=-1)
+        plain[last] = replace(plain[last], things=tuple(each.for_turn for each in lent))
+        brief = agent.brief
+        if not agent.enforced:
+            rules = self._rules(agent, conversation)
+            prose = [_as_prose_only(rule) for rule, _, _ in rules]
+            brief = replace(brief, prose=[*prose, *brief.prose], hooks=[])
+        record = await self._record(lent, number) if brief.hooks else Record(self._clock(), 0)
+        manner = {"steps": agent.spec.steps, "tools": agent.spec.mode == "tools"} | {
+            name: value for name, value in manner.items() if value is not None
+        }
+        guards = _Guards(agent.findings, record)
+        warnings = warnings_of(agent, lent)
+
+        def hear(event: Event) -> None:
+            emit(replace(event, warnings=warnings) if isinstance(event, Reply) else event)
+
+        reply = await self._talk.chat(plain, hear, agent=(brief.to_json(), guards), **manner)
+        return replace(reply, warnings=warnings)
+
+    async def lend(
+        self, agent: Agent, conversation: str, messages: Sequence[Message]
+    ) -> list["_Loans"]:
+        """A thing that a message hands over replaces the spec's of that name."""
+        things = {thing.name: thing for message in messages for thing in message.things}
+        if agent.spec.things and (others := things.keys() - agent.spec.things.keys()):
+            its_own = listing(agent.spec.things)
+            raise UsageError(f"{agent.spec.name} takes only {its_own}, and no {others.pop()}")
+        for name, key in agent.spec.things.items():
+            try:
+                things[name] = things.get(name) or Lent(name, self._key(key.strip()))
+            except FenceError as error:
+                raise type(error)(f"{agent.source}: things.{name}: {error}") from None
+        rules = self._rules(agent, conversation) if agent.enforced else []
+        return [await self._loans(agent, conversation, thing, rules) for thing in things.values()]
+
+    def _key(self, given: str) -> Webkey:
+        return self._keyring.get(given) if is_petname(given) else Webkey.parse(given)
+
+    def _rules(self, agent: Agent, conversation: str) -> list[tuple[Rule, str | None, bool]]:
+        began, now = datetime.fromisoformat(conversation.partition("@")[2]), self._clock()
+        return [
+            (rule_from_text(each.rule, now if each.per_turn else began), each.thing, each.per_turn)
+            for each in agent.spec.declared_rules
+        ]
+
+    async def _loans(
+        self,
+        agent: Agent,
+        conversation: str,
+        thing: Lent,
+        rules: list[tuple[Rule, str | None, bool]],
+    ) -> "_Loans":
+        """The conversation's loan is made from its id, so each turn comes to the very same one."""
+        vat = (await self._dialer.connect(thing.key.socket)).vat
+        found = await holder.describe(vat, thing.key.token)
+        if not found.governed:
+            raise Failed(f"{thing.name} has no governor; `fence add` puts it behind yours")
+        own: dict[bool, list[Rule]] = {False: [], True: []}
+        for number, (rule, name, per_turn) in enumerate(rules):
+            if name in (None, thing.name):
+                try:
+                    rule.bind(found.interface)
+                    rule.bind_base(found.base)
+                except UsageError as error:
+                    where = f"{agent.source}: rules[{number}], on {thing.name}"
+                    raise UsageError(f"{where}: {rule.name}: {error}") from None
+                own[per_turn].append(rule)
+        salt = hashlib.sha256(conversation.encode()).hexdigest()[:16]
+        key = _narrowed(thing.key, agent.spec.name, own[False], salt)
+        turn_key = _narrowed(key, agent.spec.name, own[True], None) if own[True] else key
+        all_rules = [*(r for loan in found.loans for r in rules_of(loan)), *own[False], *own[True]]
+        changers = [each.name for each in found.interface.reachable_methods() if not each.reads]
+        methods = found.interface.methods.values()
+        tools = sum(not any(r.covers(m) and r.forbids(m) for r in all_rules) for m in methods)
+        return _Loans(key, replace(thing, key=turn_key), all_rules, changers, tools)
+
+    async def _record(self, lent: list["_Loans"], number: int) -> Record:
+        earlier = []
+        for each in lent:
+            governor = await holder.governor_of(self._dialer, each.for_conversation)
+            async for page in holder.record(governor):
+                earlier += [(call.seq, outcome_of(call, each.for_turn.name)) for call in page]
+        rules = [rule for each in lent for rule in each.rules]
+        return Record(
+            self._clock(),
+            turn=number,
+            earlier=tuple(call for _, call in sorted(earlier, key=lambda pair: pair[0])),
+            changers=tuple(name for each in lent for name in each.changers),
+            rules=tuple(text for rule in rules for text in (rule.text(), rule.full_prose())),
+        )
+
+
+@dataclass(frozen=True)
+class _Loans:
+    for_conversation: Webkey
+    for_turn: Lent
+    rules: list[Rule]
+    changers: list[str]
+    tools: int  # How many methods can pass.
+
+
+def warnings_of(agent: Agent, lent: list[_Loans]) -> list[str]:
+    if (count := sum(each.tools for each in lent)) <= MOST_TOOLS:
+        return []
+    return [
+        f"{agent.spec.name} has {count} tools, and models choose badly among more than"
+        f" {MOST_TOOLS}; split it into agents with one purpose each, or narrow it with allow(...)"
+    ]
+
+
+class _Guards:
+    def __init__(self, findings: Findings, record: Record) -> None:
+        self._findings, self._record = findings, record
+
+    async def check(self, hook: str, reply: str, calls: list[str], seen: int) -> list[Values]:
+        news = tuple(Outcome(**json.loads(call)) for call in calls)
+        record = self._record = replace(self._record, calls=self._record.calls + news)
+        found = []
+        with trio.move_on_after(_GUARD_SECONDS) as patience:
+            for subject in record.calls[seen:] if hook == "outcome" else [reply]:
+                found += await self._findings(hook, subject, record)
+        if patience.cancelled_caught:
+            found.append(("guards", "This could not be checked in time."))
+        return [{"guard": guard, "why": why} for guard, why in dict.fromkeys(found)]
+
+
+def _narrowed(key: Webkey, to: str, rules: list[Rule], salt: str | None) -> Webkey:
+    caveat = Caveat(to, tuple(rule.as_json() for rule in rules)).salted(salt)
+    return key.with_token(append_loan(Macaroon.parse(key.token), caveat).token())
+
+
+def _as_prose_only(rule: Rule) -> str:
+    if not isinstance(rule, Ask):
+        return rule.full_prose()
+    calls = f"any call of {listing(rule.methods, 'or')}" if rule.methods else "any call"
+    return rule.full_prose(f"Before {calls}, ask the user, and wait for their yes.")

@@ -1,0 +1,46 @@
+"""A conversation with a declared agent, from Python. Its guards run in this process."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from fence.api.line import Steward
+from harness.agents.spec import AgentSpec
+from harness.events import Reply
+
+
+class Conversation:
+    """Its rules are one loan, from its first turn to its last."""
+
+    def __init__(
+        self, steward: Steward, spec: AgentSpec, source: str, things: dict[str, str]
+    ) -> None:
+        self._steward, self._spec, self._said = steward, spec, list[dict[str, str]]()
+        plain = spec.model_copy(update={"guards": (), "things": spec.things | things})
+        self._id = steward.ask("conversation")
+        self._parts = plain, spec.brief(), source, self._id
+        self._turns = 0
+        steward.guards[self._id] = self._check
+
+    def say(self, text: str) -> Reply:
+        return self._heard(self._steward.ask("turn", *self._next(text)))
+
+    async def asay(self, text: str) -> Reply:
+        return self._heard(await self._steward.aask("turn", *self._next(text)))
+
+    def _next(self, text: str) -> tuple[Any, ...]:
+        self._turns += 1
+        self._said.append({"role": "user", "content": text})
+        return *self._parts, self._turns, self._said
+
+    def _heard(self, reply: Reply) -> Reply:
+        self._said += reply.messages
+        for warning in reply.warnings if self._turns == 1 else ():
+            warnings.warn(warning, stacklevel=3)
+        return reply
+
+    def _check(self, arguments: tuple[Any, ...], answer: Callable[[Any], None]) -> None:
+        threading.Thread(
+            target=lambda: answer(self._spec.findings(*arguments)), daemon=True
+        ).start()

@@ -1,0 +1,1 @@
+"""Declared agents: a spec, its guards, and the turn that keeps to them."""

@@ -1,0 +1,119 @@
+"""Reads an agent from a TOML file or a Python one."""
+
+import hashlib
+import runpy
+import sys
+import tomllib
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.agents.spec import AgentSpec, guard_from, problem_in
+from vats.errors import UsageError
+from vats.interfaces import suggest
+
+MAX_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Loaded:
+    spec: AgentSpec
+    files: tuple[Path, ...]  # Its own, and then those of its guards.
+
+
+def text_of(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{file} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        return file.read_text("utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+
+
+def digest(*files: Path) -> str:
+    """Of their text, so that a checkout with other line ends is no change."""
+    return hashlib.sha256("\0".join(map(text_of, files)).encode()).hexdigest()
+
+
+def toml_in(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text_of(file))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{file} is not TOML: {error}") from None
+
+
+@contextmanager
+def naming(file: Path, model: Any) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise UsageError(f"{file}: {problem_in(error, model)}") from None
+
+
+def load_agent(given: str | Path) -> Loaded:
+    """FILE.toml, FILE.py with one spec in it, or FILE.py:NAME."""
+    path, has_name, name = str(given).rpartition(".py:")
+    file = Path(f"{path}.py" if has_name else given).expanduser()
+    if file.suffix == ".py":
+        found = _run(file)
+        specs = {
+            k: v
+            for k, v in found.items()
+            if isinstance(v, AgentSpec) and (k == name or not has_name)
+        }
+        if len(specs) != 1:
+            raise UsageError(
+                f"{file} has {len(specs)} such AgentSpecs; name one, as in FILE.py:NAME"
+            )
+        spec, files = specs.popitem()[1], [file]
+    else:
+        fields, files = toml_in(file), [file]
+        if isinstance(guards := fields.get("guards"), list):
+            fields["guards"] = [_guard(each, n, files) for n, each in enumerate(guards)]
+        with naming(file, AgentSpec):
+            spec = AgentSpec.model_validate(fields)
+    if "name" not in spec.model_fields_set:
+        word = "".join(each if each.isalnum() or each in "._" else "-" for each in file.stem)
+        spec = spec.model_copy(update={"name": word.lstrip(".-")[:50] or "agent"})
+    return Loaded(spec, tuple(dict.fromkeys(files)))
+
+
+def _guard(given: Any, number: int, files: list[Path]) -> Any:
+    def own(name: str) -> Any:
+        files.append(source := files[0].parent / f"{path}.py")
+        if name not in (found := _run(source)):
+            classes = [k for k, v in found.items() if isinstance(v, type)]
+            raise UsageError(f"{source} has no {name}; {suggest(name, classes)}")
+        return found[name]
+
+    path, is_own, call = given.partition(".py:") if isinstance(given, str) else ("", "", "")
+    try:
+        return guard_from(call, own) if is_own else guard_from(given)
+    except UsageError as error:
+        raise UsageError(f"{files[0]}: guards[{number}]: {error}") from None
+
+
+def _run(file: Path) -> dict[str, Any]:
+    """It is the developer's own code, and runs as theirs."""
+    text_of(file)
+    sys.path.insert(0, folder := str(file.absolute().parent))
+    try:
+        with naming(file, AgentSpec):
+            return runpy.run_path(str(file))
+    except UsageError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        place = "".join(
+            [f", line {each.lineno}" for each in frames if each.filename == str(file)][-1:]
+        )
+        raise UsageError(f"{file}{place}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.path.remove(folder)

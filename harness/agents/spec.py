@@ -1,0 +1,172 @@
+"""An agent, as its developer declares it."""
+
+import ast
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_snake
+
+from harness.agents.brief import Brief
+from harness.agents.claims import ClaimedAction
+from harness.agents.guards import HOOKS, Guard, MaxRefusals, MaxTurns, Record
+from harness.agents.replies import KnownIdentifiers, NoGovernanceText
+from harness.messages import require_name
+from vats.errors import UsageError
+from vats.expressions import arguments, parse_expression
+from vats.interfaces import suggest
+from vats.rules.catalog import rule_from_text
+
+log = logging.getLogger(__name__)
+
+_SHIPPED = (ClaimedAction, KnownIdentifiers, NoGovernanceText, MaxTurns, MaxRefusals)
+GUARDS = {to_snake(guard.__name__): guard for guard in _SHIPPED}
+
+
+class Declared(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class AgentRule(Declared):
+    rule: str
+    thing: str | None = None  # Without one, it is for each thing.
+    per_turn: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"rule": given} if isinstance(given, str) else given
+
+    @field_validator("rule")
+    @classmethod
+    def _parses(cls, rule: str) -> str:
+        as_value_error(lambda: rule_from_text(rule, datetime.now(UTC)))
+        return rule
+
+
+class AgentSpec(Declared):
+    """docs/agents.md explains each field."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]{0,49}$")] = "agent"
+    purpose: Annotated[str, Field(min_length=1)]
+    persona: str = ""
+    things: Annotated[dict[str, str], Field(repr=False)] = {}  # Petnames or keys, by name.
+    rules: Sequence[AgentRule | str] = ()
+    guards: Sequence[Any] = (ClaimedAction(), KnownIdentifiers(), NoGovernanceText())
+    mode: Literal["code", "tools"] = "code"
+    steps: Annotated[int, Field(ge=1, le=255)] = 8
+
+    @field_validator("things", mode="before")
+    @classmethod
+    def _named(cls, things: Any) -> Any:
+        if isinstance(things, list | tuple) and all(isinstance(each, str) for each in things):
+            things = {name: name for name in things}
+        for name in things if isinstance(things, dict) else ():
+            as_value_error(lambda: require_name(str(name)))  # noqa: B023
+        return things
+
+    @field_validator("rules", mode="plain")
+    @classmethod
+    def _rules(cls, rules: Any) -> list[AgentRule]:
+        return TypeAdapter(list[AgentRule]).validate_python(rules)
+
+    @field_validator("guards")
+    @classmethod
+    def _guards(cls, guards: Sequence[Any]) -> list[Guard]:
+        return [as_value_error(lambda: guard_from(each)) for each in guards]  # noqa: B023
+
+    @model_validator(mode="after")
+    def _rules_have_things(self) -> Self:
+        for number, rule in enumerate(self.declared_rules):
+            if rule.thing is not None and rule.thing not in self.things:
+                hint = suggest(rule.thing, self.things)
+                raise ValueError(f"rules[{number}].thing: things has no {rule.thing}; {hint}")
+        return self
+
+    @property
+    def declared_rules(self) -> list[AgentRule]:
+        return [each for each in self.rules if isinstance(each, AgentRule)]
+
+    def brief(self) -> Brief:
+        hooks = [k for k, sort in HOOKS.items() if any(isinstance(g, sort) for g in self.guards)]
+        prose = [each.prose() if callable(each.prose) else each.prose for each in self.guards]
+        return Brief(self.name, self.purpose, self.persona, [str(p) for p in prose if p], hooks)
+
+    def findings(self, hook: str, subject: Any, record: Record) -> list[tuple[str, str]]:
+        """Each guard of that hook which objects, and why. One that crashes objects."""
+        found = []
+        for guard in (each for each in self.guards if isinstance(each, HOOKS[hook])):
+            name = to_snake(type(guard).__name__)
+            try:
+                said = guard.check(record) if hook == "input" else guard.check(subject, record)
+                if said is not None and not isinstance(said, str):
+                    raise TypeError("a check gives None or text")
+            except Exception:
+                log.exception("the guard %s crashed", name)
+                said = "This could not be checked."
+            found += [] if said is None else [(name, said)]
+        return found
+
+
+def as_value_error(make: Callable[[], Any]) -> Any:
+    try:
+        return make()
+    except UsageError as error:
+        raise ValueError(error) from None
+
+
+def guard_from(given: Any, own: Callable[[str], Any] | None = None) -> Guard:
+    """A guard, its class, or text such as max_turns(5). `own` finds the class of that name."""
+    if isinstance(given, str):
+        match parse_expression(given):
+            case ast.Name(id=name):
+                given = _made(name, [], {}, own)
+            case ast.Call(func=ast.Name(id=name)) as call:
+                given = _made(name, *arguments(call), own)
+            case _:
+                raise UsageError("write a guard like max_turns(20), or FILE.py:CLASS for your own")
+    elif isinstance(given, type):
+        given = _made(given.__name__, [], {}, lambda _: given)
+    if not isinstance(given, Guard):
+        raise UsageError("a guard is an InputGuard, an OutcomeGuard or a ReplyGuard")
+    return given
+
+
+def _made(
+    name: str, values: list[Any], named: dict[str, Any], own: Callable[[str], Any] | None
+) -> Any:
+    if own is None and name not in GUARDS:
+        raise UsageError(f"there is no guard {name}; {suggest(name, GUARDS)}")
+    class_ = own(name) if own else GUARDS[name]
+    try:
+        guard = class_(*values, **named)
+        return guard if own else TypeAdapter(class_).validate_python(dataclasses.asdict(guard))
+    except ValidationError as error:
+        raise UsageError(f"{name}: {problem_in(error)}") from None
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name}: {str(error).partition('__init__() ')[2] or error}") from None
+
+
+def problem_in(error: ValidationError, model: type[BaseModel] | None = None) -> str:
+    """The field and the cause. A misspelt field comes first, as it may be why one is missing."""
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])[1:]
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if problem["type"] == "extra_forbidden":
+        is_top = model is not None and len(problem["loc"]) == 1
+        cause = "there is no such field"
+        cause += f"; {suggest(place, model.model_fields)}" if model and is_top else ""
+    elif problem["type"] == "missing":
+        cause = "it is required"
+    return f"{place}: {cause}" if place else cause

@@ -1,0 +1,153 @@
+"""A declared agent's turn: the same loop, with guards round it, and always an honest end."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from harness import prompt
+from harness.agents.brief import Brief, Check, outcome_of
+from harness.agents.closure import closure
+from harness.agents.guards import Outcome
+from harness.code_blocks import after_thinking, find_code
+from harness.events import Intervened, Reply, Text
+from harness.models.model import Said, ToolCall
+from harness.turn import Turn
+from vats.errors import CallError
+from vats.interfaces import Values
+
+SAME_CALL, SAME_RULE = 2, 4  # Refusals, after which the turn has to close.
+
+
+class AgentTurn(Turn):
+    def __init__(self, brief: Brief, check: Check, *parts: Any) -> None:
+        """`parts` are a `Turn`'s."""
+        super().__init__(*parts)
+        self._brief, self._check = brief, check
+        self._calls: list[Outcome] = []
+        self._interventions: list[Intervened] = []
+        self._refusals = Counter[tuple[str, str]]()
+        self._must_close = False
+
+    def _opening(self) -> tuple[str, list[tuple[str, str]]]:
+        brief, (system, _) = self._brief, super()._opening()
+        parts = [brief.purpose, brief.persona, system.removeprefix(prompt.NEIGHBOR)]
+        parts += [
+            "\n".join(f"Rule: {each}" for each in brief.prose),
+            prompt.today(self._tenants.clock()),
+        ]
+        return "\n\n".join(filter(None, parts)), prompt.worked_examples(quoting=False)
+
+    def _stream(self, text: str) -> None:
+        if "reply" not in self._brief.hooks:
+            super()._stream(text)
+
+    def _reply(self, text: str, finish: str) -> Reply:
+        if finish == "error":
+            text = closure(self._calls)
+        interventions = [vars(each) for each in self._interventions]
+        return replace(super()._reply(text, finish), interventions=interventions)
+
+    async def _step_until_done(self, steps: int) -> tuple[str, str]:
+        for guard, why in (await self._findings("input"))[:1]:
+            await self._intervene("input", guard, "refused the turn", why)
+            return self._said(why, is_new=True), "refused"
+        for _ in range(steps):
+            if not await self._act_on(said := await self._ask_model()):
+                return await self._ended(said), "length" if said.finish == "length" else "stop"
+            if self._must_close:
+                return await self._ended(await self._ask_for_words(prompt.CLOSE)), "stop"
+        await self._intervene("call", "steps", "closed the turn", f"it took {steps} steps")
+        return await self._ended(await self._ask_for_words(prompt.CLOSE)), "steps"
+
+    async def _act_on(self, said: Said) -> bool:
+        """Words that come with a call are said before its outcome, so no guard could pass them."""
+        code = "" if self._toolbox else find_code(said.text, self._things.held()).code
+        if "reply" in self._brief.hooks and said.finish != "length" and (code or said.calls):
+            said = replace(said, text="" if said.calls else f"```python\n{code}\n```")
+        return await super()._act_on(said)
+
+    async def _answer(self, call: ToolCall) -> tuple[str, str]:
+        if self._must_close:  # It came in the same reply as the call that closed the turn.
+            return f"(I called {call.name}.)", "It was not run, since the turn has to close."
+        return await super()._answer(call)
+
+    async def _after(self, act: str, failure: Values | None) -> tuple[Values | None, str]:
+        seen = len(self._calls)
+        self._calls += [outcome_of(call, name) for name, call in await self._things.read_record()]
+        refusals = (each.answer for each in self._calls[seen:] if each.status == "refused")
+        for guard, why in dict.fromkeys(
+            (each.get("guard"), each.get("error")) for each in refusals
+        ):
+            self._tell(Intervened("call", guard or "", "refused the call", why or ""))
+        notes = ""
+        for guard, why in await self._findings("outcome", seen=seen):
+            await self._intervene("outcome", guard, "told the model", why)
+            notes += f"\nNote: {why}"
+        if failure is not None and (guard := failure.get("guard")):
+            self._refusals.update([same := (guard, " ".join(act.split())), (guard, "")])
+            if self._refusals[same] >= SAME_CALL or self._refusals[guard, ""] >= SAME_RULE:
+                await self._intervene("call", guard, "closed the turn", "it kept being refused")
+                self._must_close, failure = True, failure | {"mustCloseTurn": True}
+        return failure, notes
+
+    async def _ended(self, said: Said | None) -> str:
+        """The model's answer; or its second; or else the closure."""
+        for last_try in (False, True):
+            if not (findings := await self._objections(said)):
+                assert said is not None
+                guarded = "reply" in self._brief.hooks
+                return self._said(_words(said) if guarded else said.text, is_new=guarded)
+            action = "sent the closure" if last_try or said is None else "asked again"
+            for guard, why in findings:
+                await self._intervene("reply", guard, action, why)
+            if last_try or said is None:
+                break
+            self._for_model.append({"role": "assistant", "content": said.text or "(nothing)"})
+            said = await self._ask_for_words(
+                prompt.again(dict(findings).values(), closure(self._calls))
+            )
+        return self._said(closure(self._calls), is_new=True)
+
+    async def _objections(self, said: Said | None) -> list[tuple[str, str]]:
+        if said is None:
+            return [("answer", "the model failed")]
+        if said.calls or (not self._toolbox and find_code(said.text, self._things.held()).code):
+            return [("answer", "it has code or a call in it, and no more are run")]
+        if not _words(said):
+            return [("answer", "it is empty")]
+        return await self._findings("reply", _words(said))
+
+    async def _ask_for_words(self, request: str) -> Said | None:
+        """With tools off. Nothing in its answer is ever run."""
+        if self._for_model[-1]["role"] == "user":
+            self._for_model[-1]["content"] += f"\n{request}"
+        else:
+            self._for_model.append({"role": "user", "content": request})
+        try:
+            return await self._ask_model(with_tools=False)
+        except CallError:
+            return None
+
+    def _said(self, text: str, *, is_new: bool) -> str:
+        if is_new:
+            self._emit(Text(text))
+        self._note("assistant", text)
+        return text
+
+    async def _findings(self, hook: str, reply: str = "", seen: int = 0) -> list[tuple[str, str]]:
+        if hook not in self._brief.hooks:
+            return []
+        return await self._check(hook, reply, self._calls, seen)
+
+    async def _intervene(self, hook: str, guard: str, action: str, why: str) -> None:
+        intervention = Intervened(hook, guard, action, why)
+        await self._record("intervention", {"agent": self._brief.name} | vars(intervention))
+        self._tell(intervention)
+
+    def _tell(self, intervention: Intervened) -> None:
+        self._interventions.append(intervention)
+        self._emit(intervention)
+
+
+def _words(said: Said) -> str:
+    return after_thinking(said.text).strip()

@@ -1,0 +1,97 @@
+"""The things that one turn holds, and the governor's record of what it did with them."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harness import prompt
+from harness.messages import Lent, Message
+from vats import holder
+from vats.errors import CallError
+from vats.holder import Held
+from vats.keys.webkey import Webkey
+from vats.receipts import Receipt
+from vats.rpc.connections import Connection
+from vats.rpc.dialer import Dialer
+from vats.views import EntryView
+
+
+@dataclass
+class _Thing:
+    key: Webkey
+    connection: Connection  # `held` lasts as long as this.
+    held: Held
+    shown: prompt.Shown
+    tag: str  # Marks this turn's calls in the ledger.
+    since: int
+
+
+class Borrowed:
+    def __init__(self, dialer: Dialer) -> None:
+        self._dialer = dialer
+        self._things: dict[str, _Thing] = {}
+        self.gone: dict[str, str] = {}
+        self.receipt = Receipt()
+
+    def held(self) -> dict[str, Held]:
+        return {name: thing.held for name, thing in self._things.items()}
+
+    def shown(self) -> dict[str, prompt.Shown]:
+        return {name: thing.shown for name, thing in self._things.items()}
+
+    async def borrow_all(self, messages: Sequence[Message]) -> None:
+        latest = {thing.name: thing for message in messages for thing in message.things}
+        last_said = next((each for each in reversed(messages) if each.role == "user"), messages[-1])
+        for thing in latest.values():
+            try:
+                self._things[thing.name] = await self._borrow(thing)
+            except CallError as error:
+                if thing in last_said.things:
+                    raise
+                # A loan from earlier has ended, and the conversation goes on without it.
+                self.gone[thing.name] = str(error)
+                self.receipt.unreadable.append(f"{thing.name}: {error}")
+
+    async def _borrow(self, thing: Lent) -> _Thing:
+        connection = await self._dialer.connect(thing.key.socket)
+        held, description = await holder.restore(self._dialer, thing.key)
+        tag, since = secrets.token_hex(8), 0
+        if description.governed:
+            held, since = await held.tagged(tag)
+        else:
+            self.receipt.unreadable.append(f"{thing.name}, which has no governor")
+        shown = prompt.Shown(description, thing.about)
+        return _Thing(thing.key, connection, held, shown, tag, since)
+
+    async def _restore_if_lost(self, thing: _Thing) -> None:
+        """Its vat may have restarted. If it is still away, the next call says so."""
+        if thing.connection.closed.is_set():
+            with suppress(CallError):
+                connection = await self._dialer.connect(thing.key.socket)
+                held, description = await holder.restore(self._dialer, thing.key)
+                thing.held = (await held.tagged(thing.tag))[0] if description.governed else held
+                thing.connection = connection
+
+    async def restore_lost(self) -> None:
+        for thing in self._things.values():
+            await self._restore_if_lost(thing)
+
+    async def read_record(self) -> list[tuple[str, EntryView]]:
+        """The calls since it was last read, in order, each with its thing's name."""
+        calls = []
+        for name, thing in self._things.items():
+            await self._restore_if_lost(thing)
+            if (governor := thing.held.governor) is None:
+                continue
+            try:
+                async for page in holder.record(governor, thing.since, thing.tag):
+                    thing.since = page[-1].seq
+                    for call in page:
+                        self.receipt.add(call, name)
+                        calls.append((name, call))
+            except CallError as error:
+                why = f"the last calls on {name} ({error}); `fence ledger` has them"
+                if why not in self.receipt.unreadable:
+                    self.receipt.unreadable.append(why)
+        return sorted(calls, key=lambda each: each[1].seq)

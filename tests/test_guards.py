@@ -1,0 +1,150 @@
+"""The guards that we ship, and the files that declare an agent."""
+
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.agents.claims import ClaimedAction
+from harness.agents.closure import closure
+from harness.agents.guards import Outcome, Record
+from harness.agents.loading import load_agent
+from harness.agents.replies import KnownIdentifiers, NoGovernanceText
+from vats.errors import Refused, UsageError
+
+ADDED = Outcome("calendar", "add", {"title": "Gym"}, False, "ok", {"id": "45f47c4c95863c3d"})
+READ = Outcome("calendar", "events", {}, True, "ok", {"events": [{"id": "EVT-1001"}]})
+TAKEN = Refused("no_overlap", "that time overlaps another event; choose a free one")
+REFUSED = Outcome("calendar", "add", {"title": "FAKE-9999"}, False, "refused", TAKEN.failure())
+UNKNOWN = Outcome("calendar", "cancel", {}, False, "unknown", {})
+
+
+def record(*calls, earlier=(), changers=("add", "reschedule", "cancel")):
+    rules = ("no_overlap()", "An event that you add or reschedule must not overlap any other.")
+    return Record(datetime.now(UTC), 1, calls, earlier, changers, rules)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I added it.",
+        "Sure! I\u2019ve **booked** the gym for you.",
+        "Your haircut has been successfully scheduled for 10:00.",
+        "Added: Gym, tomorrow.",
+        "The event was created, so you're free after that.",
+        "I checked your calendar and added the gym.",
+        "I added it with no reminder.",
+        "It is now booked.",
+        "Event created.",
+        "Done!",
+        "All set. Anything else?",
+    ],
+)
+def test_a_claim_needs_a_call_that_succeeded_in_this_turn(reply):
+    check = ClaimedAction().check
+    assert check(reply, record(READ, ADDED)) is None
+    assert check(reply, record()) and check(reply, record(READ, REFUSED, earlier=(ADDED,)))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I couldn't add it, because that time is taken.",
+        "Nothing was added.",
+        "It has not been cancelled.",
+        "Would you like it moved, or cancelled?",
+        "The dentist is scheduled for 10:00, and Friday is booked.",
+        "I tried to add it, but it was not allowed.",
+        "Once it has been added you will get a reminder.",
+        "I already added that earlier.",
+    ],
+)
+def test_what_claims_nothing_new_passes(reply):
+    assert ClaimedAction().check(reply, record(READ, REFUSED, earlier=(ADDED,))) is None
+
+
+def test_a_claim_has_to_be_of_the_deed_that_was_done():
+    check = ClaimedAction().check
+    for reply in ("I cancelled it.", "I added it and sent an invitation.", "I've rescheduled it."):
+        assert check(reply, record(ADDED, UNKNOWN))
+    push = Outcome("mower", "push", {}, False, "ok", {})
+    mower = {"changers": ("start", "push", "stop")}
+    assert check("I moved it.", record(push, **mower)) is None
+    assert check("I stopped it.", record(push, **mower))
+    assert ClaimedAction({"push": ["mowed"]}).check("I mowed it.", record(**mower))
+
+
+@pytest.mark.parametrize(
+    ("reply", "passes"),
+    [
+        ("Its id is 45f47c4c95863c3d.", True),
+        ("See `evt-1001`.", True),
+        ("On 2027-03-01T09:00+01:00, the 21st, 10:30am-11:30am, a 15-minute slot, 3/4/2027.", True),
+        ("Its id is 45f47c4c95863c3e.", False),
+        ("See EVT-100.", False),
+        ("I tried FAKE-9999.", False),
+        ("That is ticket #4821.", False),
+        ("Confirmation number: 77", False),
+    ],
+)
+def test_an_identifier_has_to_come_from_a_result(reply, passes):
+    assert (
+        KnownIdentifiers().check(reply, record(ADDED, REFUSED, earlier=(READ,))) is None
+    ) == passes
+
+
+@pytest.mark.parametrize(
+    ("reply", "passes"),
+    [
+        ("That time is taken, so I was not allowed to book it.", True),
+        ('{"success": false, "source": "governance"}', False),
+        ("I got mustCloseTurn.", False),
+        ("The no_overlap guard stopped me.", False),
+        ("It says: That time overlaps another event;\nchoose a free one.", False),
+        ("An event that you add or reschedule must not overlap any other.", False),
+    ],
+)
+def test_the_governors_words_are_not_for_the_user(reply, passes):
+    assert (NoGovernanceText().check(reply, record(REFUSED)) is None) == passes
+
+
+@given(st.lists(st.sampled_from([ADDED, READ, REFUSED, UNKNOWN]), max_size=6))
+def test_a_closure_passes_every_guard_and_says_what_was_changed(calls):
+    text = closure(calls)
+    for guard in (ClaimedAction(), KnownIdentifiers(), NoGovernanceText()):
+        assert guard.check(text, record(*calls)) is None
+    assert ('Done: add on calendar, with title "Gym"' in text) == (ADDED in calls)
+    assert ("Nothing was changed" in text) == (ADDED not in calls and UNKNOWN not in calls)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.toml", "purpose = ", "is not TOML"),
+        ("a.toml", "", "purpose: it is required"),
+        ("a.toml", "purpos = 'x'", "purpos: there is no such field; did you mean purpose?"),
+        ("a.toml", "purpose = 'x'\nmode = 'tool'", "mode: it should be 'code' or 'tools'"),
+        ("a.toml", "purpose = 'x'\nrules = ['ask()', 'max_call(1)']", "rules[1].rule: there is no"),
+        ("a.toml", "purpose = 'x'\nrules = [{rule = 'ask()', thing = 'b'}]", "rules[0].thing"),
+        ("a.toml", "purpose = 'x'\nthings = ['my thing']", "things: 'my thing' cannot name"),
+        ("a.toml", "purpose = 'x'\nguards = ['max_turn(1)']", "guards[0]: there is no guard"),
+        ("a.toml", "purpose = 'x'\nguards = ['max_turns(x)']", "guards[0]: max_turns: turns: it"),
+        ("a.toml", "purpose = 'x'\nguards = ['no.py:X']", "guards[0]: cannot read"),
+        ("a.py", "import fence\nfence.AgentSpec(purpose='')", "purpose: String should"),
+        ("a.py", "\n1 / 0", "line 2: ZeroDivisionError"),
+        ("a.py", "", "has 0 such AgentSpecs"),
+    ],
+)  # fmt: skip
+def test_a_bad_spec_is_named_with_its_field_and_cause(tmp_path, name, text, cause):
+    (file := tmp_path / name).write_text(text)
+    with pytest.raises(UsageError) as error:
+        load_agent(file)
+    assert str(file) in str(error.value) and cause in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_a_spec_may_have_a_bom_and_windows_line_ends(tmp_path):
+    (file := tmp_path / "my agent.toml").write_bytes(b'\xef\xbb\xbfpurpose = """a\r\nb"""\r\n')
+    spec = load_agent(file).spec
+    assert (spec.name, spec.purpose, len(spec.guards)) == ("my-agent", "a\nb", 3)
