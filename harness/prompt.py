@@ -124,6 +124,11 @@ def again(corrections: Iterable[str], on_record: str) -> str:
     )
 
 
+def worked_example(say: str, code: str, prints: str, reply: str) -> list[tuple[str, str]]:
+    program, told = f"```python\n{code.strip()}\n```", report(prints, Ending())
+    return [("user", say), ("assistant", program), ("user", told), ("assistant", reply)]
+
+
 def worked_examples(*, quoting: bool = True) -> list[tuple[str, str]]:
     """Without these, a small model says that it did the work, and writes no program."""
     refusal = Refused("arg", "steps: 2 at most")
@@ -134,8 +139,7 @@ def worked_examples(*, quoting: bool = True) -> list[tuple[str, str]]:
         ("assistant", "```python\nlamp.on()\nlamp.dim(3)\n```"),
         ("user", report("", refused)),
         ("assistant", quoted if quoting else "The lamp is on, but I may not dim it that far."),
-        ("user", "How bright is the lamp?"),
-        ("assistant", "```python\nprint(lamp.brightness())\n```"),
-        ("user", report("9", Ending())),
-        ("assistant", "Its brightness is 9."),
+        *worked_example(
+            "How bright is the lamp?", "print(lamp.brightness())", "9", "Its brightness is 9."
+        ),
     ]

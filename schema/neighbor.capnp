@@ -13,8 +13,8 @@ interface Neighbor {
   # `options` is empty, or a JSON object of fields for each request, such as `temperature`.
   # Only with `maySchedule` can its tenants call schedule().
   # With `tools`, each method is a tool of the model's, and there are no tenants.
-  # `agent` is empty, or a JSON object: {name, purpose, persona, prose, hooks}. `guards` is then asked
-  # at each hook that it lists.
+  # `agent` is empty, or a JSON object: {name, purpose, persona, prose, hooks, examples}. `guards`
+  # is then asked at each hook that it lists.
 
   run @1 (code :Text, things :List(Thing), listener :Listener, maySchedule :Bool,
           patience :Float64);

@@ -21,6 +21,7 @@ class Brief:
     persona: str
     prose: list[str]
     hooks: list[str]  # Those that have a guard.
+    examples: list[dict[str, str]]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -55,6 +55,15 @@ class AgentRule(Declared):
         return rule
 
 
+class Example(Declared):
+    """A worked turn, without which the embedded model writes nothing that fits the things."""
+
+    say: str
+    code: str
+    prints: str = ""
+    reply: str
+
+
 class AgentSpec(Declared):
     """docs/agents.md explains each field."""
 
@@ -66,6 +75,7 @@ class AgentSpec(Declared):
     guards: Sequence[Any] = (ClaimedAction(), KnownIdentifiers(), NoGovernanceText())
     mode: Literal["code", "tools"] = "code"
     steps: Annotated[int, Field(ge=1, le=255)] = 8
+    examples: Sequence[Example] = ()
 
     @field_validator("things", mode="before")
     @classmethod
@@ -101,7 +111,10 @@ class AgentSpec(Declared):
     def brief(self) -> Brief:
         hooks = [k for k, sort in HOOKS.items() if any(isinstance(g, sort) for g in self.guards)]
         prose = [each.prose() if callable(each.prose) else each.prose for each in self.guards]
-        return Brief(self.name, self.purpose, self.persona, [str(p) for p in prose if p], hooks)
+        examples = [each.model_dump() for each in self.examples]
+        return Brief(
+            self.name, self.purpose, self.persona, [str(p) for p in prose if p], hooks, examples
+        )
 
     def findings(self, hook: str, subject: Any, record: Record) -> list[tuple[str, str]]:
         """Each guard of that hook which objects, and why. One that crashes objects."""

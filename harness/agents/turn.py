@@ -35,7 +35,8 @@ class AgentTurn(Turn):
             "\n".join(f"Rule: {each}" for each in brief.prose),
             prompt.today(self._tenants.clock()),
         ]
-        return "\n\n".join(filter(None, parts)), prompt.worked_examples(quoting=False)
+        examples = [said for each in brief.examples for said in prompt.worked_example(**each)]
+        return "\n\n".join(filter(None, parts)), examples or prompt.worked_examples(quoting=False)
 
     def _stream(self, text: str) -> None:
         if "reply" not in self._brief.hooks:
