@@ -19,7 +19,7 @@ def test_the_official_filesystem_and_git_servers_are_lent(world, tmp_path):
     follow("docs/mcp-servers.md", world, tmp_path)
 
 
-@pytest.mark.parametrize("page", ["mcp-clients", "python-things", "python"])
+@pytest.mark.parametrize("page", ["mcp-clients", "python-things", "python", "agents"])
 def test_a_guides_commands_print_what_it_shows(world, tmp_path, page):
     follow(f"docs/{page}.md", world, tmp_path)
 

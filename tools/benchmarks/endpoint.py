@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import openai
@@ -33,15 +34,20 @@ def _first_token(client: openai.OpenAI, key: str) -> float:
     return (times[0] - began) * 1000
 
 
-def measure() -> Iterator[Figure]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Instant) as server, new_rig() as rig:
+@contextmanager
+def instant_model() -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Instant) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/v1"
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def measure() -> Iterator[Figure]:
+    with instant_model() as url, new_rig() as rig:
         rig.fence("up", "--detach", "--model", "instant", "--base-url", url)
         key = rig.fence("lend", "mower", "--rule", "within(10)")
         page = json.loads(rig.fence("status", "--json"))["page"]
         direct = openai.OpenAI(base_url=url, api_key="none")
         fenced = openai.OpenAI(base_url=f"{page}/v1", api_key=rig.fence("api-key"))
         added = [_first_token(fenced, key) - _first_token(direct, "") for _ in range(ROUNDS)]
-        server.shutdown()
     yield Figure("the endpoint adds to the first token", added, "ms", under=50)
