@@ -32,7 +32,8 @@ class Entry(BaseModel, coerce_numbers_to_str=True):
 
     command: str = ""
     args: list[str] = []
-    env: dict[str, str | bool] = {}
+    env: dict[str, str | bool | None] = {}  # Null is unset.
+    envFile: str = ""
     cwd: str = ""
     url: str = ""
     serverUrl: str = ""
@@ -87,6 +88,8 @@ def at_url(name: str, url: str) -> Server:
 def by_command(name: str, command: list[str], jail: Jail, cwd: Path, path: str) -> Server:
     if any(map(mentioned, command)):
         raise UsageError("anyone can see a command's arguments; give a secret with --env")
+    if len(command) == 1 and " " in command[0].strip() and not (cwd / command[0]).exists():
+        raise UsageError("give the command word by word after --, with no quotes round the whole")
     if jail.unjailed and (jail.read or jail.write or jail.net):
         raise UsageError("--unjailed allows everything, and does not go with the --allow flags")
     if not jail.unjailed and (why := why_no_jail()):
@@ -143,8 +146,11 @@ def from_entry(
         return None
     if entry.type == "sse":
         raise UsageError("it uses the retired SSE transport; give its streamable HTTP address")
+    if entry.envFile:
+        raise UsageError("its envFile is not read; name those variables in its env")
+    settings: Mapping[str, str | bool | None]
     if url:
-        server, settings = at_url(name, expanded(url)), dict[str, str | bool](entry.headers)
+        server, settings = at_url(name, expanded(url)), entry.headers
     else:
         is_line = not entry.args and not Path(entry.command).exists()
         try:
@@ -154,5 +160,5 @@ def from_entry(
         command = [expanded(each) for each in [*program, *entry.args]]
         folder = cwd / Path(expanded(entry.cwd)).expanduser()
         server, settings = by_command(name, command, jail, folder, known.get("PATH", "")), entry.env
-    server.settings = {key: expanded(text) for key, text in settings.items()}
+    server.settings = {key: expanded(text) for key, text in settings.items() if text is not None}
     return server

@@ -206,3 +206,54 @@ def test_a_program_that_is_killed_leaves_nothing_and_never_loaded_pycapnp():
         program.kill()
     assert loaded == "False" and len(started) >= 5
     eventually(lambda: all(map(is_gone, started)) and not Path(path).exists())
+
+
+@pytest.mark.parametrize("data", [b"hi", b"\xff\0"])
+def test_bytes_come_back_as_they_went(home, data):
+    def twice(data: bytes) -> list[bytes]:
+        return [data, data]
+
+    assert home.tools(new(home, [twice]))[0](data) == [data, data]
+
+
+def test_an_async_function_that_exits_stops_no_later_one(home):
+    async def parse(leave: bool) -> str:
+        return sys.exit(2) if leave else "parsed"
+
+    key = new(home, [parse])
+    with pytest.raises(fence.Failed, match="interrupted"):
+        home.call(key, "parse", True)
+    assert home.call(key, "parse", False) == "parsed"
+
+
+def test_an_argument_of_the_wrong_type_is_an_error_and_the_home_stays_open(home):
+    def ping(user: str) -> str:
+        return user
+
+    class Word(str):
+        pass
+
+    key = new(home, [ping])
+    for slip in (
+        lambda: home.call(key, ping, "a"),
+        lambda: home.lend(key, period=timedelta(1)),
+        lambda: home.lend(None),
+        lambda: home.receipt(7),
+    ):
+        with pytest.raises(fence.UsageError, match="text"):
+            slip()
+    with pytest.raises(fence.UsageError, match="did you mean user"):
+        new(home, [ping], local=["usr"])
+    assert home.call(key, Word("ping"), "a") == "a"
+
+
+def test_what_is_too_large_for_a_message_fails_in_plain_words(home):
+    def repeat(text: str, times: int) -> str:
+        return text * times
+
+    key = new(home, [repeat])
+    with pytest.raises(fence.Failed, match=r"^the arguments are too large"):
+        home.call(key, "repeat", "x" * (17 << 20), 0)
+    with pytest.raises(fence.Failed, match=r"^the answer is too large"):
+        home.call(key, "repeat", "x", 17 << 20)
+    assert [entry["outcome"] for entry in home.ledger(key)] == ["unknown"]

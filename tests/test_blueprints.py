@@ -4,10 +4,12 @@ import base64
 import json
 from urllib.parse import quote
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vats.credentials import Credentials, Secrets
+from vats.errors import Failed
 from vats.rpc.blueprints import interface_of
 from vats.rpc.dispatch import export_handler
 
@@ -116,3 +118,12 @@ def test_a_secret_is_found_in_each_way_that_it_is_echoed(tmp_path):
             assert "{secret:it}" in credentials.scrub({"a": [echo]})["a"][0]
 
     check()
+
+
+@pytest.mark.parametrize(("member", "count"), [({"$ref": "#/$defs/A"}, 100), ({}, 40_000)])
+def test_a_small_schema_that_stands_for_a_huge_one_is_refused(member, count):
+    params = {"properties": {f"p{n}": member for n in range(count)}}
+    params["$defs"] = {"A": {"type": "string", "description": "x" * 200_000}}
+    method = {"doc": "", "reads": False, "params": params, "results": {}, "tool": {}}
+    with pytest.raises(Failed, match="over 16 MiB"):
+        interface_of({"Thing": {"doc": "", "methods": {"go": method}}})

@@ -8,6 +8,7 @@ import sys
 import tarfile
 import threading
 import venv
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from vats.errors import FenceError, UsageError
 from vats.sandbox.commands import script_index
 from vats.sandbox.grants import grants
 from vats.sandbox.installation import Installation
-from vats.sandbox.programs import Walls, fetch_settings, prepared, resolved, why_no_jail
+from vats.sandbox.programs import Walls, fetch_settings, prepared, relocated, resolved, why_no_jail
 from vats.sandbox.registries import without_credentials
 
 PYTHON_READER = """
@@ -218,6 +219,24 @@ async def test_a_fetched_package_sees_no_credential_secret_or_allowed_folder(pla
     assert b"registry-token" not in kept and b"servers-token" not in kept
     with pytest.raises(FenceError, match=r"could not be fetched: .*404"):
         await prepared(place.program(*npx, "-y", "missing"), registry)
+
+
+@pytest.mark.parametrize("is_venv", [False, True])
+async def test_a_fetched_program_follows_a_home_that_is_moved(place, is_venv):
+    folder = place.private / "packages/tools/x"
+    if is_venv:
+        venv.create(folder, symlinks=True)
+    line = (
+        f"#!{folder}/bin/python\nimport sys; print(sys.argv[0])"
+        if is_venv
+        else "#!/bin/sh\necho $0"
+    )
+    program = place.program(write(folder / "bin/x", line, 0o755))
+    assert relocated(program.command, place.private) == program.command
+    (moved := place.private.parent / "moved" / place.private.name).parent.mkdir()
+    place.private.rename(moved)
+    program = replace(program, command=relocated(program.command, moved), private_home=moved)
+    assert await said(program) == [str(moved / "packages/tools/x/bin/x")]
 
 
 async def test_other_commands_are_left_alone_and_odd_options_are_refused(place, npx):

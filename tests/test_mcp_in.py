@@ -3,6 +3,7 @@
 import json
 import socket
 import sys
+from contextlib import asynccontextmanager, nullcontext
 
 import psutil
 import pytest
@@ -11,8 +12,10 @@ from support import mcp_server
 from support.world import eventually, failure, is_gone, lend, optional, thing, verdict
 
 from fence.owner import open_owner
-from vats.errors import UsageError
+from vats.credentials import Credentials, Secrets
+from vats.errors import Failed, UsageError
 from vats.sandbox.programs import why_no_jail
+from vats.things.keeper import Keeper
 
 SERVER = [sys.executable, mcp_server.__file__]
 TOKEN = "tok_5ecret/value+1"
@@ -184,6 +187,12 @@ async def test_one_that_dies_or_floods_fails_clearly_and_is_restarted(owner, key
     assert await said(server, "misbehave", how="not") == "fine"
 
 
+async def test_an_odd_answer_is_mended_or_fails_and_does_not_hang(owner, key):
+    server = await thing(owner, key)
+    assert (await server.call("misbehave", how="half an emoji"))["content"][0]["text"] == "cut ?"
+    assert "10,000 blocks" in (await failure(server.call("misbehave", how="blocks")))["error"]
+
+
 async def test_one_that_hangs_stops_no_other_and_none_outlives_its_vat(idle, rpc):
     (idle.home.path / "settings.json").write_text('{"patience": 3}')
     idle.fence("up", "--detach")
@@ -227,6 +236,26 @@ async def test_a_changed_or_new_tool_is_out_of_reach_until_accepted(world, owner
     assert "44 of 50 calls left" in world.out("inspect", "fickle-loan")
 
 
+async def test_a_call_under_way_cannot_start_a_removed_server_again(tmp_path, nursery):
+    keeper = Keeper(lambda _: nullcontext("live"), {}, Credentials(Secrets(tmp_path)), nursery)
+    await keeper.get()
+    keeper.close()
+    with pytest.raises(Failed, match="removed"):
+        await keeper.get()
+
+
+async def test_a_long_cause_is_not_cut_through_a_secret(tmp_path, nursery):
+    @asynccontextmanager
+    async def start(filled):
+        raise Failed("x" * 790 + filled["TOKEN"])
+        yield
+
+    (secrets := Secrets(tmp_path)).put("t", TOKEN)
+    keeper = Keeper(start, {"TOKEN": "{secret:t}"}, Credentials(secrets), nursery)
+    with pytest.raises(Failed, match=r"x\{secret:t\}$"):
+        await keeper.get()
+
+
 def test_a_server_at_a_url_gets_its_header_and_is_found_again(world):
     with world.started("0", command=[sys.executable, "-c", HTTP_SERVER]) as server:
         url = f"http://127.0.0.1:{(port := server.stdout.readline().strip())}/mcp"
@@ -241,13 +270,16 @@ def test_a_server_at_a_url_gets_its_header_and_is_found_again(world):
 
 def test_a_clients_file_is_imported_and_its_values_become_secrets(world, tmp_path):
     entry = {"command": SERVER[0], "args": SERVER[1:], "env": {"TOKEN": "${MINE}", "N": 12}}
+    entry["env"]["UNSET"] = None
     servers = {"my server": entry, "off": entry | {"disabled": True}, "bad": {"command": "nope!"}}
+    servers["filed"] = entry | {"envFile": ".env"}
     text = "\ufeff// Mine\r\n" + json.dumps({"mcpServers": servers})[:-1] + ",}"
     (file := tmp_path / "mcp.json").write_text(text)
     done = world.fence("new", "mcp", "--from", file, env={"MINE": "from-the-shell"}, status=1)
     assert "bad: there is no program 'nope!'" in done.stderr and "off" not in world.home.keyring
     environment = json.loads(world.json("call", "my-server", "environment()")["content"][0]["text"])
     assert (environment["TOKEN"], environment["N"]) == ("{secret:my-server-TOKEN}", "12")
+    assert "UNSET" not in environment and "filed: its envFile is not read" in done.stderr
     assert world.home.secrets.get("my-server-TOKEN") == "from-the-shell"
     assert file.read_text() == text.replace("\r", "")
 
@@ -260,6 +292,9 @@ def test_a_clients_file_is_imported_and_its_values_become_secrets(world, tmp_pat
         (["--", *SERVER, "{secret:token}"], "--env"),
         (["-eKEY=typed-out", "--", sys.executable, "-c", "import nowhere"], "--allow-read"),
         (["ftp://x"], "http://"),
+        (["--", "cat"], "does not answer as an MCP server"),
+        (["--", "npx -y server"], "no quotes"),
+        (["--", "-y", "server"], "give a NAME"),
     ],
 )  # fmt: skip
 def test_a_server_that_cannot_be_made_leaves_nothing(world, arguments, cause):

@@ -47,10 +47,14 @@ class Errands:
         names = (name for name in vars(Errands) if not name.startswith("_") and name != "by_name")
         return {name: getattr(self, name) for name in names}
 
-    def _key(self, given: str) -> Webkey:
+    def _key(self, given: object) -> Webkey:
+        if not isinstance(given, str):
+            raise UsageError(f"a key or a petname is text, not a {type(given).__name__}")
         return self._owner.home.keyring.get(given) if is_petname(given) else Webkey.parse(given)
 
-    def _loan(self, given: str) -> Webkey | str:
+    def _loan(self, given: object) -> Webkey | str:
+        if not isinstance(given, str):
+            return self._key(given)
         is_id = given.isalnum() and given not in self._owner.home.keyring
         return given if is_id and set(given) <= set("0123456789abcdef") else self._key(given)
 

@@ -14,6 +14,7 @@ from fence.api.values import Key, Ran, Reply
 from harness.agents.loading import load_agent
 from harness.agents.spec import AgentSpec
 from vats.errors import UsageError
+from vats.interfaces import suggest
 from vats.things.python.frames import THING
 from vats.things.python.host import Start
 from vats.things.python.hosted import Declared, Hinted, blueprint_of, hinted, is_functions
@@ -95,6 +96,10 @@ class OpenHome:
         self, name: str, thing: object, local: frozenset[str], start: Start, again: bool
     ) -> Key:
         blueprint = blueprint_of(thing, hosted := hinted(thing, local), tickets=True)
+        names = {name for shape in hosted.shapes.values() for name in shape.signature.parameters}
+        if not again and (unknown := min(local - names, default="")):
+            # After a typo, the parameter that was meant would be the model's to choose.
+            raise UsageError(f"local names no parameter {unknown!r}; {suggest(unknown, names)}")
         handle = self._steward.host.keep(hosted, start)[THING]
         in_turn = not is_functions(thing) and not any(s.is_async for s in hosted.shapes.values())
         key, mark = self._ask("serve", name, handle, blueprint, in_turn, again)

@@ -1,6 +1,7 @@
 """The user's side of the steward: starting it, asking it, and running what it passes back."""
 
 import asyncio
+import json
 import socket
 import subprocess
 import sys
@@ -10,12 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import sniffio
 
 from fence.clock import set_clock
-from vats.errors import FenceError
+from vats.errors import FenceError, UsageError
 from vats.interfaces import Values
 from vats.things.python.host import Awaited, Host, Invocation, Start, on_a_thread
 from vats.things.python.line import Line, Mailbox, soon_here, value_of
@@ -23,6 +24,10 @@ from vats.things.python.line import Line, Mailbox, soon_here, value_of
 Clock: TypeAlias = Callable[[], datetime | float] | datetime
 
 _TICK_SECONDS = 0.05
+
+
+def _not_plain(value: object) -> NoReturn:
+    raise UsageError(f"keys, names and periods are given as text, not as a {type(value).__name__}")
 
 
 class Steward:
@@ -78,6 +83,8 @@ class Steward:
         self, operation: str, *arguments: Any, by: Mailbox | None = None
     ) -> Iterator[Mailbox]:
         self._tell_time()
+        # The steward would die of an object whose class only this program has.
+        arguments = json.loads(json.dumps(arguments, default=_not_plain))
         with self._line.asking(operation, *arguments, by=by) as mailbox:
             yield mailbox
 

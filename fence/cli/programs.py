@@ -77,7 +77,7 @@ def new_mcp(
         if command or env or header:
             raise UsageError("--from takes the command, --env and --header from the file")
         return _import(home, source, name, jail)
-    if name is None or not command:
+    if name is None or not command or command[0].startswith("-"):
         raise UsageError("give a NAME, and then a URL or -- COMMAND; see `fence new mcp --help`")
     if len(command) == 1 and re.match(r"\s*\w+://", command[0]):
         if env or jail != servers.Jail():

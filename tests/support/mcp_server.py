@@ -71,10 +71,15 @@ def misbehave(how):
         time.sleep(3600)
     if how == "announce":
         send(method="notifications/tools/list_changed")
+    if how == "half an emoji":
+        return {"content": [{"type": "text", "text": "cut \ud83d"}]}
+    if how == "blocks":
+        return {"content": text("")["content"] * 10_001}
     while how == "long line":
         sys.stdout.write("x" * 65536)
     while how == "chatter":
         print("chatter")
+        send(id="never asked", result={})
     return text("fine")
 
 

@@ -29,6 +29,9 @@ Blueprint: TypeAlias = Mapping[str, Values]
 
 TICKET = "(ticket)"
 MAX_NODES = 4000
+# A few characters can refer to a great many, so a reference counts as all that it stands for.
+MAX_EXPANDED_CHARS = 16 << 20
+_CHARS_A_FIELD = 512
 _REST = "(rest)"
 _DEEPEST = 12  # Below this, a value is JSON.
 _LONGEST_SHOWN_SCHEMA = 600
@@ -56,13 +59,21 @@ def interface_of(blueprint: Blueprint) -> Interface:
 
 class _Builder:
     def __init__(self, blueprint: Blueprint) -> None:
-        self._seed = hashlib.sha256(json.dumps(blueprint).encode()).digest()
+        self._seed = _digest(blueprint)
         self._numbers = itertools.count()
         self.interface_ids = {name: self._new_id() for name in blueprint}
         self.nodes: list[bytes] = []
         self._made: dict[str, Values] = {}  # Types that have nodes, by what they were made from.
         self._names = set(blueprint)
         self._root: Any = {}  # What a `$ref` points into.
+        self._digests = (b"", b"")  # Of the root's `$defs`, and of all of it.
+        self._allowance = MAX_EXPANDED_CHARS
+
+    def _spend(self, chars: int) -> None:
+        self._allowance -= chars
+        if self._allowance < 0:
+            most = MAX_EXPANDED_CHARS >> 20
+            raise Failed(f"its schemas come to over {most} MiB, with their references written out")
 
     def _new_id(self) -> int:
         if (number := next(self._numbers)) > MAX_NODES:
@@ -76,6 +87,7 @@ class _Builder:
             ids = []
             for part in ("params", "results"):
                 self._root = method[part]
+                self._digests = _digest(self._root.get("$defs")), _digest(self._root)
                 slots = self._slots(self._plain(self._root)[0], method_name, 0)
                 if part == "params" and method.get("ticket"):
                     slots.append(Slot(TICKET, {"uint64": None}, {"aside": None}))
@@ -92,7 +104,8 @@ class _Builder:
     def _slots(self, schema: Values, path: str, depth: int) -> list[Slot]:
         properties, required = schema.get("properties"), schema.get("required")
         declared = properties if isinstance(properties, dict) else {}
-        required = required if isinstance(required, list) else []
+        required = set(map(str, required if isinstance(required, list) else []))
+        self._spend(_CHARS_A_FIELD * len(declared))
         slots = [
             self._slot(name, member, name in required, f"{path} {name}", depth)
             for name, member in declared.items()
@@ -101,7 +114,7 @@ class _Builder:
         # JSON Schema allows other members unless it says not. But an argument that a tool does not
         # declare is a slip, or a way round a rule, so there it has to say that it takes them.
         others = schema.get("additionalProperties", depth > 0 or properties is None)
-        undeclared = len(slots) < len(declared) or any(str(n) not in declared for n in required)
+        undeclared = len(slots) < len(declared) or not required <= declared.keys()
         if others is not False or undeclared or any(word in schema for word in _COMBINERS):
             slots.append(Slot(_REST, {"text": None}, {"rest": None}))
         return slots
@@ -149,6 +162,7 @@ class _Builder:
         for part in str(reference).split("/")[1:]:
             name = part.replace("~1", "/").replace("~0", "~")
             found = found.get(name) if isinstance(found, dict) else None
+        self._spend(len(json.dumps(found)))
         return found
 
     def _type(self, schema: Values, path: str, depth: int) -> _Type:
@@ -172,7 +186,8 @@ class _Builder:
     def _struct(self, schema: Values, path: str, depth: int) -> Values:
         shape = {k: v for k, v in schema.items() if k not in ("description", "default")}
         text = json.dumps(shape)
-        source = json.dumps([text, self._root.get("$defs"), "#/p" in text and self._root])
+        of_definitions, of_root = self._digests
+        source = f"struct {text} {(of_root if '#/p' in text else of_definitions).hex()}"
         if source not in self._made:  # It is noted first, since it may refer to itself.
             self._made[source] = {"struct": {"typeId": (id_ := self._new_id())}}
             word = type_word(str(schema.get("title") or path))
@@ -193,6 +208,10 @@ class _Builder:
             slots = [Slot("value", wire, {}), Slot("null", {"bool": None}, {})]
             self.nodes.append(nodes.struct(id_, "Maybe", slots))
         return self._made[source]
+
+
+def _digest(value: Any) -> bytes:
+    return hashlib.sha256(json.dumps(value).encode()).digest()
 
 
 def type_word(text: str) -> str:

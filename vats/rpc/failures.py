@@ -7,7 +7,7 @@ from typing import Any
 
 import capnp
 
-from vats.errors import CallError, Disconnected, Failed, parse_failure
+from vats.errors import MAY_HAVE_EFFECT, CallError, Disconnected, Failed, parse_failure
 from vats.keys.redact import redact
 
 # What each connection, and pycapnp itself, put before the text.
@@ -26,6 +26,10 @@ def from_wire(error: Any) -> CallError:
     text = _PREFIXES.sub("", error.description, count=1)
     if (ours := parse_failure(text)) is not None:
         return ours
+    if "single-message size limit" in text:
+        if "returning from RPC call" in text:
+            return Failed(f"the answer is too large for one message{MAY_HAVE_EFFECT}")
+        return Failed("the arguments are too large for one message")
     if "Traceback (most recent call last)" in text:  # What a stock pycapnp server sends.
         text = text.strip().splitlines()[-1]
     return Failed(redact(text)[:_MAX_FOREIGN_CHARS])

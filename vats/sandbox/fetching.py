@@ -26,6 +26,7 @@ from vats.sandbox.walls import Program, Walls, real
 
 _SECONDS_TO_FETCH = 600
 _SAID_BYTES = 1 << 14
+_PACKAGES = "packages"
 # Each launcher's options: those that mean nothing once it is fetched, and those with a value.
 _NPX = (
     "-y --yes -q --quiet -s --silent --no --no-install --prefer-online --prefer-offline",
@@ -88,13 +89,25 @@ async def prepared(program: Program, owners_environment: Mapping[str, str]) -> P
     return replace(program, command=direct)
 
 
+def relocated(command: tuple[str, ...], private_home: Path) -> tuple[str, ...]:
+    """A fetched command, for where its private home is now, which may have been moved or copied."""
+    packages = private_home.absolute() / _PACKAGES
+    mark = f"/{private_home.name}/{_PACKAGES}/"
+    moved = tuple(str(packages / w.partition(mark)[2]) if mark in w else w for w in command)
+    program = Path(moved[0])
+    start = head(program, 4096) if moved[0] != command[0] else b""
+    if start.startswith(b"#!") and os.fsencode(Path(command[0]).with_name("python")) in start:
+        return (str(program.with_name("python")), *moved)  # A venv's scripts name its old place.
+    return moved
+
+
 class _Fetch:
     def __init__(self, program: Program, settings: dict[str, str]) -> None:
         self.program = program
         self.global_prefix = settings.pop(registries.GLOBAL_PREFIX, None)
         self.settings, self.public = settings, registries.without_credentials(settings)
         self.path = own_path(program.command, program.cwd)
-        self.folder = program.private_home.absolute() / "packages"
+        self.folder = program.private_home.absolute() / _PACKAGES
 
     async def empty(self) -> None:
         await trio.to_thread.run_sync(shutil.rmtree, self.folder, True)

@@ -4,7 +4,7 @@
 """
 
 from vats.sandbox.commands import resolved
-from vats.sandbox.fetching import prepared
+from vats.sandbox.fetching import prepared, relocated
 from vats.sandbox.registries import fetch_settings
 from vats.sandbox.running import running, why_no_jail
 from vats.sandbox.walls import Limits, Program, Walls, hint, notes
@@ -17,6 +17,7 @@ __all__ = [
     "hint",
     "notes",
     "prepared",
+    "relocated",
     "resolved",
     "running",
     "why_no_jail",

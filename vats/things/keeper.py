@@ -80,6 +80,7 @@ class Keeper(Generic[Live]):
         self._start, self._settings, self._credentials = start, settings, credentials
         self._nursery, self._starting = nursery, Turn()
         self._run: Run[Live] | None = None
+        self._is_closed = False
 
     async def get(self) -> "Run[Live]":
         async with self._starting:
@@ -90,6 +91,8 @@ class Keeper(Generic[Live]):
             if self._run is None or self._run.why:
                 if self._run is not None:
                     await self._run.ended.wait()
+                if self._is_closed:
+                    raise Failed("the thing has been removed")
                 self._run = Run(filled)
                 self._nursery.start_soon(self._run.keep, self._start(filled), self._credentials)
             run = self._run
@@ -101,6 +104,11 @@ class Keeper(Generic[Live]):
     def stop(self) -> None:
         if self._run is not None:
             self._run.stop("it was stopped")
+
+    def close(self) -> None:
+        """For good: a call that is under way cannot start it again."""
+        self._is_closed = True
+        self.stop()
 
     async def stopped(self) -> None:
         self.stop()
@@ -132,7 +140,8 @@ class Run(Generic[Live]):
                     await trio.sleep_forever()
             self.why = self.why or f"it did not start within {START_SECONDS} seconds"
         except Exception as error:  # Whatever it did, the vat's other things go on.
-            self.why = self.why or credentials.scrub(_cause(error))
+            cause = credentials.scrub(cause_of(error))  # Before the cut, which may halve a secret.
+            self.why = self.why or " ".join(cause.split())[: 2 * _LONGEST_CAUSE]
             log.warning("%s", self.why)
         finally:
             for call in self._calls:
@@ -164,9 +173,8 @@ class Run(Generic[Live]):
         raise Failed(self.why + doubt)
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         ours, _ = error.split(FenceError)
-        return _cause((ours or error).exceptions[0])
-    text = str(error) if isinstance(error, FenceError) else f"{type(error).__name__}: {error}"
-    return " ".join(text.split())[: 2 * _LONGEST_CAUSE]
+        return cause_of((ours or error).exceptions[0])
+    return str(error) if isinstance(error, FenceError) else f"{type(error).__name__}: {error}"

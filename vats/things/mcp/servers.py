@@ -14,13 +14,13 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp.types import ToolListChangedNotification
 
 from vats.credentials import Credentials, Secrets
-from vats.errors import MAY_HAVE_EFFECT, Failed
+from vats.errors import MAY_HAVE_EFFECT, Failed, FenceError
 from vats.files import write_private
 from vats.interfaces import Interface, Method, Values
-from vats.sandbox.programs import Program, hint, prepared
+from vats.sandbox.programs import Program, hint, prepared, relocated
 from vats.tasks import Turn, background
 from vats.things.bare import Served
-from vats.things.keeper import Keeper, LastWords, not_accepted, records_in
+from vats.things.keeper import Keeper, LastWords, cause_of, not_accepted, records_in
 from vats.things.mcp import tools
 from vats.things.mcp.record import Server
 from vats.things.mcp.transports import over_http, over_pipes
@@ -68,7 +68,7 @@ class Servers:
 @dataclass
 class _Session:
     client: Client = field(init=False)
-    tools: dict[str, Values] = field(default_factory=dict)
+    tools: dict[str, Values] | None = None  # Until a listing has succeeded.
     listed_at: float = -math.inf
     listing: Turn = field(default_factory=Turn)
 
@@ -99,10 +99,7 @@ class _Thing:
         return self._pinned
 
     async def fetch(self, settings: dict[str, str]) -> None:
-        program = await prepared(self._program({}), settings)
-        self.server.command = program.command
-        for name, value in program.environment.items():
-            self.server.settings.setdefault(name, value)
+        self.server.command = (await prepared(self._program({}), settings)).command
 
     async def offer(self) -> Interface:
         """It starts the server again, which is how an upgrade takes effect."""
@@ -121,6 +118,7 @@ class _Thing:
         self.server, self._pinned = server, interface
 
     async def remove(self) -> None:
+        self._keeper.close()
         await self._keeper.stopped()
         await trio.to_thread.run_sync(shutil.rmtree, self._home, True)
 
@@ -151,7 +149,7 @@ class _Thing:
             run.stop("it did not list its tools")
             run = await self._keeper.get()
             current = await run.call(self._listed, seconds)
-        if current.get(method.name) != self.server.tools.get(method.name):
+        if method.name not in current or current[method.name] != self.server.tools.get(method.name):
             change = "changed" if method.name in current else "gone"
             raise not_accepted(f"the tool {method.name}", change)
         return await run.call(call_tool, seconds, MAY_HAVE_EFFECT)
@@ -162,8 +160,9 @@ class _Thing:
 
     async def _listed(self, session: _Session) -> dict[str, Values]:
         async with session.listing:
-            if trio.current_time() > session.listed_at + LISTING_SECONDS:
-                session.listed_at, session.tools = trio.current_time(), {}
+            if session.tools is None or trio.current_time() > session.listed_at + LISTING_SECONDS:
+                # Noted first, so that a change that is announced meanwhile is not lost.
+                session.listed_at, session.tools = trio.current_time(), None
                 try:
                     session.tools = self._credentials.scrub(await tools.listed(session.client))
                 except (MCPError, ValueError, RuntimeError) as error:
@@ -171,7 +170,8 @@ class _Thing:
             return session.tools
 
     def _program(self, environment: dict[str, str]) -> Program:
-        return Program(self.server.command, environment, self.server.cwd, self._home, self._walls)
+        command = relocated(self.server.command, self._home)
+        return Program(command, environment, self.server.cwd, self._home, self._walls)
 
     @asynccontextmanager
     async def _connected(self, filled: dict[str, str]) -> AsyncIterator[_Session]:
@@ -184,6 +184,13 @@ class _Thing:
         client = Client(
             transport, message_handler=session.hear, cache=None, validate_tool_results=False
         )
-        async with client as session.client, background() as nursery:
-            nursery.start_soon(session.listen)
-            yield session
+        try:
+            async with client as session.client, background() as nursery:
+                nursery.start_soon(session.listen)
+                yield session
+        except ExceptionGroup as group:
+            if group.subgroup(FenceError) or not group.subgroup(MCPError):
+                raise
+            what = "URL" if self.server.url else "command"
+            why = f"it does not answer as an MCP server ({cause_of(group)}); check its {what}"
+            raise Failed(why) from None

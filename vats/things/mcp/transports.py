@@ -3,6 +3,7 @@
 The SDK's own stdio transport has none, and gives a server part of our environment.
 """
 
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ import httpx2
 import trio
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import JSONRPCResponse, jsonrpc_message_adapter
+from mcp.types import JSONRPCError, JSONRPCRequest, JSONRPCResponse, jsonrpc_message_adapter
 
 from vats.errors import Failed
 from vats.sandbox.programs import Program, hint, running
@@ -22,6 +23,7 @@ from vats.things.keeper import LastWords
 
 MAX_MESSAGE_BYTES = 8 << 20
 _TOO_LONG = f"the server sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
+_MOST_ITEMS = 10_000  # The SDK makes a model of each, and meanwhile the whole vat waits.
 _MOST_UNASKED = 5000  # Lines in a row that answer nothing. Each also costs it a short wait.
 
 
@@ -30,9 +32,12 @@ async def over_pipes(program: Program, words: LastWords) -> AsyncIterator[Any]:
     """Raises Failed, into the block, when the program ends or floods."""
     heard, to_hear = anyio.create_memory_object_stream[SessionMessage | Exception]()
     said, to_say = anyio.create_memory_object_stream[SessionMessage]()
+    unanswered: set[str] = set()
 
     async def write(stdin: trio.abc.SendStream) -> None:
         async for each in to_say:
+            if isinstance(each.message, JSONRPCRequest):
+                unanswered.add(str(each.message.id))
             text = each.message.model_dump_json(by_alias=True, exclude_unset=True)
             with suppress(trio.BrokenResourceError):  # `read` says why.
                 await stdin.send_all(f"{text}\n".encode())
@@ -42,9 +47,14 @@ async def over_pipes(program: Program, words: LastWords) -> AsyncIterator[Any]:
         unasked = 0
         async for line in _lines(process.stdout):
             unasked += 1
-            with suppress(ValueError, anyio.BrokenResourceError):  # Many a server prints a banner.
-                message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-                unasked = 0 if isinstance(message, JSONRPCResponse) else unasked
+            with suppress(
+                ValueError, RecursionError, anyio.BrokenResourceError
+            ):  # As for a banner.
+                message = jsonrpc_message_adapter.validate_json(_checked(line), by_name=False)
+                id_ = message.id if isinstance(message, JSONRPCResponse | JSONRPCError) else None
+                if str(id_) in unanswered:
+                    unanswered.remove(str(id_))
+                    unasked = 0
                 await heard.send(SessionMessage(message))
             if unasked > _MOST_UNASKED:
                 raise Failed("the server floods its output with what answers no call")
@@ -63,6 +73,15 @@ async def over_pipes(program: Program, words: LastWords) -> AsyncIterator[Any]:
             nursery.start_soon(write, process.stdin)
             nursery.start_soon(read, process)
             yield to_hear, said
+
+
+def _checked(line: bytearray) -> bytes:
+    match value := json.loads(line.decode(errors="replace")):
+        case {"result": dict(result)}:
+            if any(isinstance(each, list) and len(each) > _MOST_ITEMS for each in result.values()):
+                raise Failed(f"the server answered with over {_MOST_ITEMS:,} blocks or tools")
+    # JavaScript cuts text through an emoji. pydantic would drop that answer, and its call hang.
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
 
 
 async def _lines(stream: trio.abc.ReceiveStream) -> AsyncIterator[bytearray]:

@@ -57,7 +57,10 @@ def hinted(thing: Any, local: Collection[str]) -> Hinted:
     functions: dict[str, Any] = {}
     for name, function in thing.items() if isinstance(thing, dict) else pairs:
         if not callable(function) or not str(name).isidentifier():
-            raise UsageError("give plain functions with names, or a dict of them by name")
+            raise UsageError(
+                "give plain functions with names, or a dict of them by name; a framework's"
+                " decorator goes round what home.tools gives back"
+            )
         if functions.setdefault(name, function) is not function:
             raise UsageError(f"two functions are named {name}; give a dict of them by name")
     return Hinted(functions, {name: Shape(name, f, None, local) for name, f in functions.items()})

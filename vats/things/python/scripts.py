@@ -70,7 +70,7 @@ class Scripts:
 
     def remove(self, name: str) -> None:
         if (thing := self._things.pop(name, None)) is not None:
-            thing.keeper.stop()
+            thing.keeper.close()
             thing.record.unlink(missing_ok=True)
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NotRequired, Required, Self
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaSerializer
 from typing_extensions import TypedDict
 
 from vats.errors import Failed, UsageError
@@ -70,6 +71,8 @@ class Shape:
             raise UsageError(
                 f"what {name}() returns cannot cross the wire: {_why(error)}"
             ) from None
+        # pydantic reads a TypedDict's bytes as its config says, but does not write them so.
+        self._writer = SchemaSerializer(self._result.core_schema, {"ser_json_bytes": "base64"})
 
     def blueprint(self, *, ticket: bool) -> Values:
         shown = json.loads(json.dumps(self.params).replace('"x-fallback":', '"default":'))
@@ -98,7 +101,7 @@ class Shape:
         if not self.results.get("properties"):
             return {}
         options: Any = {"mode": "json", "by_alias": True, "warnings": False, "fallback": as_thing}
-        return dict(self._result.dump_python({"result": result}, **options))
+        return dict(self._writer.to_python({"result": result}, **options))
 
     def returned(self, result: Any) -> Any:
         """As the function would return it, unless a rule has left that impossible."""
