@@ -122,6 +122,12 @@ def entries_in(text: str, source: str) -> dict[str, object]:
     raise UsageError(f"{source} has no mcpServers")
 
 
+def tool_limits(given: object) -> str:
+    """The setting by which a client held back some of the server's tools, if there is one."""
+    words = ("disabledTools", "excludeTools", "includeTools")
+    return next((word for word in words if isinstance(given, dict) and given.get(word)), "")
+
+
 def from_entry(
     name: str, given: object, jail: Jail, cwd: Path, environment: Mapping[str, str]
 ) -> Server | None:

@@ -103,6 +103,10 @@ def _import(home: Home, source: str, only: str | None, jail: "Jail") -> None:
         try:
             if server := servers.from_entry(name, entries[title], jail, Path.cwd(), os.environ):
                 _make_server(home, server, all_secret=True)
+                if limits := servers.tool_limits(entries[title]):
+                    terminal.note(
+                        f"Note: its {limits} is not imported; lend it with rules.", "yellow"
+                    )
             else:
                 terminal.note(f"Left out {title}, which is disabled.")
         except FenceError as error:

@@ -1,6 +1,7 @@
 """A declared agent's turn: the same loop, with guards round it, and always an honest end."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from harness.agents.closure import closure
 from harness.agents.guards import Outcome
 from harness.code_blocks import after_thinking, find_code
 from harness.events import Intervened, Reply, Text
+from harness.messages import Message
 from harness.models.model import Said, ToolCall
 from harness.turn import Turn
 from vats.errors import CallError
@@ -37,6 +39,12 @@ class AgentTurn(Turn):
         ]
         examples = [said for each in brief.examples for said in prompt.worked_example(**each)]
         return "\n\n".join(filter(None, parts)), examples or prompt.worked_examples(quoting=False)
+
+    def _open_with(self, messages: Sequence[Message]) -> None:
+        super()._open_with(messages)
+        if self._model.is_small:  # Or it takes its dates from the examples, which are nearer.
+            last = self._for_model[-1]
+            last["content"] = f"({prompt.today(self._tenants.clock())})\n{last['content']}"
 
     def _stream(self, text: str) -> None:
         if "reply" not in self._brief.hooks:

@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import os
 import queue
+import signal
 import socket
 import sys
 import threading
@@ -80,7 +81,7 @@ def _main(descriptor: int, file: Path, name: str) -> None:
 
     def listen() -> None:
         line.listen(asked)
-        os._exit(0)
+        os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:

@@ -1,11 +1,13 @@
 """The things of `fence new python`. Each runs in a process of its own, as the owner, unjailed."""
 
 import base64
+import os
+import signal
 import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,6 +132,7 @@ class _Thing:
                     env={**self._scripts.environment, **env},
                     cwd=script.cwd,
                     pass_fds=[theirs.fileno()],
+                    process_group=0,  # What it starts ends with it.
                 )
             link = Link(
                 trio.SocketStream(trio.socket.from_stdlib_socket(ours)), "its process ended"
@@ -149,6 +152,7 @@ class _Thing:
                     guests = Guests(link, self._credentials.scrub)
                     yield _Loaded(Guest(guests, handle, interface, Turn()), interface)
             finally:
-                process.kill()
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
                 with trio.CancelScope(shield=True):
                     await process.wait()
