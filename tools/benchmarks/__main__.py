@@ -3,6 +3,7 @@ import importlib
 
 USUAL = ["commands", "pipeline", "endpoint", "page", "ledger", "calendars", "folders", "rollouts"]
 USUAL += ["agents"]
+USUAL += ["peers"]
 ON_REQUEST = ["models"]  # It downloads 4 GB.
 
 parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")

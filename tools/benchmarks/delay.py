@@ -1,14 +1,23 @@
-"""A relay between Unix sockets that holds every byte back, as a long wire would."""
+"""A relay that holds every byte back, as a long wire would.
+
+delay.py sockets NEAR FAR     listens at NEAR, and connects to FAR
+delay.py stdio COMMAND...     stands between its own parent and that command
+"""
 
 import math
 import socket
+import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import trio
 
+ROUND_TRIP = 0.020
 
-async def _carry(source: trio.SocketStream, sink: trio.SocketStream, seconds: float) -> None:
+
+async def _carry(source: trio.abc.ReceiveStream, sink: trio.abc.SendStream) -> None:
     send, receive = trio.open_memory_channel[tuple[float, bytes]](math.inf)
 
     async def deliver() -> None:
@@ -19,15 +28,15 @@ async def _carry(source: trio.SocketStream, sink: trio.SocketStream, seconds: fl
     async with trio.open_nursery() as nursery, send:
         nursery.start_soon(deliver)
         async for data in source:
-            send.send_nowait((trio.current_time() + seconds, bytes(data)))
+            send.send_nowait((trio.current_time() + ROUND_TRIP / 2, bytes(data)))
 
 
-async def relay(path: str, target: str, round_trip: float) -> None:
+async def _between_sockets(path: str, target: str) -> None:
     async def serve(near: trio.SocketStream) -> None:
         with suppress(ExceptionGroup):  # Either end may hang up.
             async with await trio.open_unix_socket(target) as far, trio.open_nursery() as nursery:
-                nursery.start_soon(_carry, near, far, round_trip / 2)
-                nursery.start_soon(_carry, far, near, round_trip / 2)
+                nursery.start_soon(_carry, near, far)
+                nursery.start_soon(_carry, far, near)
 
     listener = trio.socket.socket(socket.AF_UNIX)
     await listener.bind(path)
@@ -36,5 +45,27 @@ async def relay(path: str, target: str, round_trip: float) -> None:
     await trio.serve_listeners(serve, [trio.SocketListener(listener)])
 
 
+async def _round_a_command(*command: str) -> None:
+    pipe = subprocess.PIPE
+    far = await trio.lowlevel.open_process(command, stdin=pipe, stdout=pipe)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_carry, far.stdout, trio.lowlevel.FdStream(1))
+        async with far.stdin:
+            await _carry(trio.lowlevel.FdStream(0), far.stdin)
+
+
+@contextmanager
+def far_away(path: Path) -> Iterator[str]:
+    """A socket that leads to the one at `path`, by a long wire."""
+    near = str(path.with_name("far-away"))
+    command = [sys.executable, __file__, "sockets", near, str(path)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
+        try:
+            assert relay.stdout is not None and relay.stdout.readline()
+            yield near
+        finally:
+            relay.kill()
+
+
 if __name__ == "__main__":
-    trio.run(relay, sys.argv[1], sys.argv[2], float(sys.argv[3]))
+    trio.run({"sockets": _between_sockets, "stdio": _round_a_command}[sys.argv[1]], *sys.argv[2:])

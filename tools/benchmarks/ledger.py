@@ -38,7 +38,7 @@ _FILTERS = {
 }
 
 
-def _fill(rig: Rig, entries: int) -> None:
+def fill(rig: Rig, entries: int) -> None:
     """Writes a month of calls and outcomes straight into the store, each call with a new body."""
     rig.fence("up", "--detach")
     rig.fence("task", "open", "job")
@@ -107,8 +107,8 @@ def _verify(rig: Rig) -> tuple[float, float, int]:
 
 def measure() -> Iterator[Figure]:
     with new_rig() as small, new_rig() as large:
-        _fill(small, 1000)
-        _fill(large, 1_000_000)
+        fill(small, 1000)
+        fill(large, 1_000_000)
         few, many = loop.run(lambda: _call_costs(small, large))
         yield Figure("a call, from 1,000 entries", few, "ms")
         yield Figure("a call, from 1,000,000 entries", many, "ms")

@@ -1,13 +1,11 @@
 """A 100-link chain against the same 100 calls made one by one, over a 20 ms round trip."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import delay
+from benchmarks.delay import far_away
 from benchmarks.rig import Figure, new_rig
 from fence.chains import parse_chain, send_chain
 from vats import holder
@@ -15,7 +13,6 @@ from vats.keys.webkey import Webkey
 from vats.rpc import loop
 from vats.rpc.dialer import open_dialer
 
-ROUND_TRIP = 0.020
 ROUNDS = 7
 # A chain's links, and the rules that it runs under. Both end where they began.
 CASES = {
@@ -42,17 +39,11 @@ async def _rounds(key: Webkey, calls: list[str]) -> tuple[list[float], list[floa
 def measure() -> Iterator[Figure]:
     with new_rig() as rig:
         rig.fence("up", "--detach")
-        far, near = str(rig.home.socket("governor")), str(rig.home.socket("far-away"))
-        command = [sys.executable, delay.__file__, near, far, str(ROUND_TRIP)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as relay:
-            try:
-                assert relay.stdout is not None and relay.stdout.readline()
-                for name, (calls, rule) in CASES.items():
-                    key = replace(Webkey.parse(rig.fence("lend", "mower", "-r", rule)), socket=near)
-                    chained, separate = loop.run(partial(_rounds, key, calls))
-                    ratios = [a / b for a, b in zip(chained, separate, strict=True)]
-                    yield Figure(f"100 {name}: chain", chained, "s")
-                    yield Figure("  one by one", separate, "s")
-                    yield Figure("  ratio", ratios, "", under=0.2)
-            finally:
-                relay.kill()
+        with far_away(rig.home.socket("governor")) as near:
+            for name, (calls, rule) in CASES.items():
+                key = replace(Webkey.parse(rig.fence("lend", "mower", "-r", rule)), socket=near)
+                chained, separate = loop.run(partial(_rounds, key, calls))
+                ratios = [a / b for a, b in zip(chained, separate, strict=True)]
+                yield Figure(f"100 {name}: chain", chained, "s")
+                yield Figure("  one by one", separate, "s")
+                yield Figure("  ratio", ratios, "", under=0.2)

@@ -22,24 +22,25 @@ class Figure:
     samples: Sequence[float]
     unit: str
     under: float | None = None  # The target for the median.
+    over: float | None = None
 
     @property
     def missed(self) -> bool:
-        return self.under is not None and statistics.median(self.samples) >= self.under
+        median = statistics.median(self.samples)
+        too_high = self.under is not None and median >= self.under
+        return too_high or (self.over is not None and median <= self.over)
 
     def __str__(self) -> str:
-        median = f"{_rounded(statistics.median(self.samples))} {self.unit}"
-        least, most = _rounded(min(self.samples)), _rounded(max(self.samples))
+        median = f"{rounded(statistics.median(self.samples))} {self.unit}"
+        least, most = rounded(min(self.samples)), rounded(max(self.samples))
         spread = f"({least} to {most}, n={len(self.samples)})"
-        target = (
-            ""
-            if self.under is None
-            else f"{'MISSED' if self.missed else 'met'}: under {self.under:g}"
-        )
+        bounds = {"under": self.under, "over": self.over}
+        verdict = "MISSED" if self.missed else "met"
+        target = "".join(f"{verdict}: {k} {v:g}" for k, v in bounds.items() if v is not None)
         return f"{self.name:<48}{median:<15}{spread:<28}{target}"
 
 
-def _rounded(number: float) -> str:
+def rounded(number: float) -> str:
     return f"{float(f'{number:.3g}'):g}"
 
 

@@ -1,0 +1,172 @@
+"""The whole governed path against an unguarded MCP call, interleaved in one run.
+
+Ours is client -> governor (three rules, one of them counting; ledger synced) -> the mower's vat.
+Every sample has a loan of its own, so that none outruns the ledger's allowance for one borrower.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from benchmarks import chart, delay, floors, growth
+from benchmarks.chart import Race
+from benchmarks.rig import Figure, Rig, new_rig
+from benchmarks.timing import RULES, in_turn, lent, median_ms, ms, ratios, together
+from fence.chains import parse_chain, send_chain
+from fence.talk import Talk
+from harness.messages import Lent
+from vats import holder
+from vats.keys.webkey import Webkey
+from vats.rpc import loop
+from vats.rpc.capability import Capability
+from vats.rpc.dialer import Dialer, open_dialer
+
+CHART = Path(__file__).parents[2] / "docs/peers.svg"
+_ROUNDS, _CALLS, _IN_FLIGHT, _LINKS = 15, 200, 64, 100
+_SERVER = [sys.executable, str(Path(__file__).with_name("mcp_mower.py"))]
+_BARE_PYTHON = [str(Path(sys.executable).resolve()), "-I", "-c", "pass"]  # Outside the venv.
+_REFILL_SECONDS = 0.4  # For the pool to replace the worker that a tenant used.
+
+# Given a tool, how many calls, and how many at once: the seconds in all, and the median of one.
+Peer = Callable[[str, int, int], Awaitable[list[float]]]
+
+
+@contextmanager
+def _peer(*server: str) -> Iterator[Peer]:
+    command = [sys.executable, str(Path(__file__).with_name("mcp_client.py")), *server]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as client:
+
+        async def order(tool: str, calls: int, at_once: int) -> list[float]:
+            print(tool, calls, at_once, file=client.stdin, flush=True)
+            answer = await trio.to_thread.run_sync(client.stdout.readline)
+            return list(map(float, answer.split()))
+
+        yield order
+
+
+async def _borrow(dialer: Dialer, owner_key: Webkey, rules: list[str] = RULES) -> Capability:
+    return (await holder.restore(dialer, lent(owner_key, rules)))[0].thing
+
+
+async def _one_call(dialer: Dialer, owner_key: Webkey, peer: Peer) -> Race:
+    async def ours() -> float:
+        return await median_ms(partial((await _borrow(dialer, owner_key)).call, "where"), _CALLS)
+
+    async def theirs() -> float:
+        return (await peer("where", _CALLS, 1))[1] * 1000
+
+    return Race("one call", "MCP, unguarded", *await in_turn(_ROUNDS, ours, theirs))
+
+
+async def _in_flight(dialer: Dialer, owner_key: Webkey, peer: Peer) -> Race:
+    times = 20
+
+    async def ours() -> float:
+        callers = [partial((await _borrow(dialer, owner_key)).call, "where")] * _IN_FLIGHT
+        return await ms(partial(together, callers, times)) / (times * _IN_FLIGHT)
+
+    async def theirs() -> float:
+        return (await peer("where", times * _IN_FLIGHT, _IN_FLIGHT))[0] * 1000 / times / _IN_FLIGHT
+
+    name = f"a call, with {_IN_FLIGHT} in flight"
+    return Race(name, "MCP, unguarded", *await in_turn(_ROUNDS, ours, theirs))
+
+
+async def _chain(dialer: Dialer, owner_key: Webkey, peer: Peer) -> Race:
+    links = parse_chain(".".join(["turn()"] * _LINKS))
+
+    async def ours() -> float:
+        return await ms(partial(send_chain, await _borrow(dialer, owner_key), links))
+
+    async def theirs() -> float:
+        return (await peer("turn", _LINKS, 1))[0] * 1000
+
+    name = f"{_LINKS} links at a {delay.ROUND_TRIP * 1000:g} ms round trip"
+    return Race(name, "MCP calls in turn", *await in_turn(7, ours, theirs))
+
+
+async def _tenant(talk: Talk, owner_key: Webkey, rest: float) -> float:
+    things, began = [Lent("mower", lent(owner_key))], time.perf_counter()
+    ending = await talk.run("mower.where().x", things, lambda _: None)
+    took = time.perf_counter() - began
+    assert isinstance(ending.result, int), ending
+    await trio.sleep(rest)
+    return took * 1000
+
+
+async def _tenant_start(talk: Talk, owner_key: Webkey) -> Race:
+    def bare_python() -> float:
+        began = time.perf_counter()
+        subprocess.run(_BARE_PYTHON, check=True)
+        took = time.perf_counter() - began
+        time.sleep(_REFILL_SECONDS)  # So that both sides start from an idle machine.
+        return took * 1000
+
+    ours = partial(_tenant, talk, owner_key, _REFILL_SECONDS)
+    samples = await in_turn(_ROUNDS, ours, partial(trio.to_thread.run_sync, bare_python))
+    return Race("a tenant, from start to result", "python -I -c pass", *samples)
+
+
+async def _fenced(dialer: Dialer, owner_key: Webkey) -> list[Figure]:
+    """A push also reaches the yard's vat, and under `within` the governor looks first."""
+
+    async def push(rules: list[str]) -> float:
+        mower = await _borrow(dialer, owner_key, rules)
+        await mower.call("start")
+        took = []
+        for _ in range(12):  # Round and round a square.
+            took.append(await median_ms(partial(mower.call, "push"), 5))
+            await mower.call("turn")
+        return sorted(took)[len(took) // 2]
+
+    sides = partial(push, RULES), partial(push, [*RULES, "within(10)"])
+    free, fenced = await in_turn(_ROUNDS, *sides)
+    return [
+        Figure("push(), under the three rules", free, "ms"),
+        Figure("  and under within(10)", fenced, "ms"),
+        Figure("  ratio", ratios(fenced, free), ""),
+    ]
+
+
+async def _run(rig: Rig, far_socket: str) -> tuple[list[Race], list[Figure]]:
+    owner_key = rig.home.keyring.get("mower")
+    async with open_dialer() as dialer:
+        with _peer(*_SERVER) as peer:
+            races = [await race(dialer, owner_key, peer) for race in (_one_call, _in_flight)]
+        with _peer(sys.executable, delay.__file__, "stdio", *_SERVER) as peer:
+            races.append(await _chain(dialer, replace(owner_key, socket=far_socket), peer))
+        talk = Talk(rig.home, dialer)
+        races.append(await _tenant_start(talk, owner_key))
+        (cold,) = await in_turn(_ROUNDS, partial(_tenant, talk, owner_key, 0))
+        hurried = Figure("a tenant, straight after another", cold, "ms")
+        return races, [hurried, *await _fenced(dialer, owner_key)]
+
+
+def measure() -> Iterator[Figure]:
+    with new_rig() as rig:
+        rig.fence("up", "--detach")
+        with delay.far_away(rig.home.socket("governor")) as far_socket:
+            races, others = loop.run(partial(_run, rig, far_socket))
+        one, many, chain, tenant = races
+        verdicts = [
+            Figure("  our time, over theirs", ratios(one.ours, one.theirs), "", under=0.6),
+            Figure("  our calls a second, over theirs", ratios(many.theirs, many.ours), "", over=5),
+            Figure("  their time, over ours", ratios(chain.theirs, chain.ours), "", over=15),
+            Figure("  our time, over theirs", ratios(tenant.ours, tenant.theirs), "", under=1),
+        ]
+        for race, verdict in zip(races, verdicts, strict=True):
+            yield Figure(race.name, race.ours, "ms")
+            yield Figure(f"  {race.peer}", race.theirs, "ms")
+            yield verdict
+        CHART.write_text(chart.svg(races), encoding="utf-8")
+        yield from others
+        yield from floors.measure_in(rig)
+    yield from growth.measure()
