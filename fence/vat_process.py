@@ -7,6 +7,7 @@ with one line on standard output, which is empty if we are ready and otherwise s
 A vat is only ever killed, never asked to stop, so recovery is the path that is always exercised.
 """
 
+import gc
 import json
 import logging
 import os
@@ -139,6 +140,7 @@ def main(name: str) -> None:
             raise FenceError(f"another {name} is already running in this home")
         async with background() as nursery:
             await nursery.start(_serve, name, home, orders)
+            gc.freeze()  # What it imported as it started, which no collection need go through.
             os.write(answer, b"\n")
             await trio.sleep_forever()
 

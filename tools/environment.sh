@@ -20,3 +20,7 @@ if ! cmp -s "$root/pyproject.toml" "$stamp"; then
   "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable "$root[$1]" >&2
   cp "$root/pyproject.toml" "$stamp"
 fi
+
+# pip compiles what it installs, but not a source tree that it only links to. Where Python is told
+# to write no bytecode, every command and vat would otherwise compile its modules afresh.
+"$venv/bin/python" -m compileall -q "$root/fence" "$root/harness" "$root/vats" "$root/schema" >&2 || true

@@ -1,11 +1,13 @@
 """The `fence` command. Only the module of the command that is run is imported, to start quickly."""
 
+import gc
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from types import ModuleType
 from typing import NoReturn
 
 import typer
@@ -67,14 +69,21 @@ def new_app(about: str, epilog: str | None = None) -> typer.Typer:
     )
 
 
+def _imported(module: str) -> ModuleType:
+    gc.disable()  # Importing makes much that lasts and little garbage, so collecting is waste.
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _app(arguments: Sequence[str]) -> typer.Typer:
     app = new_app(_ABOUT, _EPILOG)
     for name, (module, summary) in COMMANDS.items():
         command = lambda: None  # noqa: E731
         if name in arguments[:2] and name == next(a for a in arguments if a != "--"):
-            command = getattr(
-                importlib.import_module(f"fence.cli.{module}"), name.replace("-", "_")
-            )
+            command = getattr(_imported(f"fence.cli.{module}"), name.replace("-", "_"))
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, short_help=summary)
         else:
