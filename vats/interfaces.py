@@ -10,6 +10,7 @@ import keyword
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from vats.errors import UsageError
@@ -64,9 +65,15 @@ class Field:
     optional: bool = False
     nullable: bool = False
 
-    @property
+    @cached_property
     def is_wrapped(self) -> bool:
         return (self.optional or self.nullable) and not isinstance(self.type, Json)
+
+    @cached_property
+    def scalar(self) -> str | None:
+        """Its type's name, if it is a scalar that is always there. Most fields are."""
+        is_bare = not (self.in_union or self.optional or self.nullable)
+        return self.type.name if is_bare and isinstance(self.type, Scalar) else None
 
 
 @dataclass(eq=False, repr=False)
@@ -75,6 +82,20 @@ class Struct:
     fields: dict[str, Field] = field(default_factory=dict)  # In the order of the source.
     asides: dict[str, Field] = field(default_factory=dict)  # Not among `fields`.
     rest: str = ""  # The field that carries undeclared members, if the struct takes any.
+
+    @cached_property
+    def required(self) -> list[Field]:
+        return [each for each in self.fields.values() if each.required]
+
+    @cached_property
+    def is_data(self) -> bool:
+        """Whether no value of it can hold a capability, or a pointer with no type."""
+        found: list[Type] = [self]
+        for type_ in found:  # It grows as we go.
+            if isinstance(type_, Interface | Untyped):
+                return False
+            found += [each for each in _inner_types(type_) if each not in found]
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,22 +108,31 @@ class Method:
     reads: bool
     tool: str = ""  # See `$tool`.
 
-    @property
+    @cached_property
     def qualified(self) -> str:
         return f"{self.interface}.{self.name}"
 
-    @property
+    @cached_property
     def only_result(self) -> Field | None:
         fields = self.results.fields
         return next(iter(fields.values())) if len(fields) == 1 else None
 
-    @property
+    @cached_property
     def yields(self) -> "Interface | None":
         """What a chain can go on with: the method's one result, if that is a capability."""
         result = self.only_result
         if result is None or result.in_union or result.is_wrapped:
             return None
         return result.type if isinstance(result.type, Interface) else None
+
+    @cached_property
+    def marked_itself(self) -> list[tuple[str, "Interface"]]:
+        return [
+            (name, result.type)
+            for name, result in self.results.fields.items()
+            if result.is_itself and not (result.in_union or result.is_wrapped)
+            if isinstance(result.type, Interface)
+        ]
 
     def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Values:
         """Name the arguments of a call that was written the Python way."""
@@ -141,12 +171,7 @@ class Interface:
 
     def itself(self, method: Method) -> list[str]:
         """The names of the method's results that are the object that was called."""
-        return [
-            name
-            for name, result in method.results.fields.items()
-            if result.is_itself and not (result.in_union or result.is_wrapped)
-            if isinstance(result.type, Interface) and result.type.id in self.lineage
-        ]
+        return [name for name, type_ in method.marked_itself if type_.id in self.lineage]
 
     def reachable(self) -> list["Type"]:
         """This interface, then every type that its parameters and results can lead to."""

@@ -30,8 +30,16 @@ def unnamed(token: str) -> str:
     return HIDDEN
 
 
+def may_hold_key(text: str) -> bool:
+    """If not, `redact` changes neither it nor any part of it. Nor would it a string that `text`
+    spells as JSON, which escapes none of the characters that are sought."""
+    return "capnp://" in text or _MACAROON.search(text) is not None
+
+
 def redact(text: str, name: Namer = unnamed) -> str:
     """Replace each webkey, and each token that stands alone."""
+    if not may_hold_key(text):
+        return text
 
     def if_ours(match: re.Match[str]) -> str:
         return name(match[0]) if any(mark in match[0] for mark in _MARKS) else match[0]

@@ -12,6 +12,7 @@ GENESIS = "0" * 64
 # Their bodies say who held what authority, and are small. Pruning leaves them.
 KEPT_KINDS = ("loan", "revocation", "thing", "task", "prune")
 TEXT_KINDS = ("tenant", "note")  # Their bodies are plain text. All others are JSON.
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 class StoreError(FenceError):
@@ -49,7 +50,7 @@ class Entry:
     def digest(self) -> str:
         # Fields that are not set are left out, so that new ones can be added without a migration.
         fields = {k: v for k, v in vars(self).items() if v is not None and k != "hash"}
-        return sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")))
+        return sha256(_CANONICAL.encode(fields))
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import base64
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from vats.keys.redact import Namer, redact_all, unnamed
+from vats.keys.redact import Namer, may_hold_key, redact_all, unnamed
 from vats.rpc.capability import Capability
 from vats.rpc.values import Opaque
 
@@ -28,13 +29,26 @@ def holds_opaque(value: Any) -> bool:
     return isinstance(value, Opaque)
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, name: Namer = unnamed) -> str:
     """Strict JSON with no key in it. A capability shows as its interface, and bytes as base64."""
-    return json.dumps(jsonable(value))
+    # Nearly every value is JSON as it stands, and has no key: one pass in C then does for three.
+    with suppress(TypeError, ValueError):
+        if not may_hold_key(text := _STRICT.encode(value)):
+            return text
+    return json.dumps(jsonable(value, name))
 
 
 def jsonable(value: Any, name: Namer = unnamed) -> Any:
     return _jsonable(redact_all(value, name))
+
+
+def _stand_in(value: Any) -> Any:
+    if not isinstance(value, Capability):
+        raise TypeError
+    return _jsonable(value)
+
+
+_STRICT = json.JSONEncoder(allow_nan=False, check_circular=False, default=_stand_in)
 
 
 def _jsonable(value: Any) -> Any:

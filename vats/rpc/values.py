@@ -6,7 +6,7 @@ that is nested too deeply. Writing checks each value first, so that errors name 
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import capnp
@@ -32,6 +32,8 @@ MAX_DEPTH = 60
 
 _RANGES = {f"int{bits}": range(-(1 << bits - 1), 1 << bits - 1) for bits in (8, 16, 32, 64)}
 _RANGES |= {f"uint{bits}": range(1 << bits) for bits in (8, 16, 32, 64)}
+_TEXT, _VOID = Scalar("text"), Scalar("void")
+_POINTERS = (Struct, Interface, Untyped)
 
 
 class Reference:
@@ -75,6 +77,9 @@ class _Reader:
         values: Values = {}
         member = None
         for name, field in struct.fields.items():
+            if field.scalar:
+                values[name] = reader._get(name)
+                continue
             if field.in_union and name != (member := member or reader._which_str()):
                 continue
             if field.optional and not reader._has(name):
@@ -96,7 +101,7 @@ class _Reader:
         return values
 
     def _slot(self, reader: Any, name: str, field: Field) -> Any:
-        may_be_null = isinstance(field.type, Struct | Interface | Untyped) and not field.is_group
+        may_be_null = isinstance(field.type, _POINTERS) and not field.is_group
         if may_be_null and not field.has_default and not reader._has(name):
             return None
         return self.value(reader._get(name), field.type)
@@ -118,6 +123,8 @@ class _Reader:
                 return type_.values[value.raw]
             case ListOf(item):
                 self._spend(len(value))
+                if isinstance(item, Scalar):
+                    return list(map(value._get, range(len(value))))
                 return [self.value(value._get(index), item) for index in range(len(value))]
             case Json():
                 return self._json(value)
@@ -156,7 +163,7 @@ def _json_text(value: Any, where: str) -> str:
 
 def write(builder: Any, struct: Struct, values: Any, where: str, depth: int = 0) -> None:
     """Fields that are left out, or None, keep their defaults. `where` is for errors."""
-    if not isinstance(values, Mapping):
+    if type(values) is not dict and not isinstance(values, Mapping):
         raise _mismatch(where, "a dict", values)
     members, rest = 0, {}
     for name, value in values.items():
@@ -165,21 +172,24 @@ def write(builder: Any, struct: Struct, values: Any, where: str, depth: int = 0)
                 rest[name] = value
                 continue
             raise UsageError(f"{where} has no {name!r:.60}; {suggest(str(name), struct.fields)}")
+        if field.scalar and value is not None and depth <= MAX_DEPTH:
+            builder._set(name, _scalar(field.scalar, value, f"{name} in {where}"))
+            continue
         if (members := members + field.in_union) > 1:
             raise UsageError(f"{where} takes only one member of its union")
         if field.is_wrapped and value is not None:
             _write(builder.init(name), "value", field.type, value, f"{name} in {where}", depth + 1)
         elif field.is_wrapped and field.nullable:
             builder.init(name)._set("null", True)
-        elif value is not None or field.nullable or field.type == Scalar("void"):
+        elif value is not None or field.nullable or field.type == _VOID:
             _write(builder, name, field.type, value, f"{name} in {where}", depth)
         elif field.in_union and isinstance(field.type, Struct):
             builder.init(name)  # pycapnp cannot choose a member and leave it null.
         elif field.in_union:
             raise UsageError(f"{name} in {where} needs a value")
-    for name, field in struct.fields.items():
-        if field.required and (name not in values or (values[name] is None and not field.nullable)):
-            raise UsageError(f"{where} needs {name}")
+    for field in struct.required:
+        if field.name not in values or (values[field.name] is None and not field.nullable):
+            raise UsageError(f"{where} needs {field.name}")
     if rest:
         builder._set(struct.rest, _json_text(rest, where))
 
@@ -200,6 +210,9 @@ def _write(builder: Any, slot: str | int, type_: Type, value: Any, where: str, d
         case ListOf(item):
             if not isinstance(value, list | tuple):
                 raise _mismatch(where, "a list", value)
+            if item == _TEXT and depth < MAX_DEPTH and _is_all_text(value):
+                builder._set(slot, list(value))  # A long listing then goes in one step.
+                return
             items, where = builder.init(slot, len(value)), f"an item of {where}"
             for index, each in enumerate(value):
                 _write(items, index, item, each, where, depth + 1)
@@ -216,6 +229,14 @@ def _write(builder: Any, slot: str | int, type_: Type, value: Any, where: str, d
             builder._set(slot, value.native)
 
 
+def _is_all_text(items: Iterable[Any]) -> bool:
+    try:
+        "".join(items).encode()
+    except (TypeError, UnicodeEncodeError):
+        return False
+    return True
+
+
 def _scalar(name: str, value: Any, where: str) -> Any:
     if name == "text":
         if not isinstance(value, str):
@@ -230,7 +251,7 @@ def _scalar(name: str, value: Any, where: str) -> Any:
         if type(value) is not int or value not in span:
             raise _mismatch(where, f"a whole number from {span[0]} to {span[-1]}", value)
         return value
-    if name.startswith("float"):
+    if name in ("float32", "float64"):
         if type(value) is int and value.bit_length() < 1024 and float(value) != value:
             raise UsageError(f"{where} has more digits than a float can keep")
         if type(value) is float or (type(value) is int and value.bit_length() < 1024):

@@ -63,7 +63,7 @@ class After(Rule):
         return "" if self.same else "done" if state.get("done") else "not yet"
 
     def _grants(self, method: Method) -> bool:
-        return matches([self.method], method)
+        return matches((self.method,), method)
 
     def _first(self) -> str:
         return f"{self.method} with the same {self.same}" if self.same else self.method

@@ -1,13 +1,12 @@
 """The rule that bounds paths. It finds them by the `$path` annotation, so it fits any thing."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from vats.errors import Failed, UsageError
-from vats.interfaces import Interface, ListOf, Method, Struct, Type, Values
+from vats.interfaces import Interface, ListOf, Method, Scalar, Struct, Type, Values
 from vats.rules.patterns import MAX_STEPS
 from vats.rules.reaching import item_of
 from vats.rules.rule import Call, Names, Rule, State, listing
@@ -51,7 +50,7 @@ class Path(Rule):
             raise UsageError("no method that it covers takes or gives a path")
 
     def check(self, call: Call, state: State) -> str | None:
-        scope, paths = self._scope(), list(_paths_in(call.method.params, call.args))
+        scope, paths = self._scope(), _paths_in(call.method.params, call.args)
         # Only a thing that is told the scope can be let into a folder that is partly hidden.
         fits = scope.leads_through if self.asides(call.method) else scope.has_file
         if None in paths:
@@ -75,7 +74,8 @@ class Path(Rule):
         does one that `hide` has blanked."""
         if not _holders(shape):
             return values
-        scope, paths = self._scope(), list(filter(None, _paths_in(shape, values)))
+        scope, found = self._scope(), _paths_in(shape, values)
+        paths = list(filter(None, found))
         if sum(map(len, paths)) > self._most_chars():
             raise Failed("the call was made, but its result has too many paths to be checked")
         files = [path for path in paths if not path.endswith("/")]
@@ -87,6 +87,10 @@ class Path(Rule):
                 return bool(path) and fits(normal(path))
             except ValueError:
                 return False
+
+        # As a rule the thing was told the scope, and so there is nothing to take out.
+        if len(paths) == len(found) and all(map(shows, set(paths) - passed)):
+            return values
 
         def kept(type_: Type, value: Any) -> Any:
             if value is None:
@@ -131,14 +135,17 @@ def _holders(struct: Struct) -> dict[str, Type]:
     return {k: v.type for k, v in struct.fields.items() if v.is_path or _has_paths(v.type)}
 
 
-def _paths_in(type_: Type, value: Any) -> Iterator[Any]:
+def _paths_in(type_: Type, value: Any) -> list[Any]:
     """With None for each that is left out, since the thing would then choose it."""
     if isinstance(type_, ListOf) and value:
-        for item in value:
-            yield from _paths_in(type_.item, item)
-    elif isinstance(type_, Struct) and value is not None:
-        for name, inner in _holders(type_).items():
-            if name in value or not type_.fields[name].in_union:
-                yield from _paths_in(inner, value.get(name))
-    else:
-        yield value if isinstance(value, str) else None
+        if isinstance(type_.item, Scalar):  # A listing is long, so spare it a call for each.
+            return [item if isinstance(item, str) else None for item in value]
+        return [path for item in value for path in _paths_in(type_.item, item)]
+    if isinstance(type_, Struct) and value is not None:
+        return [
+            path
+            for name, inner in _holders(type_).items()
+            if name in value or not type_.fields[name].in_union
+            for path in _paths_in(inner, value.get(name))
+        ]
+    return [value if isinstance(value, str) else None]

@@ -32,11 +32,11 @@ def type_at(method: Method, name: str) -> Type | None:
 def reached(call: Call, name: str, *, insist: bool) -> list[Any]:
     """The values that a rule on that argument is about. A method may take undeclared arguments:
     those count when they are given, and with `insist` also when they are not."""
-    found = values_at(call.args, name)
     if type_at(call.method, name) is not None:
-        return found
+        return values_at(call.args, name)
     if not call.method.params.rest:
         return []
+    found = values_at(call.args, name)
     return found if insist else [value for value in found if value is not None]
 
 

@@ -4,6 +4,7 @@ Its JSON rides in the key, its `check` runs in the governor on every call, and i
 into the model's prompt. It sees the call, the clock, its own state and the thing; never the chat.
 """
 
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
@@ -183,7 +184,8 @@ def _spell(value: Any) -> str:
 _RESERVED = {"true", "false", "null", *kwlist}
 
 
-def matches(patterns: Iterable[str], method: Method) -> bool:
+@functools.lru_cache(maxsize=256)
+def matches(patterns: tuple[str, ...], method: Method) -> bool:
     """A tool's name may have dots in it, and may be spelt as in code."""
     names = {method.name, python_name(method.name)}
     qualified = names | {f"{method.interface}.{name}" for name in names}
@@ -194,7 +196,7 @@ def require_methods(patterns: Iterable[str], thing: Interface) -> None:
     """A name that fits no method is a slip, and in `deny` it would be an open door."""
     methods = thing.reachable_methods()
     for pattern in patterns:
-        if not any(matches([pattern], method) for method in methods):
+        if not any(matches((pattern,), method) for method in methods):
             names = [m.qualified if "." in pattern else m.name for m in methods]
             hint = suggest(pattern, dict.fromkeys(names))
             raise UsageError(f"{thing.name} has no method {pattern[:40]!r}; {hint}")
