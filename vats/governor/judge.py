@@ -5,7 +5,6 @@ race. When a rule needs to look at the thing or to run a script, judging breaks 
 again with the answer.
 """
 
-import copy
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -67,7 +66,7 @@ def settled(
     for loan in (each for each in loans if each.settles):
         for rule, seat in zip(loan.rules, loan.seats, strict=True):
             if rule.settles and rule.covers(method):
-                state = copy.deepcopy(books.state(id_ := _state_id(rule, seat, method, args)))
+                state = _copy(books.state(id_ := _state_id(rule, seat, method, args)))
                 rule.settle(method, state, outcome)
                 if state != books.state(id_):
                     changed[id_] = state
@@ -100,12 +99,12 @@ class Hearing:
                     if "refusal" in self._tried[trial]:
                         return
 
-    async def admit(self, method: Method, args: Values, *, approved: bool) -> None:
-        """Spend what the call costs, or raise. Nothing is awaited after the verdict."""
+    async def admit(self, method: Method, args: Values, *, approved: bool) -> States:
+        """What the call spends, or raise. Keep those states before anything else is awaited."""
         spent = await self._cost(self._books, self._key.loans, method, args, self._tried)
         if not approved and self._key.asks(method):
             raise MustAsk
-        self._books.set_states(spent)
+        return spent
 
     async def _cost(
         self,
@@ -156,7 +155,7 @@ class Hearing:
                             raise _MustTry(trial)
                         answer = tried[trial] if trial else seen.get(seat)
                         call = Call(method, args, moment.now, answer, moment.open_tasks, base)
-                        _apply(rule, call, after := copy.deepcopy(before), depth, seat)
+                        _apply(rule, call, after := _copy(before), depth, seat)
                         if after != before:
                             spent[id_] = after
                 finally:
@@ -200,6 +199,13 @@ def _require_plain_sight(earlier: Sequence[Loan], method: Method, look: Look) ->
             raise Refused(rule.name, f"an earlier loan hides {hidden}")
         if rule.asks(method):
             raise Refused(rule.name, "an earlier loan lets it be called only with approval")
+
+
+def _copy(state: Any) -> Any:
+    """States are JSON, so this does what deepcopy would, in a fifth of the time."""
+    if isinstance(state, dict):
+        return {name: _copy(item) for name, item in state.items()} if state else {}
+    return list(map(_copy, state)) if isinstance(state, list) else state
 
 
 def _state_id(rule: Rule, seat: str, method: Method, args: Values) -> str:

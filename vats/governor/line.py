@@ -1,25 +1,18 @@
 """The governor's line to one thing: whose turn it is, and which calls are still out."""
 
+import functools
+
 import trio
 
 from vats.errors import MAY_HAVE_EFFECT, SUPERSEDED, CallError, Disconnected, Failed
 from vats.interfaces import Method, Values
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Sturdy
-from vats.tasks import Turn
+from vats.tasks import Latch, Turn
 
 
 class Unanswered(Failed):
     """The call was sent, and nobody knows what came of it."""
-
-
-class Sent:
-    """A call that is out. It is listened for even after its caller has given up."""
-
-    def __init__(self) -> None:
-        self.answered = trio.Event()
-        self.results: Values = {}
-        self.error: CallError | None = None
 
 
 class Line:
@@ -27,8 +20,12 @@ class Line:
         # Calls are judged one at a time, in the order in which they came.
         self.turn = Turn()
         self._root, self._nursery, self._patience = root, nursery, patience
-        self._last_in_queue: trio.Event | None = None
-        self._changes: set[trio.Event] = set()  # Admitted, and not yet answered.
+        self._last_in_queue: Latch | None = None
+        self._changes: set[Latch] = set()  # Admitted, and not yet answered.
+        # Each is listened for even after its caller has given up.
+        self._out: dict[Place, Answer] = {}
+        self._deadlines: dict[Place, float] = {}  # Soonest first.
+        self._is_watched = False
         self._last_heard = 0.0
 
     def queue(self, method: Method) -> "Place":
@@ -36,7 +33,7 @@ class Line:
         place = Place(self, self._last_in_queue)
         self._last_in_queue = place.left
         if not method.reads:
-            self._changes.add(place.sent.answered)
+            self._changes.add(place.answered)
         return place
 
     async def look(self, method: Method, args: Values, arrived: float) -> Values:
@@ -44,7 +41,7 @@ class Line:
         for change in list(self._changes):
             with trio.CancelScope(deadline=self._deadline(arrived)):
                 await change.wait()
-            if not change.is_set():
+            if not change.is_open:
                 raise Failed("the thing has not answered an earlier call yet")
         place = self.queue(method)
         try:
@@ -52,47 +49,69 @@ class Line:
             place.send(capability, method, args)
         finally:
             place.leave()
-        return await place.results(self._deadline(arrived))
+        with trio.CancelScope(deadline=self._deadline(arrived)):
+            await place.answered.wait()
+        return place.outcome()
 
     def _deadline(self, arrived: float) -> float:
         # A long queue before a healthy thing is no fault, and a stuck thing fails it all at once.
         return max(arrived, self._last_heard) + self._patience
 
-    async def _listen(self, answer: Answer, sent: Sent) -> None:
-        try:
-            sent.results = await answer.wait()
-        except Disconnected:
+    def _set_deadline(self, place: "Place") -> None:
+        self._deadlines[place] = trio.current_time() + self._patience
+        if not self._is_watched:
+            self._is_watched = True
+            self._nursery.start_soon(self._watch_deadlines)
+
+    async def _watch_deadlines(self) -> None:
+        """One timer for all the calls, since a cancel scope for each is dear."""
+        while self._deadlines:
+            place, deadline = next(iter(self._deadlines.items()))
+            if deadline <= trio.current_time():
+                del self._deadlines[place]
+                place.is_over.open()
+            else:
+                del place  # It holds results.
+                await trio.sleep_until(deadline)
+        self._is_watched = False
+
+    def _hear(self, place: "Place", answer: Values | CallError) -> None:
+        if isinstance(answer, Disconnected):
             self._root.forget()
-            sent.error = Unanswered(f"the thing's vat went away{MAY_HAVE_EFFECT}")
-        except CallError as error:
-            if str(error) == SUPERSEDED:  # By a claim from before a crash, which came late.
+            answer = Unanswered(f"the thing's vat went away{MAY_HAVE_EFFECT}")
+        elif isinstance(answer, CallError):
+            if str(answer) == SUPERSEDED:  # By a claim from before a crash, which came late.
                 self._root.forget()
             # Whatever it claims, a thing speaks for the world.
-            sent.error = (Unanswered if str(error).endswith(MAY_HAVE_EFFECT) else Failed)(
-                str(error)
-            )
-        self._last_heard = trio.current_time()
-        self._settle(sent)
+            answer = (Unanswered if str(answer).endswith(MAY_HAVE_EFFECT) else Failed)(str(answer))
+        self._last_heard, place.answer = trio.current_time(), answer
+        del self._out[place]
+        self._settle(place)
 
-    def _settle(self, sent: Sent) -> None:
-        self._changes.discard(sent.answered)
-        sent.answered.set()
+    def _settle(self, place: "Place") -> None:
+        self._changes.discard(place.answered)
+        self._deadlines.pop(place, None)
+        place.answered.open()
+        place.is_over.open()
 
 
 class Place:
     """One call's place in the queue: `reach`, `send`, then always `leave`."""
 
-    def __init__(self, line: Line, ahead: trio.Event | None) -> None:
+    def __init__(self, line: Line, ahead: Latch | None) -> None:
         self._line, self._ahead = line, ahead
         self._is_out = False
-        self.left = trio.Event()
-        self.sent = Sent()
+        self.left, self.answered = Latch(), Latch()
+        self.is_over = Latch()  # Answered, or out of time.
+        self.answer: Values | CallError = {}
 
     async def reach(self, part: Capability | None, arrived: float) -> Capability:
         """Wait for the calls ahead to be sent. Gives `part`, or else the thing itself."""
         await self._wait_for_those_ahead()
         if part is not None:
             return part
+        if (root := self._line._root.current()) is not None:
+            return root
         try:
             with trio.CancelScope(deadline=self._line._deadline(arrived)):
                 return await self._line._root.get()
@@ -107,24 +126,28 @@ class Place:
         self.leave()
 
     async def _wait_for_those_ahead(self) -> None:
-        if self._ahead is not None and not self._ahead.is_set():
+        if self._ahead is not None:
             await self._ahead.wait()
 
     def send(self, capability: Capability, method: Method, args: Values) -> None:
-        answer = capability.send(method.name, args)
+        answer = self._line._out[self] = capability.send(method.name, args)
         self._is_out = True
-        self._line._nursery.start_soon(self._line._listen, answer, self.sent)
+        answer.then(functools.partial(self._line._hear, self))
 
     def leave(self) -> None:
-        self.left.set()
+        self.left.open()
         if not self._is_out:
-            self._line._settle(self.sent)
+            self._line._settle(self)
 
-    async def results(self, deadline: float | None = None) -> Values:
-        with trio.CancelScope(deadline=deadline or trio.current_time() + self._line._patience):
-            await self.sent.answered.wait()
-        if not self.sent.answered.is_set():
+    async def results(self) -> Values:
+        if not self.answered.is_open:
+            self._line._set_deadline(self)
+            await self.is_over.wait()
+        return self.outcome()
+
+    def outcome(self) -> Values:
+        if not self.answered.is_open:
             raise Unanswered("the thing did not answer in time; the call may yet take effect")
-        if self.sent.error is not None:
-            raise type(self.sent.error)(str(self.sent.error))
-        return self.sent.results
+        if isinstance(self.answer, CallError):
+            raise type(self.answer)(str(self.answer))
+        return self.answer

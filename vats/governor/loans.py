@@ -60,6 +60,10 @@ class Loan:
     def settles(self) -> bool:
         return any(rule.settles for rule in self.rules)
 
+    @functools.cached_property
+    def filters(self) -> list[Rule]:
+        return [rule for rule in self.rules if type(rule).filter is not Rule.filter]
+
     def as_listed(self, row: LoanRow) -> "Loan":
         if row.origin is None or len(seats := json.loads(row.seats or "[]")) != len(self.rules):
             return self
@@ -99,8 +103,8 @@ class Loan:
 def filtered(loans: Iterable[Loan], shape: Struct, values: Values, *methods: Method) -> Values:
     """What is left of `values` by every rule that covers one of the methods."""
     deadline = None
-    for rule in (each for loan in loans for each in loan.rules):
-        if type(rule).filter is not Rule.filter and any(map(rule.covers, methods)):
+    for rule in (each for loan in loans for each in loan.filters):
+        if any(map(rule.covers, methods)):
             deadline = deadline or time.thread_time() + RULES_SECONDS
             if time.thread_time() > deadline:
                 raise Failed("the call was made, but the rules took too long over its result")
@@ -157,10 +161,19 @@ class Key:
         """Names the owner's key that it was lent from."""
         return self.macaroon.identifier.decode()
 
-    @property
+    @functools.cached_property
     def account(self) -> str | None:
         """Whom its use of the ledger is charged to: its first loan, which no holder can change."""
         return self.loans[0].origin if self.loans else None
+
+    @functools.cached_property
+    def loan_ids(self) -> list[str]:
+        return [loan.id for loan in self.loans]
+
+    @functools.cached_property
+    def lapsing(self) -> list[Loan]:
+        """The loans that have a rule which can end them."""
+        return [e for e in self.loans if any(type(r).lapsed is not Rule.lapsed for r in e.rules)]
 
     @functools.cached_property
     def settling(self) -> list[Loan]:

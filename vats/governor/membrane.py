@@ -6,28 +6,27 @@ again, since capabilities have no identity to unwrap them by.
 """
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Callable
 
 from vats.errors import CallError, Failed
 from vats.governor.judge import States
 from vats.governor.loans import Key, filtered
 from vats.governor.office import Office
-from vats.governor.passage import LoansTurns, Passage
+from vats.governor.passage import Passage, Traffic
 from vats.interfaces import Interface, Method, Values
 from vats.ledger.ledger import Ledger
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export_handler, until_abandoned
 from vats.rpc.plain import replace_capabilities
 from vats.rules.rule import State
-from vats.tasks import Pulse, Turn
+from vats.tasks import Pulse, Turn, Turns
 
 
 class Membrane:
     def __init__(self, office: Office) -> None:
-        self._office, self._loans_turns = office, LoansTurns()
-        self._under_way, self._one_ended = Counter[str | None](), Pulse()
+        self._office, self._traffic = office, Traffic()
+        self._tagged: dict[str, int] = {}  # How many calls are under way, by their tag.
+        self._one_ended = Pulse()
 
     def govern(self, key: Key, part: Capability | None = None) -> Capability:
         """The key's thing, or a part that one of its calls gave out, under the key's loans."""
@@ -41,14 +40,14 @@ class Membrane:
 
     async def caught_up(self, tag: str) -> None:
         """Wait until each call that has come with this tag is in the ledger, with its outcome."""
-        while self._under_way[tag]:
+        while tag in self._tagged:
             await self._one_ended.wait()
 
     async def hand_over(self, key: Key) -> None:
         """Start a loan that replaces another, once the other's last call has settled."""
         ledger, loan = self._office.ledger, key.loans[-1]
-        async with AsyncExitStack() as turns:
-            await self._loans_turns.take(key, turns)
+        with Turns() as turns:
+            await self._traffic.take_loans_turns(key, turns)
             seats = zip(loan.rules, loan.seats, strict=True)
             states = {seat: rule.inherit(ledger.state(seat)) for rule, seat in seats}
             ledger.set_states({k: state for k, state in states.items() if state != ledger.state(k)})
@@ -63,26 +62,26 @@ class Membrane:
         args: Values,
     ) -> Values:
         self._office.standing.require_live(key)
-        passage = Passage(self._office, self._loans_turns, key, method, args)
-        with self._counted(key.tag):
-            async with AsyncExitStack() as waiting:
+        passage = Passage(self._office, self._traffic, key, method, args)
+        self._count(key.tag, 1)
+        try:
+            with Turns() as waiting:
                 # The gate keeps one capability's calls in order while one is slowed, or is asking.
-                await waiting.enter_async_context(gate)
+                await waiting.take(gate)
                 await passage.pay()
-                if not key.asks(method):
-                    await waiting.aclose()
-                results = await passage.make(part, self._reverser(key, method), until_abandoned())
+                if not (key.asking and key.asks(method)):
+                    waiting.give_back()
+                results = await passage.make(part, self._reverser(key, method))
+        finally:
+            self._count(key.tag, -1)
         return _wrapped(results, interface, method, functools.partial(self.govern, key))
 
-    @contextmanager
-    def _counted(self, tag: str | None) -> Iterator[None]:
-        self._under_way[tag] += 1
-        try:
-            yield
-        finally:
-            self._under_way[tag] -= 1
-            if not self._under_way[tag]:
-                del self._under_way[tag]
+    def _count(self, tag: str | None, calls: int) -> None:
+        self._traffic.under_way += calls
+        if tag is not None:
+            self._tagged[tag] = self._tagged.get(tag, 0) + calls
+            if not self._tagged[tag]:
+                del self._tagged[tag]
                 self._one_ended.send()
 
     def _stand_in(
@@ -90,7 +89,7 @@ class Membrane:
     ) -> Capability:
         async def check(method: Method, args: Values) -> Values:
             self._office.standing.require_live(key)
-            passage = Passage(self._office, self._loans_turns, key, method, args)
+            passage = Passage(self._office, self._traffic, key, method, args)
             async with gate:
                 await passage.pay()
                 await passage.check(scratch)
@@ -144,5 +143,7 @@ class _Scratch:
 def _wrapped(
     results: Values, interface: Interface, method: Method, wrap: Callable[[Capability], Capability]
 ) -> Values:
+    if method.results.is_data:
+        return results
     itself = interface.itself(method)  # Left out, these become the wrapper that was called.
     return {k: replace_capabilities(v, wrap) for k, v in results.items() if k not in itself}

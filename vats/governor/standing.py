@@ -34,7 +34,7 @@ class Standing:
         return Moment(self._clock(), self._open)
 
     def is_live(self, key: Key) -> bool:
-        return key.root not in self.revoked and not any(e.id in self.revoked for e in key.loans)
+        return key.root not in self.revoked and self.revoked.isdisjoint(key.loan_ids)
 
     def require_live(self, key: Key) -> None:
         if not self.is_live(key):
@@ -43,9 +43,8 @@ class Standing:
     def require_current(self, key: Key) -> None:
         """Live, and also ended by none of its rules."""
         self.require_live(key)
-        moment = self.moment()
-        for loan in key.loans:
-            if (refusal := loan.lapse(moment)) is not None:
+        for loan in key.lapsing:
+            if (refusal := loan.lapse(self.moment())) is not None:
                 raise refusal
 
     async def until_ended(self, key: Key) -> NoReturn:

@@ -10,9 +10,9 @@ one, it is owed, and nothing else is written until all that is owed has been.
 
 import functools
 import logging
-import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import trio
@@ -20,7 +20,7 @@ import trio
 from vats.ledger.entries import Changes, Entry, LoanRow, NoRoom, Query, StoreError
 from vats.ledger.reserve import Reserve
 from vats.ledger.sqlite import SqliteStore
-from vats.tasks import Pulse, Turn
+from vats.tasks import Latch, Pulse, Turn
 from vats.views import EntryView
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Batch:
         self.changes = changes or Changes()
         self.sync = self.urgent = urgent
         self.owed: list[Batch] = []  # The parts of it that are to be tried again.
-        self.done = trio.Event()
+        self.done = Latch()
         self.error: str | None = None
 
     async def written(self) -> None:
@@ -47,7 +47,7 @@ class Batch:
 
     def finish(self, error: str | None) -> None:
         self.error = error
-        self.done.set()
+        self.done.open()
 
 
 class Ledger:
@@ -65,7 +65,7 @@ class Ledger:
         self._next = Batch()
         self._arrears: list[Batch] = []
         self._grew = Pulse()
-        self._appended = trio.Event()
+        self._is_due, self._came_due = False, Pulse()
         self._states: dict[str, dict[str, Any]] = {}
         self._unlisted: dict[str, tuple[LoanRow, Batch]] = {}
         self._running: set[int] = set()
@@ -77,20 +77,24 @@ class Ledger:
         """
         return self.change(Changes().add(entry, body), sync=sync)
 
-    def change(self, changes: Changes, *, sync: bool = True) -> Batch:
+    def change(self, changes: Changes, *, sync: bool = True, alone: bool = False) -> Batch:
+        """With `alone`, the writer is not woken: await `write_now` next."""
         batch = self._next
         batch.changes.extend(changes)
         batch.sync |= sync
         self._states |= changes.states
         for loan in changes.loans:
             self._unlisted[loan.id] = loan, batch
-        self._appended.set()
+        self._is_due = True
+        if not alone:
+            self._came_due.send()
         return batch
 
-    def insist(self, changes: Changes, *, urgent: bool = False) -> Batch:
+    def insist(self, changes: Changes, *, urgent: bool = False, alone: bool = False) -> Batch:
         """Like `change`, but if it fails it is owed. If it is `urgent`, it is synced, and may use
         the reserve."""
-        self.change(changes, sync=urgent).owed.append(owed := Batch(changes, urgent=urgent))
+        owed = Batch(changes, urgent=urgent)
+        self.change(changes, sync=urgent, alone=alone).owed.append(owed)
         return owed
 
     def state(self, id_: str) -> dict[str, Any]:
@@ -131,10 +135,23 @@ class Ledger:
 
     async def keep_writing(self) -> NoReturn:
         while True:
-            with trio.move_on_after(_RETRY_SECONDS if self._arrears else math.inf):
-                await self._appended.wait()
+            if not self._is_due:
+                with trio.move_on_after(_RETRY_SECONDS) if self._arrears else nullcontext():
+                    await self._came_due.wait()
+            else:
+                await trio.lowlevel.checkpoint()
             async with self._writing:
+                if self._is_due or self._arrears:
+                    await self._write_next()
+
+    async def write_now(self) -> None:
+        """For a change that no other is about to join. Writing it in the caller's own task saves
+        two rounds of the scheduler."""
+        async with self._writing:
+            if self._is_due:
                 await self._write_next()
+        if self._arrears:  # Trying again is the writer's work.
+            self._came_due.send()
 
     async def _write_next(self) -> None:
         batch = self._take_batch()
@@ -179,7 +196,7 @@ class Ledger:
         return {id_: state for each in batches for id_, state in each.changes.states.items()}
 
     def _take_batch(self) -> Batch:
-        batch, self._next, self._appended = self._next, Batch(), trio.Event()
+        batch, self._next, self._is_due = self._next, Batch(), False
         return batch
 
     async def _write(self, batch: Batch) -> None:

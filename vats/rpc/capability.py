@@ -1,13 +1,14 @@
 """A live capability, and the answer to a call on it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import capnp
 
-from vats.errors import UsageError
+from vats.errors import CallError, UsageError
 from vats.interfaces import Interface, Method, Untyped, Values
 from vats.rpc import failures, values
+from vats.rpc.loop import Promise, current_loop
 
 LINKS_IN_FLIGHT = 128  # A vat's memory grows with the square of a pipeline's depth.
 
@@ -62,3 +63,21 @@ class Answer:
         except capnp.KjException as error:
             raise failures.from_wire(error) from None
         return values.read(response, self.method.results, Capability)
+
+    def then(self, heard: Callable[[Values | CallError], None]) -> None:
+        """In place of `wait`, for an answer that is wanted however long it takes. It needs no task.
+        Keep the answer until then."""
+
+        def settled(promise: Promise) -> None:
+            del self._promise
+            try:
+                results = values.read(promise.result(), self.method.results, Capability)
+            except capnp.KjException as error:
+                heard(failures.from_wire(error))
+            except CallError as error:
+                heard(error.with_traceback(None))
+            else:
+                heard(results)
+
+        self._promise = current_loop().promise_of(self._promise)
+        self._promise.then(settled)

@@ -68,7 +68,7 @@ class Sturdy:
         self._restoring = trio.Lock()
         self._down_since: float | None = None
 
-    def _current(self) -> Capability | None:
+    def current(self) -> Capability | None:
         return None if self._live is None or self._live[0].closed.is_set() else self._live[1]
 
     def forget(self) -> None:
@@ -76,10 +76,10 @@ class Sturdy:
 
     async def get(self) -> Capability:
         """Waits a little for a vat that has only just gone, since it is likely to come back."""
-        if (capability := self._current()) is not None:
+        if (capability := self.current()) is not None:
             return capability
         async with self._restoring:
-            while (capability := self._current()) is None:
+            while (capability := self.current()) is None:
                 try:
                     connection = await self._dialer.connect(self._socket)
                     self._live = connection, await self._restore(connection.vat)

@@ -57,7 +57,25 @@ def until_abandoned() -> trio.CancelScope:
 
     Without it a call runs to its end, so that it is never left half done.
     """
-    return _abandoned.get()
+    return _caller.get().scope()
+
+
+class _Caller:
+    """Few handlers ask whether theirs has gone, and a cancel scope is dear to make."""
+
+    has_gone = False
+    _scope: trio.CancelScope | None = None
+
+    def scope(self) -> trio.CancelScope:
+        self._scope = self._scope or trio.CancelScope()
+        if self.has_gone:
+            self._scope.cancel()
+        return self._scope
+
+    def leave(self) -> None:
+        self.has_gone = True
+        if self._scope is not None:
+            self._scope.cancel()
 
 
 @functools.cache
@@ -87,7 +105,7 @@ class _Call(asyncio.Future[None]):
 
     def __init__(self, server: Server, method: Method, context: Any) -> None:
         super().__init__()
-        self.abandoned = trio.CancelScope()
+        self._caller = _Caller()
         self._server, self._method, self._context = server, method, context
         self._args: Values | str
         try:
@@ -96,18 +114,18 @@ class _Call(asyncio.Future[None]):
             self._args = str(error)
 
     def cancel(self, msg: Any = None) -> bool:
-        self.abandoned.cancel()
+        self._caller.leave()
         return False
 
     async def run(self) -> None:
-        _abandoned.set(self.abandoned)
+        _caller.set(self._caller)
         method = self._method
         failure: Exception | None = _STOPPING
         try:
             if isinstance(self._args, str):
                 raise Failed(self._args)
             results = await self._server.handler(method, self._args)
-            if not self.abandoned.cancel_called:
+            if not self._caller.has_gone:
                 where = f"the answer of {method.name}()"
                 try:
                     values.write(self._context.results, method.results, results, where)
@@ -123,7 +141,7 @@ class _Call(asyncio.Future[None]):
             failure = failures.to_wire(Failed("internal error; the vat's log has the cause"))
         finally:
             del self._server, self._args, self._context  # Release capabilities promptly.
-            if failure is None or self.abandoned.cancel_called:
+            if failure is None or self._caller.has_gone:
                 self.set_result(None)
             else:
                 self.set_exception(failure)
@@ -131,4 +149,4 @@ class _Call(asyncio.Future[None]):
 
 cast(Any, Coroutine).register(_Call)  # pycapnp checks asyncio.iscoroutine().
 # Worker threads get a copy of the context, so it must not lead to a capability.
-_abandoned: contextvars.ContextVar[trio.CancelScope] = contextvars.ContextVar("abandoned")
+_caller: contextvars.ContextVar[_Caller] = contextvars.ContextVar("caller")

@@ -8,6 +8,7 @@ KJ objects belong to one thread: never hand a capability to another.
 
 import asyncio
 import contextvars
+import functools
 import gc
 import itertools
 import logging
@@ -32,41 +33,117 @@ class Incoming(Protocol):
     async def run(self) -> None: ...
 
 
-class _Promise(asyncio.Future[Any]):
-    """The future behind `await promise`, waiting the trio way."""
+class _Callback:
+    """asyncio's Handle, less the context variables that nothing here uses."""
+
+    __slots__ = ("args", "function")
+
+    def __init__(self, function: Callable[..., object] | None, args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+
+    def cancel(self) -> None:
+        self.function = None
+
+
+class Promise:
+    """What pycapnp takes for a future. It wakes its one waiter directly, where asyncio's future
+    would go by way of a callback and an event."""
+
+    kjpromise: Any  # Set by pycapnp. The call is cancelled when this is dropped.
+
+    def __init__(self, loop: "Loop") -> None:
+        self._loop = loop
+        self._outcome: tuple[Any, Exception | None] | None = None
+        self._wake: Callable[[], object] | None = None
+        self._is_cancelled = False
+
+    def cancelled(self) -> bool:
+        return self._is_cancelled
+
+    def add_done_callback(self, _: object) -> None:
+        """pycapnp's only one drops a cancelled call, which `_give_up` does."""
+
+    def set_result(self, response: Any) -> None:
+        self._settle(response, None)
+
+    def set_exception(self, error: Exception) -> None:
+        self._settle(None, error)
+
+    def _settle(self, response: Any, error: Exception | None) -> None:
+        self._outcome = response, error
+        if self._wake is not None:
+            self._wake()
+            self._wake = None
+
+    def result(self) -> Any:
+        assert self._outcome is not None
+        response, error = self._outcome
+        if error is not None:
+            raise error
+        return response
+
+    def then(self, callback: Callable[["Promise"], None]) -> None:
+        # Not from inside C++, where letting go of the promise would be fatal.
+        self._wake = functools.partial(self._loop.call_soon, callback, self)
 
     def __await__(self) -> Generator[Any, None, Any]:
-        if not self.done():
-            settled = trio.Event()
-            self.add_done_callback(lambda _: settled.set())
-            current_loop().drain()  # Sends the call now, and not a round of the scheduler later.
-            try:
-                yield from settled.wait().__await__()
-            except BaseException:
-                self.cancel()  # pycapnp then drops the promise, which tells the peer.
-                raise
+        return self._wait().__await__()
+
+    async def _wait(self) -> Any:
+        self._loop.newest = None
+        if self._outcome is not None:
+            return self.result()
+        self._loop.drain()  # Sends the call now, and not a round of the scheduler later.
+        if self._outcome is None:
+            self._wake = functools.partial(trio.lowlevel.reschedule, trio.lowlevel.current_task())
+            await trio.lowlevel.wait_task_rescheduled(self._give_up)
+        else:
+            await trio.lowlevel.checkpoint()
         return self.result()
 
+    def _give_up(self, _: object) -> trio.lowlevel.Abort:
+        self._is_cancelled, self._wake = True, None
+        self._loop.call_soon(self.kjpromise.cancel)  # Which tells the peer.
+        self._loop.wake_if_due()  # A deadline passes between tasks' steps.
+        return trio.lowlevel.Abort.SUCCEEDED
 
-class Loop:
+
+class Loop(trio.abc.Instrument):
     def __init__(self) -> None:
         self.nursery: trio.Nursery | None = None
-        self._ready: deque[asyncio.Handle] = deque()
+        self._ready: deque[_Callback] = deque()
         self._unstarted: deque[Incoming] = deque()
         self._idle = trio.lowlevel.ParkingLot()
-        self._draining = False
         self._after_drain: dict[Callable[[], None], None] = {}
         self._clean_context = contextvars.copy_context()
+        self.newest: Promise | None = None  # Only until it is awaited, or `promise_of` takes it.
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
-        handle = asyncio.Handle(callback, args, cast(Any, self), context)
-        self._ready.append(handle)
-        if not self._draining:
-            self._idle.unpark()
+    @property
+    def has_unstarted_calls(self) -> bool:
+        return bool(self._unstarted)
+
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> _Callback:
+        self._ready.append(handle := _Callback(callback, args))
         return handle
 
-    def create_future(self) -> _Promise:
-        return _Promise()
+    def wake_if_due(self, task: object = None) -> None:
+        if self._ready or self._after_drain:
+            self._idle.unpark()
+
+    # Most steps drain what they queue. Waking the pump as each callback came would cost a round of
+    # the scheduler, to find nothing.
+    after_task_step = wake_if_due
+
+    def create_future(self) -> Promise:
+        self.newest = Promise(self)
+        return self.newest
+
+    def promise_of(self, remote: Any) -> Promise:
+        """The future that awaiting one of pycapnp's promises would wait on."""
+        remote.__await__().close()
+        promise, self.newest = self.newest, None
+        assert promise is not None
+        return promise
 
     def create_task(self, call: Any, **_: Any) -> Any:
         if self.nursery is None:
@@ -98,18 +175,18 @@ class Loop:
     def after_drain(self, callback: Callable[[], None]) -> None:
         """Call it once, however often it is asked for, when no other callback is left."""
         self._after_drain[callback] = None
-        if not self._draining:
-            self._idle.unpark()
 
     def drain(self) -> None:
         """Run all queued callbacks. Calling this directly saves a trip through the scheduler."""
-        self._draining = True
-        while self._ready or self._after_drain:
-            if not self._ready:
+        ready = self._ready
+        while ready or self._after_drain:
+            if not ready:
                 self._after_drain.popitem()[0]()
-            elif not (handle := self._ready.popleft()).cancelled():
-                handle._run()  # Passes any exception to call_exception_handler().
-        self._draining = False
+            elif (callback := ready.popleft()).function is not None:
+                try:
+                    callback.function(*callback.args)
+                except Exception:
+                    log.exception("a callback of the RPC loop failed")
 
     async def pump(self) -> None:
         while True:
@@ -140,6 +217,7 @@ async def open_loop() -> AsyncIterator[None]:
     # capability on a worker thread is fatal. Collect from a trio task instead.
     gc_was_enabled = gc.isenabled()
     gc.disable()
+    trio.lowlevel.add_instrument(loop)
     try:
         async with background() as loop.nursery:
             loop.nursery.start_soon(loop.pump)
@@ -147,6 +225,7 @@ async def open_loop() -> AsyncIterator[None]:
             yield
     finally:
         loop.nursery = None
+        trio.lowlevel.remove_instrument(loop)
         gc.collect()  # Free what we can while the KJ loop still exists.
         loop.drain()
         # pycapnp's exit awaits asyncio.gather(), which trio cannot await. Every call has

@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import trio
-
 from vats.errors import SUPERSEDED, Failed
 from vats.interfaces import Interface, Method, Values
 from vats.keys import identifiers
@@ -14,6 +12,7 @@ from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import Handler, export_handler, methods_of
+from vats.tasks import Latch
 
 
 class Changing(Protocol):
@@ -149,7 +148,7 @@ class _Claims:
 
     def __init__(self) -> None:
         self._latest = 0
-        self._running: set[trio.Event] = set()
+        self._running: set[Latch] = set()
 
     async def renew(self, served: Served) -> Capability:
         mine = self._latest = self._latest + 1
@@ -160,11 +159,11 @@ class _Claims:
         async def handle_while_latest(method: Method, args: Values) -> Mapping[str, Any]:
             if mine != self._latest:
                 raise Failed(SUPERSEDED)
-            self._running.add(done := trio.Event())
+            self._running.add(done := Latch())
             try:
                 return await handle(method, args)
             finally:
                 self._running.discard(done)
-                done.set()
+                done.open()
 
         return export_handler(served.interface, handle_while_latest)
