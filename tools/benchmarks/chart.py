@@ -23,7 +23,10 @@ class Race:
 
 
 def svg(races: Sequence[Race]) -> str:
-    height, note = _ROW * len(races) + 40, "Bars are medians and lines are ranges. Shorter is better."
+    height, note = (
+        _ROW * len(races) + 40,
+        "Bars are medians and lines are ranges. Shorter is better.",
+    )
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img">',
         f"<title>Good Fences against its peers</title><style>{_STYLE}</style>",
