@@ -148,8 +148,7 @@ async def _restored(dialer: Dialer, things: list[Values]) -> dict[str, Held]:
     """Tagged, so that the tenant's clock stops for its own waiting calls and for no others."""
     held, tag = {}, secrets.token_hex(8)
     for lent in map(Lent.from_wire, things):
-        thing, description = await holder.restore(dialer, lent.key)
-        held[lent.name] = (await thing.tagged(tag))[0] if description.governed else thing
+        held[lent.name] = await holder.restore_tagged(dialer, lent.key, tag)
     return held
 
 

@@ -134,9 +134,21 @@ class Held:
 async def restore(dialer: Dialer, key: Webkey) -> tuple[Held, Description]:
     vat = (await dialer.connect(key.socket)).vat
     description = await describe(vat, key.token)
-    thing = await restored(vat.send("restore", {"token": key.token}), description.interface)
-    governor = await governor_of(dialer, key) if description.governed else None
-    return Held(thing, governor, key), description
+    restoring, governor = vat.send("restore", {"token": key.token}), None
+    if description.governed:  # In the same round trip.
+        governor = (await ask(vat, "governor", token=key.token))["governor"]
+    return Held(await restored(restoring, description.interface), governor, key), description
+
+
+async def restore_tagged(dialer: Dialer, key: Webkey, tag: str) -> Held:
+    """`restore` and then `Held.tagged`, in fewer round trips. A bare vat takes no tag."""
+    vat = (await dialer.connect(key.socket)).vat
+    interface = (description := await describe(vat, key.token)).interface
+    if not description.governed:
+        return Held(await restored(vat.send("restore", {"token": key.token}), interface), None, key)
+    untagged = vat.send("governor", {"token": key.token})
+    governor = (await ask(untagged.pipelined(), "tagged", tag=tag))["governor"]
+    return Held(await restored(governor.send("thing", {}), interface), governor, key)
 
 
 async def governor_of(dialer: Dialer, key: Webkey) -> Capability:
