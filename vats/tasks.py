@@ -81,7 +81,7 @@ class Turn:
 
 class Turns:
     """Turns that are held until the block ends, or are given back sooner. An AsyncExitStack would
-    do, at ten times the cost."""
+    do, at several times the cost."""
 
     def __init__(self) -> None:
         self._held: list[Turn] = []

@@ -202,7 +202,7 @@ def _require_plain_sight(earlier: Sequence[Loan], method: Method, look: Look) ->
 
 
 def _copy(state: Any) -> Any:
-    """States are JSON, so this does what deepcopy would, in a fifth of the time."""
+    """States are JSON, so this does what deepcopy would, and sooner."""
     if isinstance(state, dict):
         return {name: _copy(item) for name, item in state.items()} if state else {}
     return list(map(_copy, state)) if isinstance(state, list) else state

@@ -1,6 +1,8 @@
 """The governor's line to one thing: whose turn it is, and which calls are still out."""
 
 import functools
+from collections.abc import Callable
+from typing import TypeAlias
 
 import trio
 
@@ -9,6 +11,8 @@ from vats.interfaces import Method, Values
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Sturdy
 from vats.tasks import Latch, Turn
+
+Start: TypeAlias = Callable[[Capability], Answer]  # Sends the call, or raises.
 
 
 class Unanswered(Failed):
@@ -22,6 +26,8 @@ class Line:
         self._root, self._nursery, self._patience = root, nursery, patience
         self._last_in_queue: Latch | None = None
         self._changes: set[Latch] = set()  # Admitted, and not yet answered.
+        # Calls that wait only for the one ahead to leave, with what it takes to send them.
+        self._ready: dict[Latch, tuple[Place, Capability | None, Start]] = {}
         # Each is listened for even after its caller has given up.
         self._out: dict[Place, Answer] = {}
         self._deadlines: dict[Place, float] = {}  # Soonest first.
@@ -44,11 +50,7 @@ class Line:
             if not change.is_open:
                 raise Failed("the thing has not answered an earlier call yet")
         place = self.queue(method)
-        try:
-            capability = await place.reach(None, arrived)
-            place.send(capability, method, args)
-        finally:
-            place.leave()
+        await place.send(None, arrived, lambda thing: thing.send(method.name, args))
         with trio.CancelScope(deadline=self._deadline(arrived)):
             await place.answered.wait()
         return place.outcome()
@@ -56,6 +58,16 @@ class Line:
     def _deadline(self, arrived: float) -> float:
         # A long queue before a healthy thing is no fault, and a stuck thing fails it all at once.
         return max(arrived, self._last_heard) + self._patience
+
+    def _send_those_behind(self, ahead: Latch) -> None:
+        """The calls of one commit wake in no fixed order. Were each to wake the next, they would go
+        one to a round of the scheduler, and so one to a write, and never share a commit again."""
+        while ready := self._ready.pop(ahead, None):
+            place, part, start = ready
+            if (capability := part or self._root.current()) is None:
+                return  # It waits for the thing in its own task.
+            place.go(capability, start)
+            ahead = place.left
 
     def _set_deadline(self, place: "Place") -> None:
         self._deadlines[place] = trio.current_time() + self._patience
@@ -96,18 +108,39 @@ class Line:
 
 
 class Place:
-    """One call's place in the queue: `reach`, `send`, then always `leave`."""
+    """One call's place in the queue: always `send`, or else `give_up`."""
 
     def __init__(self, line: Line, ahead: Latch | None) -> None:
         self._line, self._ahead = line, ahead
-        self._is_out = False
+        self._unsent: Exception | None = None
         self.left, self.answered = Latch(), Latch()
         self.is_over = Latch()  # Answered, or out of time.
         self.answer: Values | CallError = {}
 
-    async def reach(self, part: Capability | None, arrived: float) -> Capability:
-        """Wait for the calls ahead to be sent. Gives `part`, or else the thing itself."""
-        await self._wait_for_those_ahead()
+    async def send(self, part: Capability | None, arrived: float, start: Start) -> None:
+        """Once the calls ahead have been sent. It goes to `part`, or else to the thing itself."""
+        try:
+            if self._ahead is not None and not self._ahead.is_open:
+                self._line._ready[self._ahead] = self, part, start
+                await self._ahead.wait()
+            if not self.left.is_open:
+                self.go(await self._reach(part, arrived), start)
+        finally:
+            self._leave()
+        if self._unsent is not None:
+            raise self._unsent
+
+    def go(self, capability: Capability, start: Start) -> None:
+        try:
+            answer = self._line._out[self] = start(capability)
+        except Exception as error:  # For its own task to raise, which this may not be.
+            self._unsent = error
+            self._line._settle(self)
+        else:
+            answer.then(functools.partial(self._line._hear, self))
+        self.left.open()
+
+    async def _reach(self, part: Capability | None, arrived: float) -> Capability:
         if part is not None:
             return part
         if (root := self._line._root.current()) is not None:
@@ -122,22 +155,17 @@ class Place:
         raise Failed("the thing's vat does not answer")
 
     async def give_up(self) -> None:
-        await self._wait_for_those_ahead()  # Or the call behind would overtake them.
-        self.leave()
-
-    async def _wait_for_those_ahead(self) -> None:
         if self._ahead is not None:
-            await self._ahead.wait()
+            await self._ahead.wait()  # Or the call behind would overtake them.
+        self._leave()
 
-    def send(self, capability: Capability, method: Method, args: Values) -> None:
-        answer = self._line._out[self] = capability.send(method.name, args)
-        self._is_out = True
-        answer.then(functools.partial(self._line._hear, self))
-
-    def leave(self) -> None:
-        self.left.open()
-        if not self._is_out:
+    def _leave(self) -> None:
+        if self._ahead is not None:
+            self._line._ready.pop(self._ahead, None)
+        if not self.left.is_open:
+            self.left.open()
             self._line._settle(self)
+        self._line._send_those_behind(self.left)
 
     async def results(self) -> Values:
         if not self.answered.is_open:

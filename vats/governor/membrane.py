@@ -12,7 +12,7 @@ from vats.errors import CallError, Failed
 from vats.governor.judge import States
 from vats.governor.loans import Key, filtered
 from vats.governor.office import Office
-from vats.governor.passage import Passage, Traffic
+from vats.governor.passage import LoansTurns, Passage
 from vats.interfaces import Interface, Method, Values
 from vats.ledger.ledger import Ledger
 from vats.rpc.capability import Capability
@@ -24,7 +24,7 @@ from vats.tasks import Pulse, Turn, Turns
 
 class Membrane:
     def __init__(self, office: Office) -> None:
-        self._office, self._traffic = office, Traffic()
+        self._office, self._loans_turns = office, LoansTurns()
         self._tagged: dict[str, int] = {}  # How many calls are under way, by their tag.
         self._one_ended = Pulse()
 
@@ -47,7 +47,7 @@ class Membrane:
         """Start a loan that replaces another, once the other's last call has settled."""
         ledger, loan = self._office.ledger, key.loans[-1]
         with Turns() as turns:
-            await self._traffic.take_loans_turns(key, turns)
+            await self._loans_turns.take(key, turns)
             seats = zip(loan.rules, loan.seats, strict=True)
             states = {seat: rule.inherit(ledger.state(seat)) for rule, seat in seats}
             ledger.set_states({k: state for k, state in states.items() if state != ledger.state(k)})
@@ -62,7 +62,7 @@ class Membrane:
         args: Values,
     ) -> Values:
         self._office.standing.require_live(key)
-        passage = Passage(self._office, self._traffic, key, method, args)
+        passage = Passage(self._office, self._loans_turns, key, method, args)
         self._count(key.tag, 1)
         try:
             with Turns() as waiting:
@@ -77,7 +77,6 @@ class Membrane:
         return _wrapped(results, interface, method, functools.partial(self.govern, key))
 
     def _count(self, tag: str | None, calls: int) -> None:
-        self._traffic.under_way += calls
         if tag is not None:
             self._tagged[tag] = self._tagged.get(tag, 0) + calls
             if not self._tagged[tag]:
@@ -89,7 +88,7 @@ class Membrane:
     ) -> Capability:
         async def check(method: Method, args: Values) -> Values:
             self._office.standing.require_live(key)
-            passage = Passage(self._office, self._traffic, key, method, args)
+            passage = Passage(self._office, self._loans_turns, key, method, args)
             async with gate:
                 await passage.pay()
                 await passage.check(scratch)

@@ -22,7 +22,7 @@ from vats.interfaces import Method, Scalar, Values
 from vats.keys.redact import redact_all
 from vats.ledger.entries import Changes, Entry, StoreError
 from vats.ledger.ledger import Batch
-from vats.rpc.capability import Capability
+from vats.rpc.capability import Answer, Capability
 from vats.rpc.dispatch import until_abandoned
 from vats.rpc.loop import current_loop
 from vats.rpc.plain import holds_opaque, jsonable, replace_capabilities, to_json
@@ -34,20 +34,13 @@ _UNTYPED = "a pointer with no type cannot cross the governor"
 _WOULD_WAIT = "no rule refuses it, but it would wait for the owner's approval"
 
 
-class Traffic:
-    """What calls have to know of each other."""
+class LoansTurns:
+    """A loan whose state depends on outcomes takes one call at a time."""
 
     def __init__(self) -> None:
-        self.under_way = 0
         self._turns = weakref.WeakValueDictionary[str, Turn]()
 
-    @property
-    def is_light(self) -> bool:
-        """Whether a call has no other to share a commit or a write with, and so need not wait."""
-        return self.under_way <= 1 and not current_loop().has_unstarted_calls
-
-    async def take_loans_turns(self, key: Key, turns: Turns) -> None:
-        """A loan whose state depends on outcomes takes one call at a time."""
+    async def take(self, key: Key, turns: Turns) -> None:
         # Everyone takes them oldest first, and the thing's turn last, so none can deadlock.
         for loan in key.settling:
             await turns.take(self._turns.setdefault(loan.origin, Turn()))
@@ -55,9 +48,9 @@ class Traffic:
 
 class Passage:
     def __init__(
-        self, office: Office, traffic: Traffic, key: Key, method: Method, args: Values
+        self, office: Office, loans_turns: LoansTurns, key: Key, method: Method, args: Values
     ) -> None:
-        self._office, self._traffic = office, traffic
+        self._office, self._loans_turns = office, loans_turns
         args = with_query_shown(key.thing.interface, args)
         self._key, self._method = key, method
         self._tickets: Values = {}
@@ -98,7 +91,7 @@ class Passage:
         """Judge the call against states that are thrown away, and do not make it."""
         key, method, args = self._key, self._method, self._args
         with Turns() as turns:
-            await self._traffic.take_loans_turns(key, turns)
+            await self._loans_turns.take(key, turns)
             try:
                 refusal, spent, _ = await self._hear(scratch, turns)
                 scratch.set_states(spent)
@@ -116,10 +109,10 @@ class Passage:
     ) -> Values:
         ledger = self._office.ledger
         with Turns() as loans_turns:
-            await self._traffic.take_loans_turns(self._key, loans_turns)
+            await self._loans_turns.take(self._key, loans_turns)
             with Turns() as turn:
                 refusal, spent, looked = await self._hear(ledger, turn)
-                changes, alone = self._entry("call", refusal), self._traffic.is_light
+                changes, alone = self._entry("call", refusal), current_loop().is_quiet
                 changes.states = spent
                 batch = ledger.change(changes, alone=alone)
                 place = None if refusal else self._key.thing.line.queue(self._method)
@@ -207,29 +200,37 @@ class Passage:
         self, part: Capability | None, reverse: Callable[[Capability], Capability], place: Place
     ) -> Values:
         method = self._method
-        try:
-            capability = await place.reach(part, self._arrived)
+
+        def start(capability: Capability) -> Answer:
             self._office.standing.require_current(self._key)  # It may have ended while it waited.
-            args = self._args
-            if not method.params.is_data:
-                args = replace_capabilities(args, reverse)
-            if method.params.asides:
-                args = args | self._tickets | told_aside(self._key.loans, method)
-            place.send(capability, method, args)
+            return capability.send(method.name, args)
+
+        try:
+            args = self._as_forwarded(reverse)
+        except Exception:
+            await place.give_up()
+            raise
+        try:
+            await place.send(part, self._arrived, start)
         except CallError:
             raise
         except FenceError as error:
             raise Failed(error) from None
-        finally:
-            place.leave()
-        if self._traffic.is_light:
-            current_loop().drain()  # Sends it now, and not a round of the scheduler later.
+        current_loop().hurry()
         results = await place.results()
         if not method.results.is_data and holds_opaque(results):
             raise Failed(f"the call was made, but in its result {_UNTYPED}")
         if self._key.asking:
             self._office.asks.context.note(self._key.thing.id, self._args, results)
         return filtered(self._key.loans, method.results, results, method)
+
+    def _as_forwarded(self, reverse: Callable[[Capability], Capability]) -> Values:
+        args, params = self._args, self._method.params
+        if not params.is_data:
+            args = replace_capabilities(args, reverse)
+        if params.asides:
+            args = args | self._tickets | told_aside(self._key.loans, self._method)
+        return args
 
     async def _record_outcome(self, call: Entry, answer: Values | CallError) -> None:
         office, key, outcome = self._office, self._key, outcome_of(answer)
@@ -240,7 +241,7 @@ class Passage:
         office.meter.charge(key.account, size=len(body))
         try:
             states = settled(office.ledger, key.settling, self._method, self._args, outcome)
-            alone = self._traffic.is_light
+            alone = current_loop().is_quiet
             owed = office.ledger.insist(Changes(states=states).add(entry, body), alone=alone)
             if alone:
                 await office.ledger.write_now()

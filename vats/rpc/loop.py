@@ -93,7 +93,7 @@ class Promise:
         self._loop.newest = None
         if self._outcome is not None:
             return self.result()
-        self._loop.drain()  # Sends the call now, and not a round of the scheduler later.
+        self._loop.hurry()
         if self._outcome is None:
             self._wake = functools.partial(trio.lowlevel.reschedule, trio.lowlevel.current_task())
             await trio.lowlevel.wait_task_rescheduled(self._give_up)
@@ -117,22 +117,35 @@ class Loop(trio.abc.Instrument):
         self._after_drain: dict[Callable[[], None], None] = {}
         self._clean_context = contextvars.copy_context()
         self.newest: Promise | None = None  # Only until it is awaited, or `promise_of` takes it.
+        self._runnable = 1  # Tasks, with the one that is running.
 
     @property
-    def has_unstarted_calls(self) -> bool:
-        return bool(self._unstarted)
+    def is_quiet(self) -> bool:
+        """Whether no other task is about to run, and so might share a write or a commit."""
+        return self._runnable <= 1
+
+    def hurry(self) -> None:
+        """Send what is queued now, unless it may yet have company. The pump sends it otherwise."""
+        if self._runnable <= 1:
+            self.drain()
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> _Callback:
         self._ready.append(handle := _Callback(callback, args))
         return handle
 
-    def wake_if_due(self, task: object = None) -> None:
+    def wake_if_due(self) -> None:
         if self._ready or self._after_drain:
             self._idle.unpark()
 
-    # Most steps drain what they queue. Waking the pump as each callback came would cost a round of
-    # the scheduler, to find nothing.
-    after_task_step = wake_if_due
+    def task_scheduled(self, task: object) -> None:
+        self._runnable += 1
+
+    def after_task_step(self, task: object) -> None:
+        if self._runnable:  # Tasks that were scheduled before the loop opened were not counted.
+            self._runnable -= 1
+        # Most steps drain what they queue. Waking the pump as each callback came would cost a
+        # round of the scheduler, to find nothing.
+        self.wake_if_due()
 
     def create_future(self) -> Promise:
         self.newest = Promise(self)
@@ -169,8 +182,7 @@ class Loop(trio.abc.Instrument):
         # trio starts new tasks in no fixed order. Choosing the call only once the task is
         # running keeps calls starting in the order in which they arrived.
         await self._unstarted.popleft().run()
-        if not self._unstarted:  # Otherwise their answers can all go in one write.
-            self.drain()
+        self.hurry()
 
     def after_drain(self, callback: Callable[[], None]) -> None:
         """Call it once, however often it is asked for, when no other callback is left."""
