@@ -10,13 +10,12 @@ from urllib.parse import urlsplit
 import json5
 from pydantic import BaseModel, ValidationError
 
-from vats.credentials import SHORTEST_HIDDEN, Secrets, mention, mentioned
+from vats.credentials import mentioned
 from vats.errors import FenceError, UsageError
 from vats.sandbox.programs import resolved, why_no_jail
 from vats.things.mcp.record import Server
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^}:]*)(?::-([^}]*))?(:[^}]*)?\}")
-_CREDENTIAL = re.compile(r"auth|token|secret|key|passw|cookie|credential", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,33 +41,14 @@ class Entry(BaseModel, coerce_numbers_to_str=True):
     disabled: bool = False
 
 
-def pairs(given: Iterable[str], separator: str, flag: str) -> dict[str, str]:
-    """Of `--env K=V`, or `--header 'K: V'`."""
+def variables(given: Iterable[str]) -> dict[str, str]:
     found = {}
     for each in given:
-        name, has_separator, value = each.partition(separator)
-        if not has_separator or not re.fullmatch(r"[\w.-]+", name.strip(), re.ASCII):
-            raise UsageError(f"{flag} takes NAME{separator}VALUE")
+        name, has_value, value = each.partition("=")
+        if not has_value or not re.fullmatch(r"[\w.-]+", name.strip(), re.ASCII):
+            raise UsageError("--env takes NAME=VALUE")
         found[name.strip()] = value.strip()
     return found
-
-
-def with_secrets(
-    thing: str, settings: Mapping[str, str], secrets: Secrets, *, all_of_them: bool = False
-) -> dict[str, str]:
-    """A credential that is written out becomes a secret, so that answers lose it too."""
-    kept = dict(settings)
-    for name, value in settings.items():
-        for each in mentioned(value):
-            secrets.get(each)
-        is_credential = _CREDENTIAL.search(name) and len(value) >= SHORTEST_HIDDEN
-        if value and not mentioned(value) and (all_of_them or is_credential):
-            word = re.sub(r"[^\w.-]", "_", f"{thing}-{name}", flags=re.ASCII)[:95]
-            names = (word if number == 1 else f"{word}-{number}" for number in range(1, 1000))
-            free = next(n for n in names if n not in secrets.names() or secrets.get(n) == value)
-            secrets.put(free, value)
-            kept[name] = mention(free)
-    return kept
 
 
 def at_url(name: str, url: str) -> Server:

@@ -232,7 +232,7 @@ def test_a_server_at_a_url_gets_its_header_and_is_found_again(world):
         url = f"http://127.0.0.1:{(port := server.stdout.readline().strip())}/mcp"
         world.fence("new", "mcp", "web", url, "--header", "Authorization: Bearer typed-out")
         answer = world.json("call", "web", "whoami()")
-        assert answer["structuredContent"] == {"result": "{secret:web-Authorization}"}
+        assert answer["structuredContent"] == {"result": "Bearer {secret:web-Authorization}"}
     assert f"127.0.0.1:{port}" in world.json("call", "web", "whoami()", status=1)["error"]
     with world.started(port, command=[sys.executable, "-c", HTTP_SERVER]) as server:
         server.stdout.readline()

@@ -20,6 +20,7 @@ from vats.changes import account_of, changes_between
 from vats.credentials import mentioned
 from vats.errors import FenceError, UsageError
 from vats.interfaces import Interface, suggest
+from vats.typed_credentials import read_headers, with_secrets
 
 if TYPE_CHECKING:  # These are slow to import, and `fence new yard` needs none of them.
     from fence.servers import Jail
@@ -83,12 +84,12 @@ def new_mcp(
         if env or jail != servers.Jail():
             raise UsageError("a server at a URL takes --header, and no --env or jail")
         server = servers.at_url(name, command[0])
-        server.settings = servers.pairs(header or [], ":", "--header")
+        server.settings = read_headers(header or [])
     else:
         if header:
             raise UsageError("--header is for a URL; give a command its credential with --env")
         server = servers.by_command(name, command, jail, Path.cwd(), os.environ.get("PATH", ""))
-        server.settings = servers.pairs(env or [], "=", "--env")
+        server.settings = servers.variables(env or [])
     return _make_server(home, server, all_secret=False)
 
 
@@ -123,7 +124,7 @@ def _make_server(home: Home, server: "Server", *, all_secret: bool) -> None:
         record = server.model_copy(update={"settings": settings})
         return [record.model_dump_json(), json.dumps(fetch_settings(os.environ))]
 
-    _make(home, "mcp", server.title, server.settings, needs, all_secret)
+    _make(home, "mcp", server.title, server.settings, needs, all_secret, bool(server.url))
     for note in notes(server.walls((home.path, home.sockets))) if server.command else ():
         terminal.note(f"Note: {note}.", "yellow")
 
@@ -143,7 +144,7 @@ def new_python(
 
     It runs as you, unjailed, in a process of its own.
     """
-    from fence.servers import pairs
+    from fence.servers import variables
 
     file, _, attribute = target.rpartition(":")
     if not file or not attribute.isidentifier():
@@ -152,7 +153,7 @@ def new_python(
         raise UsageError(f"there is no file {file}")
     script = {"file": str(path), "name": attribute, "cwd": str(Path.cwd())}
     script["capnp"] = schema and str(Path(schema).expanduser().absolute())
-    settings = pairs(env or [], "=", "--env")
+    settings = variables(env or [])
     _make(the_home(), "python", name, settings, lambda env: [json.dumps(script | {"env": env})])
 
 
@@ -163,16 +164,15 @@ def _make(
     settings: dict[str, str],
     needs: Callable[[dict[str, str]], list[str]],
     all_secret: bool = False,
+    are_headers: bool = False,
 ) -> None:
-    from fence.servers import with_secrets
-
     async def make(owner: Owner) -> Interface:
         return (await owner.describe(await owner.new(kind, name, needs=needs(kept)))).interface
 
     home.keyring.require_free(name)
-    before, kept = (
-        home.secrets.names(),
-        with_secrets(name, settings, home.secrets, all_of_them=all_secret),
+    before = home.secrets.names()
+    kept = with_secrets(
+        f"{name}-", settings, home.secrets, are_headers=are_headers, all_of_them=all_secret
     )
     added = [each for text in kept.values() for each in mentioned(text) if each not in before]
     try:

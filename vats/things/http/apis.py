@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import httpcore2
@@ -16,9 +15,10 @@ from vats.files import write_private
 from vats.rpc import schemas
 from vats.things.bare import Served
 from vats.things.http.exchange import Connections
-from vats.things.http.headers import filled, is_typed_credential, read_headers, without_credential
+from vats.things.http.headers import filled, owners_headers
 from vats.things.http.public import PublicOnly, Resolver
 from vats.things.http.thing import Http
+from vats.typed_credentials import with_secrets
 
 
 class Apis:
@@ -49,12 +49,9 @@ class Apis:
         if name in self._apis:  # Its governor has pinned the base, and checks rules against it.
             raise Failed("a web thing cannot be changed; remove it, and make another")
         base = urls.read_base(needs[0] if needs else "")
-        headers = read_headers(needs[1:], has_base=bool(base))
+        headers = owners_headers(needs[1:], has_base=bool(base))
         filled(headers, Credentials(self._secrets))  # So that a missing secret is told now.
-        for header, value in headers.items():
-            if is_typed_credential(header, value):
-                keep = partial(self._keep_secret, name, header)
-                headers[header] = without_credential(header, value, keep)
+        headers = with_secrets(_prefix(name), headers, self._secrets, are_headers=True)
         record = json.dumps({"base": base, "headers": headers})
         write_private(self._folder / f"{name}.json", record.encode())
         self._open(name, base, headers)
@@ -72,8 +69,9 @@ class Apis:
             api.removed = True
             self._nursery.start_soon(api.close)
             (self._folder / f"{name}.json").unlink(missing_ok=True)
-            for secret in self._secrets_of(name):
-                self._secrets.remove(secret)
+            for secret in self._secrets.names():
+                if secret.startswith(_prefix(name)):
+                    self._secrets.remove(secret)
 
     def _open(self, name: str, base: str, headers: dict[str, str]) -> None:
         network = self._connector if base else PublicOnly(self._resolver, self._connector)
@@ -82,10 +80,7 @@ class Apis:
             base, headers, credentials, connections, self._clock, self._patience
         )
 
-    def _keep_secret(self, name: str, header: str, value: str) -> str:
-        secret = f"http-{name}.{len(self._secrets_of(name)) + 1}.{header}"
-        self._secrets.put(secret, value)
-        return secret
 
-    def _secrets_of(self, name: str) -> list[str]:
-        return [each for each in self._secrets.names() if each.startswith(f"http-{name}.")]
+def _prefix(name: str) -> str:
+    """Of the secrets that are made for that thing."""
+    return f"http-{name}."
