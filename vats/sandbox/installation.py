@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vats.sandbox.commands import found, head, script_index, shebang
+from vats.sandbox.commands import found, head, own_path, script_index, shebang
 from vats.sandbox.walls import real, within
 
 _SIGNS_OF_A_HOME = (".ssh", ".profile", ".bashrc", ".zshrc", ".local")
@@ -48,6 +48,15 @@ def _is_a_home(folder: Path) -> bool:
 
 def _has(folder: Path, names: Iterable[str]) -> bool:
     return any(os.path.lexists(folder / name) for name in names)
+
+
+def requirements(command: Sequence[str], cwd: Path) -> tuple[dict[str, str], list[Path]]:
+    """The variables and the files that a command needs, if others may write in `cwd`."""
+    environment = {"PATH": own_path(command, cwd)}
+    own = Installation(command, environment["PATH"], cwd, [cwd])
+    if own.user_base:
+        environment["PYTHONUSERBASE"] = str(own.user_base)
+    return environment, sorted(own.readable)
 
 
 class Installation:

@@ -1,13 +1,15 @@
 """Ordinary programs, such as MCP servers and jobs, in an OS jail. docs/jail.md says what holds.
 
-`resolved` and `prepared` settle a command once, when its thing is made. `running` starts it.
+`resolved`, `prepared` and `requirements` settle a command once, when its thing is made. `running`
+starts it.
 """
 
 from vats.sandbox.commands import resolved
 from vats.sandbox.fetching import prepared
+from vats.sandbox.installation import requirements
 from vats.sandbox.registries import fetch_settings
 from vats.sandbox.running import running, why_no_jail
-from vats.sandbox.walls import Limits, Program, Walls, hint, notes
+from vats.sandbox.walls import Limits, Program, Walls, hint, notes, real, within
 
 __all__ = [
     "Limits",
@@ -17,7 +19,10 @@ __all__ = [
     "hint",
     "notes",
     "prepared",
+    "real",
+    "requirements",
     "resolved",
     "running",
     "why_no_jail",
+    "within",
 ]

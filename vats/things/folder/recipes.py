@@ -15,10 +15,16 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from vats.errors import Failed
-from vats.sandbox.commands import own_path
-from vats.sandbox.installation import Installation
-from vats.sandbox.programs import Limits, Program, Walls, resolved, why_no_jail
-from vats.sandbox.walls import real, within
+from vats.sandbox.programs import (
+    Limits,
+    Program,
+    Walls,
+    real,
+    requirements,
+    resolved,
+    why_no_jail,
+    within,
+)
 from vats.things.folder.limits import JOB_FILE_BYTES, JOB_MEMORY_BYTES, JOB_SECONDS
 from vats.things.folder.tree import Missing, Tree, parsed
 
@@ -105,10 +111,7 @@ def _recipe(
     settings = list(takewhile(re.compile(r"[A-Za-z_]\w*=").match, words))
     given, top = words[len(settings) :], tree.top
     command = list(resolved(given, terms.search_path, top))
-    environment = {"PATH": own_path(command, top)}
-    own = Installation(command, environment["PATH"], top, [top])
-    if own.user_base:
-        environment["PYTHONUSERBASE"] = str(own.user_base)
+    environment, installation = requirements(command, top)
     program = Path(command[-len(given)])
     if within(program, [top]) and not _is_installed(program, top):
         if not within(program, [*in_place, *(top / each for each in copied)]):
@@ -118,7 +121,7 @@ def _recipe(
     # Of the folder, it gets what the owner lists, and not what an editable install points at.
     installed = [
         path
-        for path in sorted(own.readable)
+        for path in installation
         if path.exists() and not tree.encloses(path) and not within(top, [path])
         if not within(path, [top]) or _is_installed(path, top)
     ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from vats.sandbox.walls import Walls
+from vats.sandbox.programs import Walls
 
 
 class Server(BaseModel, extra="forbid"):
