@@ -21,6 +21,7 @@ from vats.rules.hide import Hide
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.reaching import type_at
 from vats.rules.rule import Rule
+from vats.urls import WEB_IDS
 
 _LONGEST_NAME = 64  # With the letters allowed, this is what model services take.
 _SCALARS = {"text": "string", "data": "string", "bool": "boolean", "void": "null"}
@@ -32,6 +33,7 @@ class Tool:
     method: Method
     rules: tuple[tuple[Rule, str], ...]  # Those that bear on it, each with its prose.
     can_pass: bool
+    about: str  # What its thing is, if the method's own words do not say.
 
     @cached_property
     def declared(self) -> Values:
@@ -55,7 +57,8 @@ class Tool:
 
     @property
     def description(self) -> str:
-        return "\n\n".join(filter(None, [self.method.doc, self.prose and f"Rules: {self.prose}"]))
+        parts = [self.method.doc, self.about, self.prose and f"Rules: {self.prose}"]
+        return "\n\n".join(filter(None, parts))
 
     @property
     def whole_schema(self) -> Values:
@@ -125,8 +128,16 @@ def thing_tools(thing: str, description: Description) -> list[Tool]:
         barred = any(rule.forbids(method) for rule, _ in covering) or bool(description.lapsed)
         needs_thing = any(isinstance(f.type, Interface) for f in method.params.fields.values())
         bearing = tuple((rule, prose) for rule, prose in covering if _bears_on(rule, method))
-        tools.append(Tool(thing, method, bearing, not (barred or needs_thing)))
+        tools.append(Tool(thing, method, bearing, not (barred or needs_thing), _about(description)))
     return tools
+
+
+def _about(description: Description) -> str:
+    """One web thing's methods read like any other's."""
+    if description.interface.id not in WEB_IDS:
+        return ""
+    base = f" Its base URL is {description.base}" if description.base else ""
+    return description.interface.doc + base
 
 
 def _bears_on(rule: Rule, method: Method) -> bool:

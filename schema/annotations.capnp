@@ -21,6 +21,10 @@ annotation aside(param) :Void;
 # ledger leave it out. The governor forwards a caller's only if it is a UInt64, and so too small to
 # be more than a ticket.
 
+annotation loan(param) :Void;
+# On a text `$aside`: the governor gives the id of the key's last loan, for the thing to name in its
+# `Journal`. It is empty for an owner's key.
+
 # The rest say what JSON and Python can say and Cap'n Proto cannot. Generated schemas use them.
 
 annotation json(param, field) :Void;

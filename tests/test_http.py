@@ -16,6 +16,7 @@ from support.scripted_model import says, writes
 from support.web_server import WebServer, answer
 from support.world import eventually, failure, lend, thing, verdict
 
+from harness.tools import tools_of
 from vats.errors import FenceError
 
 KEY = "sk-Zq81+live/7Hw&Xv0Pm3Ty=="
@@ -286,6 +287,36 @@ async def test_each_request_is_in_the_ledger_before_it_is_sent_and_then_its_answ
     }
     wanted = {"answer": request["seq"], "status": 201, "body": '{"recorded": true}'}
     assert json.loads(answered["args"]["text"]).items() >= wanted.items()
+
+
+async def test_notes_are_in_the_record_of_the_loan_and_the_task_that_caused_them(
+    world, owner, key, server
+):
+    world.fence("task", "open", "noted")
+    parent = await lend(owner, key, "task(noted)")
+    mine, other = await under(owner, parent, "hide(email)"), await under(owner, key, "hide(id)")
+    server.script(answer({}), answer({}), b"")
+    await other.call("get", path="/other")
+    loan = world.ledger("--last", "1")[0]["loan"]
+    await mine.call("get", path="/mine", loan=loan)  # Only the governor says whose call it is.
+    await failure(mine.call("post", path="/dropped"))
+
+    def requests(entries):
+        notes = [json.loads(each["args"]["text"]) for each in entries if each["kind"] == "note"]
+        return [each.get("request", "answer").rpartition("/")[2] for each in notes]
+
+    of_task = world.ledger("--all", "--task", "noted")
+    assert requests(of_task) == ["mine", "answer", "dropped", "answer"]
+    assert [each["outcome"] for each in of_task if each["kind"] == "call"] == ["ok", "unknown"]
+    assert requests(world.ledger("--all", "--loan", loan)) == ["other", "answer"]
+    assert "owner" not in world.out("ledger", "--all", "--loan", loan)
+
+
+async def test_a_tool_says_which_api_it_is_and_needs_its_path(owner, key, server):
+    delete = tools_of({"api": await owner.describe(key)})["api_delete"]
+    assert f"Its base URL is {server.url}/v1" in delete.description
+    assert delete.input_schema["required"] == ["path"]
+    assert "loan" not in delete.input_schema["properties"]
 
 
 async def test_an_echoed_key_is_in_no_result_ledger_body_or_model_request(

@@ -63,7 +63,7 @@ class Journal:
     def __init__(self, room=100):
         self.notes, self.room = [], room
 
-    async def call(self, method, kind, body):
+    async def call(self, method, kind, body, loans):
         if len(self.notes) == self.room:
             raise Failed("the ledger cannot be written")
         self.notes.append(json.loads(body))
@@ -169,7 +169,9 @@ async def test_a_change_is_sent_only_once(opened, method):
 
 async def test_nothing_is_sent_that_cannot_be_recorded(opened):
     async with opened("http://a.example", network := FakeNetwork(), Journal(room=1)) as api:
-        with pytest.raises(Failed, match="was sent, but its answer cannot be recorded"):
+        with pytest.raises(
+            Failed, match=r"was sent, but its answer cannot be recorded.*taken effect"
+        ):
             await post(api)
         with pytest.raises(Failed, match="nothing was sent"):
             await post(api)
@@ -188,7 +190,7 @@ async def test_a_hung_server_and_a_dripping_one_are_given_up_on(opened):
     with WebServer() as server:
         server.script(server.hang)
         async with opened(server.url, patience=0.9) as api:
-            with pytest.raises(Failed, match="took too long; the request may have taken effect"):
+            with pytest.raises(Failed, match="took too long; the call may have taken effect"):
                 await post(api)
         server.script(answer(drip()))
         async with opened(server.url, patience=2.4) as api:

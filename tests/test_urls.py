@@ -189,6 +189,7 @@ def test_scheme_host_and_port_have_to_fit():
         ('url("/**", except_=["https://api.example.org/v1/admin"])', "fits nothing"),
         ('url("api.example.com/**")', "starts with https://"),
         ('url("/search?q=*")', "no query"),
+        ('url("/**", except_=["/repos/{owner}/keys"])', "or a pattern for each"),
         ('url("https://api*.example.com/**")', "alone or first"),
         ('url("/a**")', "alone between slashes"),
         (f'url("/{"*a" * 17}")', "at most 16"),

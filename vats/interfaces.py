@@ -59,6 +59,7 @@ class Field:
     is_path: bool = False
     # annotations.capnp explains these.
     is_aside: bool = False
+    is_loan: bool = False
     embeds: bool = False
     required: bool = False
     optional: bool = False

@@ -143,7 +143,8 @@ def _require_known(home: Home, query: Query) -> None:
 
 
 def _line(entry: EntryView) -> str:
-    who = " ".join(filter(None, [entry.loan[:12], entry.to])) or ("owner" if entry.thing else "")
+    by_owner = entry.thing and entry.kind != "note"  # A note is the thing's own word.
+    who = " ".join(filter(None, [entry.loan[:12], entry.to])) or ("owner" if by_owner else "")
     if entry.method:
         what = f"{entry.thing}.{entry.method}({spell_args(entry.args)})"
     else:

@@ -3,7 +3,7 @@
 import functools
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -108,9 +108,9 @@ def filtered(loans: Iterable[Loan], shape: Struct, values: Values, *methods: Met
     return values
 
 
-def told_aside(loans: Iterable[Loan], method: Method) -> Values:
-    """What the rules that cover the method tell the thing."""
-    told: Values = {}
+def told_aside(loans: Sequence[Loan], method: Method) -> Values:
+    """Which loan the call comes by, and what the rules that cover the method tell the thing."""
+    told: Values = {k: loans[-1].id for k, v in method.params.asides.items() if v.is_loan and loans}
     for rule in (each for loan in loans for each in loan.rules if method.params.asides):
         for name, item in rule.asides(method).items() if rule.covers(method) else ():
             told.setdefault(name, []).append(item)

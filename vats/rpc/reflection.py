@@ -122,6 +122,7 @@ class Reflector:
             is_itself="itself" in marks,
             is_path="path" in marks,
             is_aside="aside" in marks,
+            is_loan="loan" in marks,
             embeds="embeds" in marks,
             required="required" in marks,
             optional="optional" in marks and not is_group,

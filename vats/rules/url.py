@@ -134,6 +134,8 @@ def _pattern(text: str, base: str) -> _Pattern:
     scheme, wildcard, authority, path = found.groups("")
     if "?" in text or "#" in text:
         raise Failed('a pattern has no query; use a rule like arg("query.state", equals=open)')
+    if "{" in text:  # As it stands it would fit nothing, and so bar nothing.
+        raise Failed("a pattern has no {name} or {a,b}; write * for a name, or a pattern for each")
     if "*" in authority:
         raise Failed("in a host, * stands alone or first, as in https://*.example.com/**")
     if path.count("*") > _MOST_STARS:

@@ -70,7 +70,7 @@ function rowOf(call) {
     "tr",
     make("td", Object.assign(button(`${call.seq}`, () => showEntry(call.seq), "link"), { ariaLabel: `Show entry ${call.seq}` })),
     make("td.hint", !today && `${DAY.format(time)} `, CLOCK.format(time)),
-    make("td", call.loan ? call.to || call.loan.slice(0, 8) : make("i", call.to || "owner")),
+    make("td", call.loan ? call.to || call.loan.slice(0, 8) : make("i", call.to || (call.kind === "note" ? call.thing : "owner"))),
     make("td", call.kind !== "call" && make("span.kind", call.kind), make("code", what)),
     make("td", verdictOf(call)),
   );

@@ -16,7 +16,7 @@ from typing import Any, cast
 import httpcore2
 import trio
 
-from vats.errors import Failed
+from vats.errors import MAY_HAVE_EFFECT, Failed
 from vats.things.http.download import Download
 from vats.urls import Url
 
@@ -34,6 +34,11 @@ class Request:
     url: Url
     headers: dict[str, str]
     body: bytes | None
+
+    @property
+    def doubt(self) -> str:
+        """Ends an error that comes once it may have been sent, so that its outcome is `unknown`."""
+        return "" if self.method == "GET" else MAY_HAVE_EFFECT
 
 
 class NoAnswer(Failed):
@@ -55,7 +60,6 @@ class Connections:
     async def exchange(self, request: Request, wanted: int, deadline: float) -> Download:
         """Once there is a status there is an answer, with as much of its body as came."""
         url, download = request.url, None
-        doubt = "" if request.method == "GET" else "; the request may have taken effect"
         try:
             with trio.CancelScope(deadline=deadline):
                 async with self._pool.stream(
@@ -79,7 +83,7 @@ class Connections:
         except _BROKEN:  # Their messages quote the server, which no rule could filter.
             why = "broke off, or sent what is not HTTP"
         if download is None:
-            raise NoAnswer(f"{url.authority} {why}{doubt}")
+            raise NoAnswer(f"{url.authority} {why}{request.doubt}")
         download.unfinished = download.unfinished or f"the server {why}"
         return download
 

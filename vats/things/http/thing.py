@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import trio
@@ -48,21 +49,21 @@ class Http:
         self._journal = journal
 
     async def get(
-        self, path: str, query: Any, fields: list[str], limit: int, readable: bool
+        self, path: str, query: Any, fields: list[str], limit: int, readable: bool, loan: str = ""
     ) -> Values:
-        return await self._call("GET", path, None, query, fields, limit, readable)
+        return await self._call("GET", path, None, query, fields, limit, readable, loan=loan)
 
-    async def post(self, *args: Any) -> Values:
-        return await self._call("POST", *args)
+    async def post(self, *args: Any, loan: str = "") -> Values:
+        return await self._call("POST", *args, loan=loan)
 
-    async def put(self, *args: Any) -> Values:
-        return await self._call("PUT", *args)
+    async def put(self, *args: Any, loan: str = "") -> Values:
+        return await self._call("PUT", *args, loan=loan)
 
-    async def patch(self, *args: Any) -> Values:
-        return await self._call("PATCH", *args)
+    async def patch(self, *args: Any, loan: str = "") -> Values:
+        return await self._call("PATCH", *args, loan=loan)
 
-    async def delete(self, *args: Any) -> Values:
-        return await self._call("DELETE", *args)
+    async def delete(self, *args: Any, loan: str = "") -> Values:
+        return await self._call("DELETE", *args, loan=loan)
 
     async def close(self) -> None:
         await self._connections.close()
@@ -76,6 +77,8 @@ class Http:
         fields: list[str],
         limit: int,
         readable: bool = False,
+        *,
+        loan: str,
     ) -> Values:
         if self.removed:
             raise Failed("no such thing")
@@ -85,8 +88,8 @@ class Http:
         wish, request = Wish(field_tree(fields), limit, readable), self._request(method, url, body)
         began = trio.current_time()
         with trio.CancelScope(deadline=began + self._patience * _WHOLE):
-            return await self._tried(request, wish, began)
-        raise Failed("the call could not be recorded in time; the request may have been sent")
+            return await self._tried(request, wish, began, loan)
+        raise Failed(f"the call could not be recorded in time{request.doubt}")
 
     def _request(self, method: str, url: urls.Url, body: Any) -> Request:
         headers = {"host": url.authority} | _USUAL | filled(self._headers, self._credentials)
@@ -103,10 +106,11 @@ class Http:
             raise Failed(f"a body is at most {MAX_BODY_BYTES:,} bytes")
         return Request(method, url, headers, data)
 
-    async def _tried(self, request: Request, wish: Wish, began: float) -> Values:
+    async def _tried(self, request: Request, wish: Wish, began: float, loan: str) -> Values:
         deadline, wanted = began + self._patience * _SERVER, self._replies.bytes_needed(wish)
         for tries in itertools.count(1):
-            seq = await self._note_request(request)
+            seq = await self._note_request(request, loan)
+            note_answer = partial(self._note_answer, request, loan, seq)
             answer: Download | Failed
             try:
                 answer = await self._connections.exchange(request, wanted, deadline)
@@ -115,26 +119,31 @@ class Http:
             pause = pause_before_retry(request, answer, tries, self._clock())
             if pause is None or trio.current_time() + 2 * pause > deadline:
                 break
-            await self._note_answer(seq, answer, {})
+            await note_answer(answer, {})
             await trio.sleep(pause)
         if isinstance(answer, Failed):
-            await self._note_answer(seq, answer, {})
+            await note_answer(answer, {})
             raise answer
         deadline = began + self._patience * _READING
         reply = await self._replies.reply(request.url, answer, wish, deadline)
-        await self._note_answer(seq, answer, reply)
+        await note_answer(answer, reply)
         return reply
 
-    async def _note_request(self, request: Request) -> int:
+    async def _note_request(self, request: Request, loan: str) -> int:
         note = {
             "request": f"{request.method} {request.url}",
             "headers": dict(self._headers),
             "bytes": len(request.body or b""),
             "body": self._credentials.scrub(request.body or b"").decode()[:_NOTED_CHARS],
         }
-        return await self._note(note, "nothing was sent, because the request cannot be recorded")
+        try:
+            return await self._note(note, loan)
+        except CallError as why:
+            raise Failed(f"nothing was sent, as the request cannot be recorded: {why}") from None
 
-    async def _note_answer(self, seq: int, answer: Download | Failed, reply: Values) -> None:
+    async def _note_answer(
+        self, request: Request, loan: str, seq: int, answer: Download | Failed, reply: Values
+    ) -> None:
         """Its body comes from the reply, so that there is one way to take secrets out."""
         note: Values = {"answer": seq}
         if isinstance(answer, Failed):
@@ -143,13 +152,15 @@ class Http:
             body = json.dumps(reply["json"]) if "json" in reply else reply.get("text", "")
             note |= {"status": answer.status, "bytes": len(answer.data)}
             note |= {"headers": reply.get("headers", {}), "body": body[:_NOTED_CHARS]}
-        await self._note(note, "the request was sent, but its answer cannot be recorded")
-
-    async def _note(self, note: Values, otherwise: str) -> int:
-        if self._journal is None:
-            raise Failed(f"{otherwise}: no governor stands before this thing")
-        body = json.dumps(self._credentials.scrub(note))
         try:
-            return int(await self._journal.call("write", kind="note", body=body))
-        except CallError as error:
-            raise Failed(f"{otherwise}: {error}") from None
+            await self._note(note, loan)
+        except CallError as why:
+            raise Failed(
+                f"the request was sent, but its answer cannot be recorded: {why}{request.doubt}"
+            ) from None
+
+    async def _note(self, note: Values, loan: str) -> int:
+        if self._journal is None:
+            raise Failed("no governor stands before this thing")
+        body, loans = json.dumps(self._credentials.scrub(note)), [loan] if loan else []
+        return int(await self._journal.call("write", kind="note", body=body, loans=loans))
