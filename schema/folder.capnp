@@ -45,38 +45,41 @@ interface Folder @0x9f63d84be17a20c5
       $Say.reads
       $Say.doc("Lists a folder; the paths of folders end in /. With a glob like *.py, finds files at any depth. If next is not empty there is more: call again with after=next.");
 
-  read @1 (path :Text $Say.path, start :UInt32 = 1, end :UInt32 = 0)
+  read @1 (path :Text $Say.path $Say.required, start :UInt32 = 1, end :UInt32 = 0)
       -> (text :Text, hash :Text, next :UInt32)
       $Say.reads
       $Say.doc("Reads lines start to end (0: the last), and gives the whole file's hash. If next is not 0 the file goes on at that line.");
   # The text is exact, line ends and all, except that bytes which are not UTF-8 read as U+FFFD.
   # A file that is too large to be changed has an empty hash.
 
-  grep @2 (pattern :Text, path :Text = "" $Say.path, glob :Text = "", after :Text = "",
-           scopes :List(PathScope) $Say.path $Say.aside)
+  grep @2 (pattern :Text $Say.required, path :Text = "" $Say.path, glob :Text = "",
+           after :Text = "", scopes :List(PathScope) $Say.path $Say.aside)
       -> (matches :List(FoundLine), skipped :List(Text) $Say.path, next :Text)
       $Say.reads
       $Say.doc("Finds lines by a regular expression (RE2), in a file or under a folder. A glob like *.py or !vendor chooses files. If next is not empty there is more: call again with after=next.");
   # Binary files are passed over. `skipped` names files that could not be searched to the end.
 
-  write @3 (path :Text $Say.path, text :Text, hash :Text = "") -> (hash :Text)
+  write @3 (path :Text $Say.path $Say.required, text :Text $Say.required, hash :Text = "")
+      -> (hash :Text)
       $Say.doc("Replaces a file, given the hash that you last had for it; with no hash, makes a new one and its folders. Gives the new hash.");
 
-  edit @4 (path :Text $Say.path, old :Text, new :Text, hash :Text) -> (hash :Text)
+  edit @4 (path :Text $Say.path $Say.required, old :Text $Say.required, new :Text $Say.required,
+           hash :Text $Say.required) -> (hash :Text)
       $Say.doc("Replaces the one place where old stands in a file, given the hash that you last had for it. Gives the new hash.");
 
-  move @5 (path :Text $Say.path, to :Text $Say.path)
+  move @5 (path :Text $Say.path $Say.required, to :Text $Say.path $Say.required)
       $Say.doc("Moves a file to a path that is free.");
 
-  delete @6 (path :Text $Say.path) $Say.doc("Deletes a file.");
+  delete @6 (path :Text $Say.path $Say.required) $Say.doc("Deletes a file.");
 
   jobs @7 () -> (jobs :List(FolderJob)) $Say.reads $Say.doc("Lists the jobs that can be started.");
 
-  start @8 (name :Text) -> (run :Text)
+  start @8 (name :Text $Say.required) -> (run :Text)
       $Say.doc("Starts a job on the files as they are now, and gives the run's id.");
   # The id cannot be guessed, and is all that `result` asks for.
 
-  result @9 (run :Text, wait :UInt8 = 10) -> (state :RunState, status :Int32 = -1, output :Text)
+  result @9 (run :Text $Say.required, wait :UInt8 = 10)
+      -> (state :RunState, status :Int32 = -1, output :Text)
       $Say.reads
       $Say.doc("Gives a run's exit status and output, waiting up to that many seconds for it to end. Call again while state is running.");
   # `status` is -1 unless it has exited. `output` is both streams; the middle of a long one is left

@@ -10,7 +10,7 @@ import trio
 from support.folders import Lent, plant
 from support.world import calls, failure, thing, verdict
 
-from vats.errors import CallError, Failed
+from vats.errors import CallError, Failed, UsageError
 
 SECRET = "KEY=swordfish\n"
 PROJECT = {
@@ -61,6 +61,12 @@ async def test_listing_reading_and_searching(make):
     assert await folder.paths() == [".env", "README.md", "private/", "src/", "src-old/"]
     assert await folder.paths(path="./src//") == ["src/.env", "src/app.py", "src/deep/"]
     assert await folder.paths(path="src", glob="*.py") == ["src/app.py", "src/deep/util.py"]
+    assert await folder.paths(glob="{README,deep,util}.{md,py}") == [
+        "README.md",
+        "src/deep/util.py",
+    ]
+    assert await folder.paths(path="src", glob="!*.{md,py}") == ["src/.env"]
+    assert "longer than 1,000" in await folder.error("list", glob="{a,b}" * 150)
     assert await folder.call("read", path="src/app.py", start=2, end=2) == {
         "text": "two\n",
         "hash": sha(b"one\ntwo\nthree\n"),
@@ -75,6 +81,16 @@ async def test_listing_reading_and_searching(make):
     ]
 
 
+async def test_text_that_is_left_out_is_not_taken_for_empty(make):
+    folder = await make()
+    app = {"path": "src/app.py", "hash": await folder.hash("src/app.py")}
+    with pytest.raises(UsageError, match="needs text"):
+        await folder.call("write", **app)
+    with pytest.raises(UsageError, match="needs new"):
+        await folder.call("edit", **app, old="two")
+    assert await folder.call("edit", **app, old="two\n", new="") == sha(b"one\nthree\n")
+
+
 async def test_a_slip_gets_an_error_that_says_what_to_do_and_changes_nothing(make):
     folder = await make(PROJECT | {"a.png": b"\x89PNG\0", "locked": "x"})
     (folder.top / "locked").chmod(0o444)
@@ -82,6 +98,8 @@ async def test_a_slip_gets_an_error_that_says_what_to_do_and_changes_nothing(mak
     before = snapshot(folder.top)
     for method, args, says in [
         ("read", {"path": "src"}, "src is a folder"),
+        ("write", {"path": "lib/", "text": ""}, "lib/ names a folder"),
+        ("move", {"path": "src/app.py", "to": "lib/"}, "lib/ names a folder"),
         ("read", {"path": ""}, "the folder itself"),
         ("read", {"path": "src/none/a.py"}, "there is no src/none/a.py"),
         ("read", {"path": "src/app.py", "start": 4}, "ends before line 4"),

@@ -96,6 +96,7 @@ def test_a_pattern_that_would_backtrack_for_ever_is_answered():
         ('path("!a")', "put what is left out in except_"),
         ('path("../a")', "can name no path"),
         ('path(except_=[".env "])', "can name no path"),
+        ('path(except_=["*.{pem,key}"])', "give a pattern for each"),
         ('path("[a")', "nothing to end it"),
         ('path("[z-a]")', "bad [class]"),
         ("path(src/**)", 'path("src/**")'),
@@ -140,9 +141,16 @@ def test_an_edit_changes_no_byte_outside_old(before, inside, after):
         b"".join(inside).replace(b"\xff", b""),
     )
     old = "<" + inside.decode().replace("\r", "") + ">"
-    assert texts.edited(before + b"<" + inside + b">" + after, old, "é") == (
-        before + "é".encode() + after
-    )
+    assert texts.edited(before + b"<" + inside + b">" + after, old, "e") == before + b"e" + after
+
+
+def test_an_edit_does_not_mix_encodings():
+    latin = "café = 1\n".encode("cp1252")
+    assert texts.edited("café = 1\n".encode(), "1", "è") == "café = è\n".encode()
+    with pytest.raises(Failed, match="new has to be ASCII"):
+        texts.edited(latin, "1", "è")
+    with pytest.raises(Failed, match="stands for such a byte"):
+        texts.edited(latin, latin.decode(errors="replace"), "x")
 
 
 @given(st.lists(st.sampled_from([b"\n", b"\r\n"]), max_size=6))

@@ -16,6 +16,8 @@ from vats.rules.patterns import MAX_PATTERN_CHARS, compiled
 
 MAX_PATH_CHARS = 1024
 UNSPEAKABLE = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")  # The last are bytes, not UTF-8.
+# A shell would expand {a,b}. To git it is plain text, which names nothing that was meant.
+CHOICES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _UNSEEN = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")  # HFS+ ignores these.
@@ -132,6 +134,8 @@ def _steps(pattern: str) -> list[str]:
     """An expression for each name."""
     if pattern.startswith("!"):
         raise ValueError(f"{pattern[:40]!r} starts with !; put what is left out in except_")
+    if CHOICES.search(pattern):
+        raise ValueError(f"{pattern[:40]!r} has {{a,b}}; give a pattern for each, or write \\{{")
     names = [name for name in pattern.split("/") if name not in ("", ".")]
     if not names or ".." in names or pattern != pattern.strip() or _CONTROL.search(pattern):
         raise ValueError(f"{pattern[:40]!r} can name no path; write one like src/** or *.py")

@@ -12,7 +12,7 @@ import re2
 from vats.errors import Failed
 from vats.interfaces import Values
 from vats.rules.patterns import MAX_PATTERN_CHARS, MAX_STEPS
-from vats.rules.scopes import scope_of
+from vats.rules.scopes import CHOICES, scope_of
 from vats.things.folder.limits import (
     MAX_FILE_BYTES,
     MAX_MATCH_CHARS,
@@ -86,7 +86,7 @@ class _Choice:
 
     def __init__(self, top: Spot, glob: str) -> None:
         self._cut = len(top.path) + bool(top.path)
-        patterns = (glob.removeprefix("!"),) if glob else ()
+        patterns = _spelt_out(glob.removeprefix("!")) if glob else ()
         try:
             self._scope = scope_of((), patterns) if glob[:1] == "!" else scope_of(patterns, ())
         except ValueError as error:
@@ -97,6 +97,17 @@ class _Choice:
 
     def takes(self, file: Spot) -> bool:
         return self._scope.has_file(file.path[self._cut :])
+
+
+def _spelt_out(glob: str) -> tuple[str, ...]:
+    """A pattern for each choice in `*.{py,md}`. It stops once they are too long for a scope."""
+    todo, done = [glob], list[str]()
+    while todo and sum(map(len, todo + done)) <= MAX_PATTERN_CHARS:
+        if found := CHOICES.search(each := todo.pop()):
+            todo += [each[: found.start()] + c + each[found.end() :] for c in found[1].split(",")]
+        else:
+            done.append(each)
+    return (*done, *todo)
 
 
 class _Search:

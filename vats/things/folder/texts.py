@@ -10,7 +10,7 @@ _PLACES_SHOWN = 5
 def rewritten(data: bytes, text: str) -> bytes:
     """Each line of `text` ends as that line did in `data`, or else as most of its lines do. Text
     with a CRLF of its own is taken as it is."""
-    if "\ufffd" in text and data.decode(errors="replace").encode() != data:
+    if "\ufffd" in text and not _is_utf8(data):
         raise Failed("the file is not UTF-8, so writing what you read would damage it; use edit")
     new = text.encode()
     if data.startswith(BOM_UTF8) and not new.startswith(BOM_UTF8):
@@ -30,8 +30,12 @@ def edited(data: bytes, old: str, new: str) -> bytes:
     """`old` is found whatever the line ends. No byte outside it changes."""
     if not old:
         raise Failed("old is empty; give the text to be replaced, or use write")
+    if not new.isascii() and not _is_utf8(data):
+        raise Failed("the file is not UTF-8, so new has to be ASCII, or it would mix encodings")
     plain, wanted = data.replace(b"\r\n", b"\n"), old.encode().replace(b"\r\n", b"\n")
     if (at := plain.find(wanted)) < 0:
+        if "\ufffd" in old and not _is_utf8(data):
+            raise Failed("the file is not UTF-8, and \ufffd stands for such a byte; leave it out")
         loosely = wanted.strip() and wanted.translate(None, b" \t\n") in plain.translate(
             None, b" \t\n"
         )
@@ -44,6 +48,10 @@ def edited(data: bytes, old: str, new: str) -> bytes:
     if b"\r\n" not in replacement and _has_crlf_at(data, begin):
         replacement = replacement.replace(b"\n", b"\r\n")
     return data[:begin] + replacement + data[end:]
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="replace").encode() == data
 
 
 def _places(plain: bytes, wanted: bytes) -> str:

@@ -14,7 +14,7 @@ from vats.things.folder import reading, searches
 from vats.things.folder.changes import Changes
 from vats.things.folder.jobs import Jobs
 from vats.things.folder.limits import Watch
-from vats.things.folder.tree import Tree, parsed
+from vats.things.folder.tree import Tree, parsed, parsed_for_a_file
 from vats.things.folder.walks import Walk
 
 T = TypeVar("T")
@@ -50,13 +50,13 @@ class Folder:
         )
 
     async def write(self, path: str, text: str, hash_: str) -> str:
-        return await self._change(lambda: self._changes.write(parsed(path), text, hash_))
+        return await self._change(lambda: self._changes.write(parsed_for_a_file(path), text, hash_))
 
     async def edit(self, path: str, old: str, new: str, hash_: str) -> str:
         return await self._change(lambda: self._changes.edit(parsed(path), old, new, hash_))
 
     async def move(self, path: str, to: str) -> None:
-        await self._change(lambda: self._changes.move(parsed(path), parsed(to)))
+        await self._change(lambda: self._changes.move(parsed(path), parsed_for_a_file(to)))
 
     async def delete(self, path: str) -> None:
         await self._change(lambda: self._changes.delete(parsed(path)))

@@ -33,6 +33,13 @@ def parsed(path: str) -> str:
     return path
 
 
+def parsed_for_a_file(path: str) -> str:
+    """For a file that may be made. Whoever writes `lib/` means a folder, and no file named lib."""
+    if (name := parsed(path)) and path.endswith(("/", "/.")):
+        raise Failed(f"{path} names a folder; give the file's whole path, like {name}/a.txt")
+    return name
+
+
 def is_git(path: str) -> bool:
     """NTFS has a short name for it, and names for its streams."""
     return any(name.partition(":")[0] in (".git", "git~1") for name in folded(path).split("/"))
