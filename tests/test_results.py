@@ -56,6 +56,16 @@ async def test_a_client_reads_back_its_own_result_as_it_was_answered(world, file
         assert (await client.call_tool("read_result", args | {"start": -1})).is_error
 
 
+async def test_a_handle_ends_as_soon_as_its_loan_is_revoked(world, file):
+    world.fence("lend", "server", "-r", "max_calls(9)", "--as", "brief")
+    started = StdioServerParameters(command=FENCE, args=["mcp", "-ts=brief"], env=world.env)
+    async with Client(started) as client:
+        (cut,) = (await client.call_tool("s_read_file", {"path": str(file)})).content
+        world.fence("revoke", "brief")
+        (after,) = (await client.call_tool("read_result", {"handle": handle_in(cut.text)})).content
+    assert "no result of yours" in after.text
+
+
 def test_a_model_reads_back_in_a_later_turn_in_either_mode(world, model, file):
     def tool_call(name, **args):
         return [call(json.dumps(args), 0, "c", name), chunk("tool_calls"), DONE], says("Done.")

@@ -128,6 +128,7 @@ class LoansServer(Server[Any]):
 
     async def _answer(self, name: str, given: Values) -> Values:
         if name == results.READ_RESULT:
+            await self._lendings.refresh()  # No governor sees this call, so ask what is revoked.
             return {"content": [{"type": "text", "text": self._kept.part(given, self._loans())}]}
         known = [RUN_CODE] if self._talk is not None else self._lendings.tools
         if name not in known:
