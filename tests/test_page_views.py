@@ -199,3 +199,23 @@ def test_a_link_works_once_and_signing_out_ends_open_tabs(world, browser):
         second.sees("that link has been used")
         world.fence("page", "--no-browser", "--sign-out")
         first.sees("not signed in")
+
+
+def test_a_folder_is_handed_over_and_wrapped_with_the_form_for_path(world, tab, tmp_path):
+    for name in ("a.py", "b.pem"):
+        (tmp_path / name).touch()
+    tab.button("Hand over a thing…").click()
+    world.fence("new", "folder", "shop", str(tmp_path))
+    tab.field("Or pick from the keyring").select_option("shop")
+    tab.sees("A folder of files.", "#handover-terms")
+    tab.button("Cancel").click()
+    tab.go("Playground")
+    tab.field("Thing to wrap").select_option("shop")
+    tab.button("+ path").click()
+    tab.field("except_").fill(".env, *.{pem,key}")
+    tab.sees("give a pattern for each", "#rule-forms")
+    tab.field("except_").fill("*.pem, *.key")
+    tab.field("Keep it as").fill("coder")
+    tab.button("Make the governor").click()
+    tab.sees("except *.pem and *.key", "#tried-terms")
+    assert world.json("call", "coder", "list()")["paths"] == ["a.py"]

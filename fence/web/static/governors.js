@@ -11,9 +11,11 @@ const TYPING_MS = 120;
 const forms = new Set();
 let typing = 0;
 let previews = 0;
+let example = null; // The form that it starts with, which fits only a mower.
 
 const how = () => byId("governor").elements.how.value;
 const rules = () => [...forms].map((form) => form.rule());
+const wrapsMower = () => keyNamed(byId("wrapped").value)?.interface === "Mower";
 
 export async function startGovernors(catalog) {
   const add = (name, values) => {
@@ -30,6 +32,7 @@ export async function startGovernors(catalog) {
   byId("script").value = sessionStorage.getItem("script") ?? catalog.script;
   byId("policy").value = sessionStorage.getItem("policy") ?? "";
   byId("governor").oninput = () => {
+    if (example && !wrapsMower()) drop(example);
     for (const way of ["rules", "policy", "script"]) byId(`by-${way}`).hidden = how() !== way;
     for (const draft of ["policy", "script"]) sessionStorage.setItem(draft, byId(draft).value);
     clearTimeout(typing);
@@ -39,12 +42,16 @@ export async function startGovernors(catalog) {
   onChange(() => offerKeys(byId("wrapped"), usableKeys().map(keyChoice), byId("wrapped").value || firstKey(usableKeys())));
   await once(() => byId("wrapped").value);
   byId("keep-as").value = freePetname("governed");
-  add("within", { cells: "10" });
+  if (wrapsMower()) example = add("within", { cells: "10" });
+}
+
+function drop(form) {
+  forms.delete(form);
+  form.element.remove();
 }
 
 function remove(form) {
-  forms.delete(form);
-  form.element.remove();
+  drop(form);
   byId("rule-choices").firstChild.focus();
 }
 

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { attempt, byId, confirmed, fill, offer } from "./dom.js";
-import { keyChoice, usableKeys, usualName } from "./known.js";
+import { keyChoice, onChange, usableKeys, usualName } from "./known.js";
 import { termsView } from "./terms.js";
 
 const TYPING_MS = 200;
@@ -22,7 +22,7 @@ export function thingFor(name, source, key) {
 export function askForThing(namesInUse = []) {
   taken = namesInUse;
   const dialog = byId("handover");
-  offer(byId("from-keyring"), [["", "—"], ...usableKeys().map(keyChoice)], "");
+  offerKeyring("");
   chosen = null;
   dialog.showModal();
   inspect(); // A password manager may have filled it.
@@ -34,7 +34,12 @@ export function askForThing(namesInUse = []) {
   });
 }
 
+function offerKeyring(picked) {
+  offer(byId("from-keyring"), [["", "—"], ...usableKeys().map(keyChoice)], picked);
+}
+
 export function startHandover() {
+  onChange(() => offerKeyring()); // The dialog may be open before the keyring has come.
   byId("webkey").oninput = () => {
     byId("from-keyring").value = "";
     clearTimeout(typing);

@@ -2,13 +2,15 @@
 
 import { button, make } from "./dom.js";
 
+const BETWEEN_ITEMS = /,(?![^{}]*\})/; // Halves of *.{a,b} would pass for two patterns.
+
 const notNull = (schema) => schema.anyOf?.find((each) => each.type !== "null") ?? schema;
 
 /** What does not fit is sent as typed, and the catalog says what is wrong with it. */
 function valueOf(text, schema) {
   const { type, items } = notNull(schema);
   const mayBeMore = schema.anyOf?.filter((each) => each.type !== "null").length > 1;
-  if (type === "array") return text.split(",").map((item) => item.trim()).filter(Boolean).map((item) => valueOf(item, items));
+  if (type === "array") return text.split(BETWEEN_ITEMS).map((item) => item.trim()).filter(Boolean).map((item) => valueOf(item, items));
   if (type === "string" && !mayBeMore) return text;
   try {
     return JSON.parse(text);
