@@ -343,7 +343,8 @@ async def test_the_home_is_out_of_reach_of_a_folder_that_holds_it(world, owner, 
     folder = await Lent.new(owner, home.parent)
     await folder.call("write", path="src/app.py", text="")
     assert f"{home.name}/" not in await folder.paths()
-    assert await folder.paths(glob="keyring/") == []
+    keys = await folder.paths(glob="keyring/")  # Other modules' homes may lie beside it.
+    assert [path for path in keys if path.startswith(f"{home.name}/")] == []
     for path in (home.name, f"{home.name}/keyring/mower", f"{home.name}/new"):
         for method, args in every_use(path):
             await folder.error(method, **args)
