@@ -60,7 +60,12 @@ def outcome_of(answer: Values | CallError) -> Outcome:
 
 
 def settled(
-    books: Books, loans: Sequence[Loan], method: Method, args: Values, outcome: Outcome
+    books: Books,
+    loans: Sequence[Loan],
+    method: Method,
+    args: Values,
+    outcome: Outcome,
+    told: Values | None = None,
 ) -> States:
     """The states that the outcome of an admitted call changes."""
     changed = {}
@@ -69,6 +74,8 @@ def settled(
             if rule.settles and rule.covers(method):
                 state = copy.deepcopy(books.state(id_ := _state_id(rule, seat, method, args)))
                 rule.settle(method, state, outcome)
+                if told is not None:
+                    rule.learn(method, args, told, state)
                 if state != books.state(id_):
                     changed[id_] = state
     return changed

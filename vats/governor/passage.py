@@ -211,7 +211,8 @@ class Passage:
         body = json.dumps(jsonable(heard, office.keys.namer()))
         office.meter.charge(key.account, size=len(body))
         try:
-            states = settled(office.ledger, key.settling, self._method, self._args, outcome)
+            told = None if isinstance(answer, CallError) else answer
+            states = settled(office.ledger, key.settling, self._method, self._args, outcome, told)
             await office.ledger.insist(Changes(states=states).add(entry, body)).written()
         except StoreError:
             raise Failed("the call was made, but its outcome could not be recorded") from None

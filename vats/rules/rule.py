@@ -108,6 +108,10 @@ class Rule(BaseModel):
         """Update `state` from the outcome of a call that was admitted. After a crash this never
         runs, so `check` must leave the state as `unknown` would."""
 
+    def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
+        """Update `state` from what the borrower is told by a call that succeeded, after every
+        filter. It runs only if the rule `settles`, and never for a look or a rehearsal."""
+
     def filter(self, shape: Struct, values: Values) -> Values:
         """What the borrower may see of a result, or of what the thing sends to a callback."""
         return values

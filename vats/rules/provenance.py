@@ -1,0 +1,149 @@
+"""The rule about where an argument's value came from."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from vats.errors import UsageError
+from vats.expressions import exactly
+from vats.interfaces import Enum, Interface, Json, Method, Struct, Type, Values
+from vats.rules.arguments import Number
+from vats.rules.hide import Hide
+from vats.rules.reaching import declaring, item_of, reached
+from vats.rules.rule import Call, Name, Names, Rule, State, listing, matches, require_methods
+
+REMEMBERED = 1000
+_WORD = re.compile(r"""[^\s"'<>()\[\]{},;]+""")
+
+
+class CameFrom(Rule):
+    """An argument has to be a value that one of these methods gave, earlier under this loan.
+
+    Every item of a list has to. Values count whole and exactly, at any depth, inside JSON too, and
+    as the borrower saw them: a hidden field, a failure, a look and a blank or zero grant nothing.
+    Without `fields`, nor does what a call only echoes of its own arguments. Name fields that a
+    stranger cannot write. It remembers 1,000 values: the first of the latest results. The loan
+    takes one call at a time.
+    """
+
+    name = "came_from"
+    examples = (
+        "came_from(to, contacts, fields=[email], on=[send])",
+        'came_from(url, inbox, words=true, or_=["example.com"])',
+    )
+    positional = ("arg", "*methods")
+    settles = True
+
+    arg: Name = Field(description="Its name; a dotted name reaches inside.")
+    methods: Names = Field(description="The methods whose results it may come from.")
+    fields: Names | None = Field(
+        default=None, description="Only these fields of them; a.b is b only where it is inside a."
+    )
+    words: bool = Field(default=False, description="If true, each word of a text counts too.")
+    or_: Annotated[tuple[str | Number, ...], Field(min_length=1, max_length=1000)] | None = Field(
+        default=None, description='Values that it may have anyway. With "", it may be left out.'
+    )
+
+    def prose(self) -> str:
+        return f"The argument {self.arg} must be {self._what()}."
+
+    def covers(self, method: Method) -> bool:
+        return super().covers(method) or matches(self.methods, method)
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        require_methods(self.methods, thing)
+        held = [method for method in thing.reachable_methods() if Rule.covers(self, method)]
+        for method, type_ in declaring(held, self.arg, insist=bool(self.on)).items():
+            if isinstance(type_, Struct | Interface):
+                raise UsageError(f"{self.arg} in {method.name}() is not text or a number")
+        if self.fields:
+            Hide(fields=self.fields, on=self.methods).bind(thing)  # They are named alike.
+
+    def check(self, call: Call, state: State) -> str | None:
+        if not super().covers(call.method):
+            return None
+        known = {*state.get("seen", ()), *map(_mark, self.or_ or ())}
+        for value in reached(call, self.arg, insist=bool(self.on)):
+            if not _is_plain(value := "" if value is None else value) or _mark(value) not in known:
+                return f"{self.arg} must be {self._what()}"
+        return None
+
+    def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
+        if not matches(self.methods, method):
+            return
+        echoes = set() if self.fields else set(self._values(method.params, args))
+        fresh: dict[str, None] = {}
+        for value in self._values(method.results, results):
+            if value not in echoes:
+                fresh[_mark(value)] = None
+            if len(fresh) == REMEMBERED:
+                break
+        if fresh:
+            state["seen"] = list(fresh | dict.fromkeys(state.get("seen", ())))[:REMEMBERED]
+
+    def _values(self, shape: Struct, values: Values) -> Iterator[Any]:
+        fields = [f".{name}" for name in self.fields or ()]
+        for path, value in _leaves(shape, values):
+            if not fields or path.endswith(tuple(fields)):
+                yield value
+                if self.words and isinstance(value, str):
+                    words = (each[0].rstrip(".:!?") for each in _WORD.finditer(value))
+                    yield from filter(None, words)
+
+    def _what(self) -> str:
+        field = f" as {listing(self.fields, 'or')}" if self.fields else ""
+        given = f"a value that {listing(self.methods, 'or')} has given you{field}"
+        others = [exactly(each) if each != "" else "left out" for each in self.or_ or ()]
+        whole = ", or a word of one" if self.words else ""
+        return given + whole + (f", or else {listing(others, 'or')}" if others else "")
+
+
+def _leaves(shape: Struct, values: Values) -> Iterator[tuple[str, Any]]:
+    """Each plain value, with its path. It skips all that `hide` can put in a value's place, or
+    a loan that is appended could teach an earlier one something that the thing never said."""
+    pending: list[tuple[Type, str, Any]] = [(shape, "", values)]
+    while pending:
+        type_, path, value = pending.pop()
+        if isinstance(value, list):
+            pending += [(type_, path, item) for item in reversed(value)]
+        elif isinstance(value, dict):
+            for name, item in reversed(value.items()):
+                field = type_.fields.get(name) if isinstance(type_, Struct) else None
+                inner = item_of(field.type) if field and not field.embeds else Json()
+                item = _parsed(item) if field and field.embeds else item
+                pending.append((inner, f"{path}.{name}", item))
+        elif isinstance(type_, Enum) and value == type_.values[0]:
+            continue
+        # Text inside JSON is not parsed again: whoever wrote it could name any field.
+        elif value and _is_plain(value) and not (isinstance(type_, Json) and _is_json(value)):
+            yield path, value
+
+
+def _is_json(value: Any) -> bool:
+    return _parsed(value) is not value
+
+
+def _parsed(value: Any) -> Any:
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
+        return value
+    try:
+        return json.loads(value)
+    except ValueError:
+        return value
+    except RecursionError:
+        return None
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in (str, bytes, int, float)
+
+
+def _mark(value: Any) -> str:
+    """A digest, so that the state stays small and holds no secret. 7.0 is 7, and "7" is not."""
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return hashlib.sha256(ascii(whole).encode()).hexdigest()[:32]
