@@ -63,6 +63,17 @@ def test_rules_are_picked_with_their_prose_shown_live_and_then_lent(world, tab):
     tab.sees("deny(push, stop), max_calls(2", "#handed")
 
 
+def test_a_form_takes_lists_of_mixed_values_and_a_switch(world, tab):
+    tab.go("Playground")
+    tab.button("Remove within").click()
+    tab.button("+ came_from").click()
+    tab.page.keyboard.type("cells")
+    for text in ("where", "x, y", "true", "1, 2"):
+        tab.page.keyboard.press("Tab")
+        tab.page.keyboard.type(text)
+    tab.sees("where has given you as x or y, or a word of one, or else 1 or 2.", "#rule-forms")
+
+
 def test_a_tenant_can_be_stopped(world, tab):
     tab.go("Playground")
     tab.field("Tenant code").fill("import time\nprint('asleep')\ntime.sleep(50)")
