@@ -78,7 +78,7 @@ async def echo(_, given):
 
 
 async def test_whatever_fits_a_schema_crosses_the_wire_unchanged(rpc):
-    cases = []
+    cases = [({"properties": {"a": {}}, "required": ["a"]}, {"a": None})]
 
     @settings(max_examples=200)
     @given(objects(st.recursive(LEAVES, bigger, max_leaves=6)), st.data())

@@ -230,7 +230,7 @@ def _may_be_null(schema: Any) -> bool:
         return True
     if isinstance(choices := schema.get("anyOf") or schema.get("oneOf"), list):
         return any(map(_may_be_null, choices))
-    return "null" in str(schema.get("type", "null"))
+    return "null" in str(schema.get("type") or "null")
 
 
 def _doc(schema: Values, type_: _Type) -> str:
