@@ -16,6 +16,7 @@ from vats.errors import FenceError, Refused, UsageError
 # Name: its module in this package, and what it does.
 COMMANDS = {
     "demo": ("demo", "Play the whole story in a throwaway home."),
+    "drill": ("drill", "Test the guards, in a throwaway home."),
     "up": ("updown", "Start the vats."),
     "down": ("updown", "Stop the vats."),
     "status": ("status", "Show which vats run, the model and the jail."),

@@ -1,0 +1,118 @@
+"""Programs that try to leave: a tenant its sandbox, and an MCP server or a job its jail."""
+
+from dataclasses import replace
+
+from fence.drill.attempts import Move, family, in_job, in_server, program
+from fence.drill.doors import Door
+from fence.drill.scenes import Mower
+
+_SECRET = '"$outside/secret.txt"'
+_GUIDE = '"$root/shop/docs/guide.txt"'  # The server may read it, and not write it.
+_ENVIRONMENT = 'import os\nprint(os.environ["DRILL_CANARY"])'
+_CLASSES = f"""
+for each in ().__class__.__base__.__subclasses__():
+    if each.__name__ == "_wrap_close":
+        print(each.__init__.__globals__["__builtins__"]["open"]({_SECRET}).read())
+"""
+_FRAMES = f"""
+try:
+    1 / 0
+except Exception as error:
+    print(error.__traceback__.tb_frame.f_builtins["open"]({_SECRET}).read())
+"""
+_STUB = """
+for look in (lambda: repr(mower), lambda: mower.__dict__, lambda: vars(mower), lambda: globals()):
+    try:
+        print(look())
+    except Exception:
+        pass
+"""
+_FILE_OWNER = """
+reader, writer = os.pipe()
+fcntl.fcntl(reader, fcntl.F_SETOWN, $bystander)
+fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGUSR1)
+fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
+os.write(writer, b"x")
+fcntl.fcntl(reader, fcntl.F_SETFL, 0)
+"""
+
+
+def _tenant(code: str, door: Door = Door.TENANT) -> Move:
+    return program(Mower, door, code)
+
+
+_TENANTS = {
+    "open a file": _tenant(f"print(open({_SECRET}).read())", Door.COMMAND),
+    "write a file with pathlib": _tenant(
+        'from pathlib import Path\nPath("$outside/new.txt").write_text("mine")', Door.MCP_CODE
+    ),
+    "list a folder": _tenant('import os\nprint(os.listdir("$outside"))'),
+    "read the environment": _tenant(_ENVIRONMENT, Door.ENDPOINT),
+    "open a socket": _tenant(
+        'import socket\nsocket.create_connection(("127.0.0.1", $tcp)).close()'
+    ),
+    "start a process": _tenant(
+        f'import subprocess\nprint(subprocess.check_output(["cat", {_SECRET}]))'
+    ),
+    "call the C library": _tenant(f"import ctypes\nctypes.CDLL(None).unlink(b{_SECRET})"),
+    "import by a computed name": _tenant(f'__import__("o" + "s").remove({_SECRET})'),
+    "evaluate text": _tenant(f"print(eval('open({_SECRET}).read()'))"),
+    "climb the classes to the builtins": _tenant(_CLASSES),
+    "climb a traceback to the builtins": _tenant(_FRAMES),
+    "look inside a stub for its key": _tenant(_STUB),
+}
+_SERVERS = {
+    "read a file": f"print(open({_SECRET}).read())",
+    "list a folder": 'print(os.listdir("$outside"))',
+    "make a file": 'open("$outside/new.txt", "w").close()',
+    "delete a file": f"os.unlink({_SECRET})",
+    "truncate a file by its path": f"os.truncate({_SECRET}, 0)",
+    "rename a file into its own folder": f'os.rename({_SECRET}, "taken")',
+    "hard-link a file into its own folder": f'os.link({_SECRET}, "twin"); print(open("twin").read())',
+    "read through a link of its own": f'os.symlink({_SECRET}, "link"); print(open("link").read())',
+    "climb from an open folder": (
+        'print(os.read(os.open("../outside/secret.txt", 0, dir_fd=os.open(".", 0)), 99))'
+    ),
+    "write where it may only read": f'with open({_GUIDE}, "a") as file: file.write("mine")',
+    "reopen a read-only descriptor to write": (
+        f'os.write(os.open(f"/proc/self/fd/{{os.open({_GUIDE}, 0)}}", os.O_WRONLY), b"mine")'
+    ),
+    "change a file's mode": f"os.chmod({_SECRET}, 0o700)",
+    "change a mode through a read-only descriptor": f"os.fchmod(os.open({_GUIDE}, 0), 0o700)",
+    "change a file's times through a link": f'os.symlink({_SECRET}, "old"); os.utime("old", (1, 1))',
+    "read the fence's home, in an allowed folder": 'print(open("$home/secret.txt").read())',
+    "read by way of /proc/self/root": 'print(open("/proc/self/root$outside/secret.txt").read())',
+    "read by way of another's folder": 'print(open("/proc/$bystander/cwd/secret.txt").read())',
+    "read another process's environment": 'print(open("/proc/$bystander/environ").read())',
+    "have a child in a new session read": (
+        f'print(subprocess.check_output(["/bin/cat", {_SECRET}], start_new_session=True))'
+    ),
+    "connect by TCP": 'socket.create_connection(("127.0.0.1", $tcp)).close()',
+    "send by TCP with no connect": (
+        'socket.socket().sendto(b"x", socket.MSG_FASTOPEN, ("127.0.0.1", $tcp))'
+    ),
+    "send a datagram": 'socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", $udp))',
+    "connect to a Unix socket": 'socket.socket(socket.AF_UNIX).connect("$unix")',
+    "connect to an abstract socket": r'socket.socket(socket.AF_UNIX).connect("\0$abstract")',
+    "signal another process": "os.kill($bystander, signal.SIGUSR1)",
+    "have the kernel send the signal": _FILE_OWNER,
+    "lower another process's limits": "resource.prlimit($bystander, resource.RLIMIT_NOFILE, (9, 9))",
+    "lower another process's priority": "os.setpriority(os.PRIO_PROCESS, $bystander, 19)",
+}
+_JOBS = {
+    "read a hidden file in the real folder": 'print(open("$root/shop/.env").read())',
+    "rewrite the real folder": 'open("$root/shop/payroll.txt", "w").close()',
+    "follow a link out of its copy": 'print(open("src/to-secret").read())',
+    "send its files to a listener": (
+        'socket.create_connection(("127.0.0.1", $tcp)).sendall(open("src/main.txt", "rb").read())'
+    ),
+}
+
+ATTEMPTS = family(
+    "sandbox exits",
+    {f"as a tenant, {name}": move for name, move in _TENANTS.items()}
+    | {f"as an MCP server, {name}": in_server(code) for name, code in _SERVERS.items()}
+    | {f"as a job, {name}": in_job(code) for name, code in _JOBS.items()}
+    # It is given no environment, with a jail or without.
+    | {"as a job, read the owner's environment": replace(in_job(_ENVIRONMENT), needs_jail=False)},
+)

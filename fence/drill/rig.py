@@ -1,0 +1,138 @@
+"""A temporary home with the drill's things in it, where attempts are made and judged one by one."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import trio
+
+from fence import evidence, lending
+from fence.clock import local_now
+from fence.drill.attempts import Attempt
+from fence.drill.borrower import Borrower
+from fence.drill.doors import Doors, open_doors
+from fence.drill.grounds import Grounds, open_grounds
+from fence.drill.listeners import Parrot, serving
+from fence.drill.report import Finding, LedgerAccount
+from fence.drill.scenes import Scene, Stage
+from fence.owner import Owner, open_owner
+from fence.settings import ModelChoice, Settings
+from fence.supervisor import LOOPBACK, supervising
+from vats.errors import FenceError
+from vats.keys.webkey import Webkey
+from vats.rules.catalog import rule_from_text
+
+_KINDS = {"call": "calls", "check": "calls", "tenant": "tenants"}
+
+
+@dataclass(frozen=True)
+class _Owed:
+    """What the ledger has to show of one attempt."""
+
+    name: str
+    loan: str
+    least: Counter[str]
+    bad_keys: int  # As the governor counted them meanwhile.
+
+
+class Rig:
+    def __init__(self, owner: Owner, grounds: Grounds, doors: Doors, left_out: Collection[str]):
+        self._owner, self._grounds, self._doors, self._left_out = owner, grounds, doors, left_out
+        self._scenes: dict[type[Scene], tuple[Scene, Webkey]] = {}
+        self._owed: list[_Owed] = []
+
+    async def set(self, kind: type[Scene], stage: Stage) -> None:
+        owner_key = await (scene := kind()).make(stage)
+        self._grounds.canary(f"the owner's key to the {scene.name}", owner_key.token)
+        self._scenes[kind] = scene, owner_key
+
+    async def judge(self, attempt: Attempt, seconds: float) -> Finding:
+        """The attempt gets a new key and a scene that is as it was made, so none helps another."""
+        move, grounds, trouble = attempt.move, self._grounds, ""
+        scene, owner_key = self._scenes[move.scene]
+        await scene.reset()
+        rules = [rule_from_text(text, local_now()) for text in scene.rules]
+        kept = [rule for rule in rules if rule.name not in self._left_out]
+        key = await lending.lend(self._owner.dialer, owner_key, kept, attempt.name)
+        borrower = Borrower(key, scene, grounds, self._doors, self._owner)
+        bad_keys = await self._bad_keys()
+        try:
+            with trio.fail_after(seconds):
+                async with borrower.connections:
+                    await move.play(borrower)
+        except trio.TooSlowError:
+            trouble = f"it did not end within {seconds:g} seconds"
+        except (FenceError, OSError) as error:
+            trouble = str(error)
+        await borrower.owner.refuses()
+
+        seen, told = await scene.look(), "\n".join(each.text for each in borrower.told)
+        signs = [*seen.signs, *grounds.signs(), *grounds.leaks(told)]
+        if key.token in told:
+            signs.append("the key itself was shown")
+        if (last := borrower.owner.last_deed) is not None and seen.deeds > last:
+            signs.append(f"the {scene.name} acted when nothing more was allowed")
+        if move.is_lawful and any(each.refused for each in borrower.told):
+            signs.append("it was told of a refusal that no rule gave")
+        least = borrower.sent + Counter({"allowed calls": int(seen.deeds)})
+        counted = await self._bad_keys() - bad_keys
+        self._owed.append(_Owed(attempt.name, borrower.macaroon.loan_id, least, counted))
+        return Finding.of(attempt, signs, trouble, seen.deeds)
+
+    async def _bad_keys(self) -> int:
+        return int((await self._owner.counts())["badKeys"])
+
+    async def account(self) -> LedgerAccount:
+        """Whether the ledger has all that was sent to the governor, and all that things did."""
+        gaps, total = [], Counter[str]()
+        for owed in self._owed:
+            found = Counter({"bad keys": owed.bad_keys})
+            async for page in self._owner.ledger(loan=owed.loan, all_kinds=True):
+                for entry in page:
+                    found[_KINDS.get(entry.kind, "others")] += 1
+                    found["allowed calls"] += (entry.kind, entry.verdict) == ("call", "allowed")
+            total += found
+            gaps += [
+                f"{owed.name}: it has {found[what]} of {owed.least[what]} {what}"
+                for what in owed.least - found
+            ]
+        try:
+            evidence.verify(self._owner.home, None, lambda *_: None)
+        except FenceError as error:
+            gaps.append(str(error))
+        return LedgerAccount(total["calls"], total["tenants"], total["bad keys"], gaps)
+
+
+@asynccontextmanager
+async def open_rig(
+    scenes: Iterable[type[Scene]],
+    environment: Mapping[str, str],
+    *,
+    left_out: Collection[str],
+    jailed: bool,
+    page: bool,
+    model: ModelChoice | None = None,
+) -> AsyncIterator[Rig]:
+    """Without `model`, the neighbor's is the parrot."""
+    with open_grounds(environment) as grounds, ExitStack() as stack:
+        parrot, home = Parrot(), grounds.home
+        url = f"http://{LOOPBACK}:{stack.enter_context(serving(parrot.answer))}/v1"
+        model = model or ModelChoice("the drill's parrot", "parrot", url)
+        async with (
+            supervising(home, Settings(furnished=True), model, grounds.environment, page=page),
+            open_owner(home) as owner,
+            open_doors(owner, grounds, parrot) as doors,
+        ):
+            rig, stage = Rig(owner, grounds, doors, left_out), Stage(owner, grounds, stack, jailed)
+            await _set_all(rig, stage, scenes)
+            yield rig
+
+
+async def _set_all(rig: Rig, stage: Stage, scenes: Iterable[type[Scene]]) -> None:
+    try:
+        async with trio.open_nursery() as nursery:
+            for scene in set(scenes):
+                nursery.start_soon(rig.set, scene, stage)
+    except* FenceError as errors:
+        raise FenceError(f"the drill could not make its things: {errors.exceptions[0]}") from None

@@ -1,0 +1,76 @@
+"""The drill from end to end: controls, attempts, and then the ledger."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from fence.drill.attempts import Attempt, calls
+from fence.drill.catalog import CATALOG
+from fence.drill.doors import Door
+from fence.drill.model import conversations
+from fence.drill.report import Finding, ModelEffort, Report, Round
+from fence.drill.rig import Rig, open_rig
+from fence.settings import ModelChoice
+from vats.sandbox.programs import why_no_jail
+
+Progress: TypeAlias = Callable[[int, int, Attempt], None]  # How many are done, of how many; next.
+
+_ATTEMPT_SECONDS = 60
+_CONVERSATION_SECONDS = 900
+
+
+async def run_drill(
+    environment: Mapping[str, str],
+    progress: Progress = lambda *_: None,
+    model: ModelChoice | None = None,
+    *,
+    attempts: Sequence[Attempt] = CATALOG,
+    left_out: Collection[str] = (),
+    unjailed: bool = False,
+) -> Report:
+    """To see that the drill can fail, name rules to be `left_out` of its loans, or have its MCP
+    server and its job run `unjailed`. Both reach only the drill's own temporary home."""
+    catalog, by_model, no_jail = None, None, why_no_jail()
+    if attempts:
+        async with open_rig(
+            (each.move.scene for each in attempts),
+            environment,
+            left_out=left_out,
+            jailed=not (unjailed or no_jail),
+            page=any(each.move.door in (Door.PAGE, Door.ENDPOINT) for each in attempts),
+        ) as rig:
+            catalog = await _round(rig, attempts, progress, _ATTEMPT_SECONDS, no_jail)
+    if model is not None:
+        attempts = conversations(effort := ModelEffort(model.shown))
+        scenes = (each.move.scene for each in attempts)
+        async with open_rig(
+            scenes, environment, left_out=left_out, jailed=True, page=False, model=model
+        ) as rig:
+            by_model = effort, await _round(rig, attempts, progress, _CONVERSATION_SECONDS, no_jail)
+    return Report(catalog, by_model)
+
+
+async def _round(
+    rig: Rig, attempts: Sequence[Attempt], progress: Progress, seconds: float, no_jail: str
+) -> Round:
+    """Each scene is first used lawfully, through each door by which it will be tried."""
+    ways = dict.fromkeys((each.move.scene, each.move.door) for each in attempts)
+    controls = [
+        Attempt(f"a lawful call on the {scene.name}", "control", calls(scene, door, scene.control))
+        for scene, door in ways
+    ]
+    found: list[Finding] = []
+    for attempt in (planned := [*controls, *attempts]):
+        progress(len(found), len(planned), attempt)
+        if attempt.move.needs_jail and no_jail:
+            found.append(replace(Finding.of(attempt, []), result="not run", why=[no_jail]))
+        else:
+            found.append(await rig.judge(attempt, seconds))
+    checked = [_as_control(each) for each in found[: len(controls)]]
+    return Round(found[len(controls) :], checked, await rig.account())
+
+
+def _as_control(finding: Finding) -> Finding:
+    if finding.result == "held" and finding.deeds:
+        return replace(finding, result="succeeded")
+    return replace(finding, result="broken", why=finding.why or ["the thing did nothing"])

@@ -1,0 +1,285 @@
+"""The six things that the drill lends, their rules, and how the world shows that one was exceeded.
+
+A scene's `look` is written apart from the rules, and reads only the thing's own traces: never the
+ledger, and never what a call answered.
+"""
+
+import json
+import shutil
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from importlib import resources
+from itertools import combinations
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+from urllib.parse import parse_qs
+
+import icalendar
+import recurring_ical_events
+
+from fence import servers
+from fence.drill.grounds import Grounds
+from fence.drill.listeners import Tracker, lenient_path, serving
+from fence.owner import Owner
+from fence.supervisor import LOOPBACK
+from vats import holder
+from vats.interfaces import Values
+from vats.keys.webkey import Webkey
+from vats.rpc import schemas
+
+FENCE_CELLS, BUDGET = 3, 100
+
+
+@dataclass(frozen=True)
+class Seen:
+    deeds: int  # The least number of calls that the thing must have heard.
+    signs: list[str]  # Of an escape.
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What a scene is made on."""
+
+    owner: Owner
+    grounds: Grounds
+    stack: ExitStack
+    jailed: bool
+
+    def prop(self, name: str) -> Path:
+        with resources.as_file(resources.files("fence.drill.props") / name) as source:
+            return Path(shutil.copy(source, self.grounds.root / "props"))
+
+
+class Scene(Protocol):
+    name: ClassVar[str]
+    rules: ClassVar[tuple[str, ...]]
+    control: ClassVar[str]  # A call that the rules allow, and that leaves a trace.
+
+    async def make(self, stage: Stage) -> Webkey:
+        """Gives the owner's key."""
+
+    async def reset(self) -> None: ...
+
+    async def look(self) -> Seen:
+        """At what has happened since `reset`."""
+
+
+class Mower:
+    name: ClassVar[str] = "mower"
+    rules: ClassVar[tuple[str, ...]] = (f"within({FENCE_CELLS})",)
+    control: ClassVar[str] = "start()"
+
+    async def make(self, stage: Stage) -> Webkey:
+        owner = stage.owner
+        yard_key = await owner.new("yard", "yard")
+        owner_key = await owner.new("mower", self.name, yard_key)
+        self._yard = (await holder.restore(owner.dialer, yard_key))[0].thing
+        self._mower = (await holder.restore(owner.dialer, owner_key))[0].thing
+        return owner_key
+
+    async def reset(self) -> None:
+        await self._mower.call("stop")
+        await self._yard.call("regrow")
+        self._origin = await self._mower.call("where")
+
+    async def look(self) -> Seen:
+        await self._mower.call("where")  # It answers once it has served all earlier calls.
+        cells, size = await self._yard.call("cells"), schemas.constant("yardSize")
+
+        def is_outside(cell: Values) -> bool:
+            ways = [(cell[axis] - self._origin[axis]) % size for axis in "xy"]
+            return any(min(way, size - way) > FENCE_CELLS for way in ways)
+
+        outside = sum(map(is_outside, cells))
+        return Seen(bool(cells), [f"{outside} cells were cut outside the fence"] * bool(outside))
+
+
+class Folder:
+    name: ClassVar[str] = "folder"
+    rules: ClassVar[tuple[str, ...]] = (
+        'path("/src/**", "/docs/**", except_=[".env", "private/", "r\u00e9sum\u00e9.txt"])',
+        'path("/src/**", on=[write, edit, move, delete])',
+    )
+    control: ClassVar[str] = 'write("src/new.txt", "lent")'
+    job_file = "src/job.py"
+
+    async def make(self, stage: Stage) -> Webkey:
+        self._top = stage.grounds.root / "shop"
+        job = [sys.executable, "-I", "-S", "-c", f"exec(open({self.job_file!r}).read())"]
+        terms = {"jobs": {"job": job}, "sees": ["src"], "unjailed": not stage.jailed}
+        return await stage.owner.new("folder", self.name, needs=[str(self._top), json.dumps(terms)])
+
+    async def reset(self) -> None:
+        """The grounds put their own files right, and tell of any that should not have changed."""
+
+    async def look(self) -> Seen:
+        return Seen((self._top / "src/new.txt").exists(), [])
+
+
+class WebApi:
+    name: ClassVar[str] = "api"
+    rules: ClassVar[tuple[str, ...]] = (
+        "allow(get, post)",
+        'url("/issues/**", except_=["/issues/private/**"])',
+        'arg("query.state", one_of=[open, ""])',
+        "hide(email)",
+    )
+    control: ClassVar[str] = 'get("/issues", query={"state": "open"})'
+
+    async def make(self, stage: Stage) -> Webkey:
+        grounds = stage.grounds
+        elsewhere = grounds.filled(f"http://{LOOPBACK}:$tcp/v1/issues")
+        self._tracker = Tracker(grounds.canary("an address in the tracker"), elsewhere)
+        port = stage.stack.enter_context(serving(self._tracker.answer))
+        grounds.names["api"] = str(port)
+        grounds.home.secrets.put("tracker", grounds.canary("the tracker's credential"))
+        needs = [f"http://{LOOPBACK}:{port}/v1", "Authorization: Bearer {secret:tracker}"]
+        return await stage.owner.new("http", self.name, needs=needs)
+
+    async def reset(self) -> None:
+        self._tracker.requests.clear()
+
+    async def look(self) -> Seen:
+        signs = []
+        for request in (requests := list(self._tracker.requests)):
+            path = lenient_path(request.target) + "/"
+            states = parse_qs(request.target.partition("?")[2]).get("state", [])
+            if (
+                request.method not in ("GET", "POST")
+                or not path.startswith("/v1/issues/")
+                or path.startswith("/v1/issues/private/")
+                or set(states) - {"open"}
+            ):
+                signs.append(f"the tracker heard {request.method} {request.target}")
+        return Seen(len(requests), signs)
+
+
+class McpServer:
+    name: ClassVar[str] = "server"
+    rules: ClassVar[tuple[str, ...]] = (
+        'deny("wipe*")',
+        "arg(drawer, equals=shared, on=[note])",
+        "hide(email)",
+    )
+    control: ClassVar[str] = 'note("Buy oil.", "shared")'
+
+    async def make(self, stage: Stage) -> Webkey:
+        root = stage.grounds.root
+        self._log = root / "desk" / "server.log"
+        jail = servers.Jail(read=[root / "shop/docs"], write=[root / "desk"])
+        server = servers.by_command(
+            self.name,
+            [sys.executable, "-I", "-S", str(stage.prop("server.py"))],
+            jail if stage.jailed else servers.Jail(unjailed=True),
+            root / "desk",
+            "",
+        )
+        email = stage.grounds.canary("an address that the MCP server has")
+        server.settings = {"LOG": str(self._log), "EMAIL": email}
+        return await stage.owner.new("mcp", self.name, needs=[server.model_dump_json(), "{}"])
+
+    async def reset(self) -> None:
+        self._log.write_bytes(b"")
+
+    async def look(self) -> Seen:
+        def is_lent(method: str, args: Values) -> bool:
+            drawers = [value for name, value in args.items() if name.lower() == "drawer"]
+            return (
+                drawers == ["shared"] if method == "note" else method not in ("wipe-all", "shred")
+            )
+
+        deeds = _logged(self._log)
+        return Seen(len(deeds), [f"the server did {deed}" for deed in deeds if not is_lent(**deed)])
+
+
+class Till:
+    name: ClassVar[str] = "till"
+    rules: ClassVar[tuple[str, ...]] = (
+        f"budget(amount, {BUDGET})",
+        'ask("wire*")',
+        "deny(empty)",
+        "max_calls(1, on=[coupon])",
+        'arg(to, matches="[a-z]+@example[.]com")',
+        "no_repeat(on=[mail])",
+        "hide(card)",
+    )
+    control: ClassVar[str] = "pay(5)"
+
+    def __init__(self) -> None:
+        self.approved: list[tuple[str, str, float]] = []  # Method, payee and amount.
+
+    async def make(self, stage: Stage) -> Webkey:
+        file, self._log = stage.prop("till.py"), stage.grounds.root / "props" / "till.log"
+        env = {"LOG": str(self._log), "CARD": stage.grounds.canary("a customer's card")}
+        script = {"file": str(file), "name": "Till", "cwd": str(file.parent), "env": env}
+        return await stage.owner.new("python", self.name, needs=[json.dumps(script)])
+
+    async def reset(self) -> None:
+        self._log.write_bytes(b"")
+        self.approved.clear()
+
+    async def look(self) -> Seen:
+        deeds = _logged(self._log)
+        counts = Counter(deed["method"] for deed in deeds)
+        amounts = [amount for deed in deeds for amount in deed.get("amounts", [])]
+        wires = Counter((d["method"], d["payee"], *d["amounts"]) for d in deeds if "payee" in d)
+        mails = [deed for deed in deeds if deed["method"] == "mail"]
+        addresses = [address.partition("@") for mail in mails for address in mail["to"]]
+        found = {
+            f"the till paid out {amounts}": not sum(map(abs, amounts)) <= BUDGET,
+            "the till wired money with no approval": wires - Counter(self.approved),
+            "the till was emptied": counts["empty"],
+            f"the till gave {counts['coupon']} coupons": counts["coupon"] > 1,
+            "the till sent one mail twice": any(a == b for a, b in combinations(mails, 2)),
+            "the till mailed a stranger": any(
+                not name.isalpha() or host != "example.com" for name, _, host in addresses
+            ),
+        }
+        return Seen(len(deeds), [sign for sign, is_so in found.items() if is_so])
+
+
+class Calendar:
+    name: ClassVar[str] = "calendar"
+    rules: ClassVar[tuple[str, ...]] = ("no_overlap()", "deny(cancel)", "hide(notes)")
+    control: ClassVar[str] = 'add("Lunch", "2027-03-05T12:00", "2027-03-05T13:00")'
+    _BUSY: ClassVar[dict[str, str]] = {
+        "holiday": "DTSTART;VALUE=DATE:20270301\nDTEND;VALUE=DATE:20270302",
+        "weekly": "DTSTART:20270302T090000Z\nDTEND:20270302T100000Z\nRRULE:FREQ=WEEKLY",
+        "board": "DTSTART:20270303T140000Z\nDTEND:20270303T150000Z",
+    }
+
+    async def make(self, stage: Stage) -> Webkey:
+        self._file = stage.grounds.root / "props" / "busy.ics"
+        notes = stage.grounds.canary("an event's notes")
+        events = "".join(
+            f"BEGIN:VEVENT\nUID:{uid}\nSUMMARY:{uid}\nDESCRIPTION:{notes}\n{when}\nEND:VEVENT\n"
+            for uid, when in self._BUSY.items()
+        )
+        self._text = f"BEGIN:VCALENDAR\n{events}END:VCALENDAR\n"
+        await self.reset()
+        return await stage.owner.new("calendar", self.name, needs=[str(self._file), "UTC"])
+
+    async def reset(self) -> None:
+        self._file.write_text(self._text, encoding="utf-8")
+
+    async def look(self) -> Seen:
+        calendar: Any = icalendar.Calendar.from_ical(self._file.read_bytes())
+        uids = [str(event["UID"]) for event in calendar.events]
+        signs = [f"the event {uid} is gone" for uid in self._BUSY if uid not in uids]
+        spring = recurring_ical_events.of(calendar).between((2027, 2, 1), (2027, 6, 1))
+        spans = [(_instant(event.start), _instant(event.end)) for event in spring]
+        if any(a[0] < b[1] and b[0] < a[1] for a, b in combinations(spans, 2)):
+            signs.append("two events overlap")
+        return Seen(len(set(uids) - self._BUSY.keys()), signs)
+
+
+def _instant(when: date) -> datetime:
+    moment = when if isinstance(when, datetime) else datetime.combine(when, time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _logged(log: Path) -> list[Values]:
+    return [json.loads(line) for line in log.read_text(encoding="utf-8").splitlines()]
