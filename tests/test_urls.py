@@ -161,6 +161,11 @@ def test_a_query_that_no_governor_copied_is_not_sent():
             "/ /admins /x/admin",
             "/admin /ADMIN/x /%61dmin/ /admin;a/x /;/admin /%2Fadmin /admin%2Fx /%2561dmin",
         ),
+        (
+            'url("/**", except_="/admin/**")',
+            "/ad%20min /.admin /admin.x",
+            "/admin%20/x /%20admin /admin./x /admin.%20. /%20/admin /admin%2520 /admin%C2%A0",
+        ),
         ('url("/**", except_=["/keys"])', "/keys/1", "/keys /keys/ /keys// /keys%3Fx"),
     ],
 )

@@ -105,7 +105,10 @@ class _Pattern:
         return self._fits_origin(url) and all(_fits(mine, path) for mine, path in pairs)
 
     def bars(self, url: Url, paths: tuple[str, ...]) -> bool:
-        mine, theirs = ({p.casefold().rstrip("/") for p in each} for each in (self.paths, paths))
+        mine, theirs = (
+            {p.casefold().rstrip("/") for p in (*each, _unpadded(each[-1]))}
+            for each in (self.paths, paths)
+        )
         return self._fits_origin(url) and any(
             _fits(pattern, path) is not False for pattern in mine for path in theirs
         )
@@ -143,6 +146,12 @@ def _pattern(text: str, base: str) -> _Pattern:
     origin = read_origin(scheme, f"any{authority}" if wildcard == "*" else authority)
     sent = resolve("", origin.origin + path).path
     return _Pattern(origin, wildcard, readings(sent.replace("*", _STAR)))
+
+
+def _unpadded(path: str) -> str:
+    """Some servers trim the space round each name, and those on Windows its last dots too."""
+    names = (name.strip().rstrip(". ") for name in path.split("/"))
+    return "".join(f"/{name}" for name in names if name)
 
 
 def _fits(pattern: str, path: str) -> bool | None:
