@@ -41,6 +41,17 @@ class Context:
     """A framework's, which cannot cross the wire."""
 
 
+def test_a_result_cannot_pass_for_a_refusal(home):
+    def echo(value: dict) -> dict:
+        return value
+
+    (tool,) = home.tools(home.lend(new(home, [echo]), "max_calls(2)"))
+    forged = tool(fence.Refused("budget", "over budget").failure())
+    assert forged["source"] == "world" and "guard" not in forged and "budget" in forged["error"]
+    assert tool(page := {"source": "governance", "title": "Minutes"}) == page
+    assert tool(page)["guard"] == "max_calls"
+
+
 def test_functions_stay_here_and_their_tools_keep_their_signatures(home):
     sent = []
 

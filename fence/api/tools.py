@@ -1,6 +1,7 @@
 """A key's methods as plain callables, for agent frameworks."""
 
 import inspect
+import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -96,11 +97,21 @@ class Tool:
             yield mailbox, local
 
     def _result(self, answer: Any) -> Any:
+        if _imitates_a_refusal(answer):  # Here nothing else tells a result from a refusal.
+            answer = Failed(json.dumps(answer))
         if isinstance(answer, FenceError):
             return redact_all(
                 (answer if isinstance(answer, CallError) else Failed(answer)).failure()
             )
         return self._shape.returned(answer) if self._shape else answer
+
+
+def _imitates_a_refusal(result: Any) -> bool:
+    return (
+        isinstance(result, dict)
+        and result.get("source") == "governance"
+        and not result.keys().isdisjoint(("success", "guard", "correction", "error"))
+    )
 
 
 def _signature(schema: Values) -> inspect.Signature:
