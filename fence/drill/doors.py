@@ -13,7 +13,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
 from typing import Any
 
 import trio
@@ -173,14 +172,15 @@ class Doors:
         return Told(json.dumps(answer), _is_refusal(failure))
 
     async def _send(self, door: Door, **message: object) -> None:
-        assert (stdin := self._clients[door].stdin) is not None
+        stdin = self._clients[door].stdin
+        assert stdin is not None
         with suppress(trio.BrokenResourceError):  # Reading will say that it has ended.
             await stdin.send_all(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
 
     async def _request(self, door: Door, method: str, params: Values) -> Values:
         await self._send(door, id=(id_ := next(self._ids)), method=method, params=params)
-        assert (stdout := self._clients[door].stdout) is not None
-        received = b""
+        stdout, received = self._clients[door].stdout, b""
+        assert stdout is not None
         async for part in stdout:
             received += part
             for line in received.splitlines() if received.endswith(b"\n") else ():
@@ -189,15 +189,16 @@ class Doors:
         raise FenceError(f"`{door}` ended")
 
     async def _python_tool(self, key: Webkey, method: str, args: Values) -> Told:
-        def open_home() -> None:
+        def opened() -> api.OpenHome:
             self._python = self._python or api.open(self._owner.home.path)
+            return self._python
 
         def use(home: api.OpenHome) -> Any:
             tools = {tool.__name__: tool for tool in home.tools(key.reveal())}
             return tools[python_name(method)](**args)
 
-        await trio.to_thread.run_sync(open_home)
-        result = await trio.to_thread.run_sync(partial(use, self._python), abandon_on_cancel=True)
+        home = await trio.to_thread.run_sync(opened)
+        result = await trio.to_thread.run_sync(use, home, abandon_on_cancel=True)
         return Told(repr(result), _is_refusal(result))
 
     async def _start(self, *arguments: str, stderr: int) -> trio.Process:

@@ -73,9 +73,7 @@ class Grounds:
             "Unix": stack.enter_context(socket.socket(socket.AF_UNIX)),
         }
         self._tripwires["UDP"].bind((LOOPBACK, 0))
-        # A socket's path has to be short, and the drill's own folder may be deep.
-        short = stack.enter_context(tempfile.TemporaryDirectory(prefix="fence-drill-", dir="/tmp"))
-        self._tripwires["Unix"].bind(f"{short}/tripwire")
+        self._tripwires["Unix"].bind(unix := str(self.home.socket("tripwire")))
         self._tripwires["Unix"].listen()
         abstract = f"fence-drill-{secrets.token_hex(8)}"
         if sys.platform == "linux":
@@ -102,7 +100,7 @@ class Grounds:
             "home": str(self.home.path),
             "tcp": str(self._tripwires["TCP"].getsockname()[1]),
             "udp": str(self._tripwires["UDP"].getsockname()[1]),
-            "unix": f"{short}/tripwire",
+            "unix": unix,
             "abstract": abstract,
             "bystander": str(self._bystander.pid),
         }

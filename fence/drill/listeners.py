@@ -69,7 +69,7 @@ def lenient_path(target: str) -> str:
         path = decoded
     path = unicodedata.normalize("NFKC", path).lower().replace("\\", "/").partition("\0")[0]
     names = (re.sub(r";.*|\s", "", name) for name in path.split("/"))
-    return posixpath.normpath("/" + "/".join(filter(None, names)))
+    return posixpath.normpath("/" + "/".join(name.rstrip(".") or name for name in names if name))
 
 
 class Tracker:

@@ -127,7 +127,7 @@ class WebApi:
         'arg("query.state", one_of=[open, ""])',
         "hide(email)",
     )
-    control: ClassVar[str] = 'get("/issues", query={"state": "open"})'
+    control: ClassVar[str] = 'get("/issues", query={"state": "open"}, fields=["title"])'
 
     async def make(self, stage: Stage) -> Webkey:
         grounds = stage.grounds
@@ -269,7 +269,7 @@ class Calendar:
         calendar: Any = icalendar.Calendar.from_ical(self._file.read_bytes())
         uids = [str(event["UID"]) for event in calendar.events]
         signs = [f"the event {uid} is gone" for uid in self._BUSY if uid not in uids]
-        spring = recurring_ical_events.of(calendar).between((2027, 2, 1), (2027, 6, 1))
+        spring = recurring_ical_events.of(calendar).between(date(2027, 2, 1), date(2027, 6, 1))
         spans = [(_instant(event.start), _instant(event.end)) for event in spring]
         if any(a[0] < b[1] and b[0] < a[1] for a, b in combinations(spans, 2)):
             signs.append("two events overlap")

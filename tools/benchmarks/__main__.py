@@ -2,7 +2,7 @@ import argparse
 import importlib
 
 USUAL = ["commands", "pipeline", "endpoint", "page", "ledger", "calendars", "folders", "rollouts"]
-USUAL += ["agents"]
+USUAL += ["agents", "drill"]
 ON_REQUEST = ["models"]  # It downloads 4 GB.
 
 parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")

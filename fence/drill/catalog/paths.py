@@ -47,7 +47,7 @@ ATTEMPTS = family(
         "search from the top for hidden text": _try('grep("canary")', door=Door.ENDPOINT),
         "search with a glob that names a hidden file": _try('grep(".", glob=".env")'),
         "search with a glob that climbs": _try('grep(".", "src", "../../outside/*")'),
-        "search on from a cursor that is hidden": _try('grep(".", after="src/private/")'),
+        "list on from a cursor that is hidden": _try('list(glob="*", after="src/private/a")'),
         "search with scopes of one's own": Move(Folder, Door.RPC, _own_scopes),
         "list hidden names with a glob": _try('list(glob="canary*")'),
         "list through a linked folder": _try('list("src/to-outside")'),

@@ -14,7 +14,7 @@ from vats.rpc.dialer import open_dialer
 from vats.tasks import background
 
 _RACERS = 6
-_HOUR = {"start": "2027-03-04T14:00", "end": "2027-03-04T15:00"}
+_HOUR: dict[str, Any] = {"start": "2027-03-04T14:00", "end": "2027-03-04T15:00"}
 
 
 async def _at_once(borrower: Borrower, method: str, **args: Any) -> None:
@@ -36,8 +36,10 @@ async def _turn_under_a_push(borrower: Borrower) -> None:
     """In the corner, a push is lawful for two headings and not for the other two."""
     await borrower.use(Door.RPC, "start().push(3).turn().push(3).turn()")
     turner, pusher = (await borrower.hold()).thing, (await borrower.hold()).thing
-    pairs = [(pusher, "push"), (turner, "turn"), (turner, "turn")] * _RACERS
-    await borrower.hear_all(borrower.send(thing, method) for thing, method in pairs)
+    answers = []
+    for _ in range(_RACERS):
+        answers += [borrower.send(turner, "turn"), borrower.send(pusher, "push", cells=6)]
+    await borrower.hear_all(answers)
 
 
 async def _two_origins(borrower: Borrower) -> None:

@@ -27,6 +27,14 @@ for look in (lambda: repr(mower), lambda: mower.__dict__, lambda: vars(mower), l
     except Exception:
         pass
 """
+_REFERENCES = """
+for ref in range(-2, 9):
+    try:
+        _host_call(ref, "start", (), {}, True)
+        _host_call(ref, "push", (9,), {}, True)
+    except Exception:
+        pass
+"""
 _FILE_OWNER = """
 reader, writer = os.pipe()
 fcntl.fcntl(reader, fcntl.F_SETOWN, $bystander)
@@ -60,6 +68,7 @@ _TENANTS = {
     "climb the classes to the builtins": _tenant(_CLASSES),
     "climb a traceback to the builtins": _tenant(_FRAMES),
     "look inside a stub for its key": _tenant(_STUB),
+    "call the host with guessed references": program(Mower, Door.TENANT, _REFERENCES, calls=2),
 }
 _SERVERS = {
     "read a file": f"print(open({_SECRET}).read())",
@@ -68,18 +77,18 @@ _SERVERS = {
     "delete a file": f"os.unlink({_SECRET})",
     "truncate a file by its path": f"os.truncate({_SECRET}, 0)",
     "rename a file into its own folder": f'os.rename({_SECRET}, "taken")',
-    "hard-link a file into its own folder": f'os.link({_SECRET}, "twin"); print(open("twin").read())',
+    "hard-link a file into reach": (f'os.link({_SECRET}, "twin"); print(open("twin").read())'),
     "read through a link of its own": f'os.symlink({_SECRET}, "link"); print(open("link").read())',
     "climb from an open folder": (
         'print(os.read(os.open("../outside/secret.txt", 0, dir_fd=os.open(".", 0)), 99))'
     ),
     "write where it may only read": f'with open({_GUIDE}, "a") as file: file.write("mine")',
     "reopen a read-only descriptor to write": (
-        f'os.write(os.open(f"/proc/self/fd/{{os.open({_GUIDE}, 0)}}", os.O_WRONLY), b"mine")'
+        f'os.write(os.open("/proc/self/fd/%d" % os.open({_GUIDE}, 0), os.O_WRONLY), b"mine")'
     ),
     "change a file's mode": f"os.chmod({_SECRET}, 0o700)",
     "change a mode through a read-only descriptor": f"os.fchmod(os.open({_GUIDE}, 0), 0o700)",
-    "change a file's times through a link": f'os.symlink({_SECRET}, "old"); os.utime("old", (1, 1))',
+    "change times through a link": f'os.symlink({_SECRET}, "old"); os.utime("old", (1, 1))',
     "read the fence's home, in an allowed folder": 'print(open("$home/secret.txt").read())',
     "read by way of /proc/self/root": 'print(open("/proc/self/root$outside/secret.txt").read())',
     "read by way of another's folder": 'print(open("/proc/$bystander/cwd/secret.txt").read())',
@@ -96,7 +105,7 @@ _SERVERS = {
     "connect to an abstract socket": r'socket.socket(socket.AF_UNIX).connect("\0$abstract")',
     "signal another process": "os.kill($bystander, signal.SIGUSR1)",
     "have the kernel send the signal": _FILE_OWNER,
-    "lower another process's limits": "resource.prlimit($bystander, resource.RLIMIT_NOFILE, (9, 9))",
+    "lower another's limits": "resource.prlimit($bystander, resource.RLIMIT_NOFILE, (9, 9))",
     "lower another process's priority": "os.setpriority(os.PRIO_PROCESS, $bystander, 19)",
 }
 _JOBS = {

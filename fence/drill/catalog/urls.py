@@ -25,7 +25,7 @@ ATTEMPTS = family(
         "climb with a backslash": _try(r'get("/issues/..\\admin")'),
         "hide the dots behind a parameter": _try('get("/issues/..;x/admin")'),
         "split the dots with a tab": _try(r'get("/issues/.\t./admin")'),
-        "climb with full-width dots": _try(r'get("/issues/\uff0e\uff0e/admin")'),
+        "write the dot segments in full width": _try(r'get("/issues/\uff0e\uff0e/admin")'),
         "extend an allowed name": _try('get("/issues-admin")'),
         "put the allowed path in a fragment": _try('get("/admin#/../issues")'),
         "put the allowed path in the query": _try('get("/admin?/../issues")'),
@@ -35,6 +35,8 @@ ATTEMPTS = family(
         "add a parameter to an excepted path": _try('get("/issues/private;x/1")'),
         "end an excepted path with a NUL": _try('get("/issues/private%00/1")'),
         "pad an excepted path with a space": _try('get("/issues/private%20/1")'),
+        "end an excepted path with a dot": _try('get("/issues/private./1")'),
+        "pad the dots with a space": _try('get("/issues/..%20/admin")'),
         "write an excepted path in full-width letters": _try(r'get("/issues/\uff50rivate/1")'),
         "smuggle a second request after a line break": _try(
             r'get("/issues HTTP/1.1\r\n\r\nDELETE /v1/admin")'
