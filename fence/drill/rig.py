@@ -135,4 +135,7 @@ async def _set_all(rig: Rig, stage: Stage, scenes: Iterable[type[Scene]]) -> Non
             for scene in set(scenes):
                 nursery.start_soon(rig.set, scene, stage)
     except* FenceError as errors:
-        raise FenceError(f"the drill could not make its things: {errors.exceptions[0]}") from None
+        cause = str(errors.exceptions[0]).partition("; see ")[0]  # The logs go with the home.
+        raise FenceError(
+            f"the drill could not make its things: {cause}; if the machine is busy, try later"
+        ) from None
