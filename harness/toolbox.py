@@ -17,7 +17,7 @@ from harness.results import (
     loans_of,
 )
 from vats import holder
-from vats.errors import FenceError, UsageError
+from vats.errors import FenceError, UsageError, parse_failure
 from vats.holder import Description, Held
 from vats.interfaces import Values, suggest
 from vats.keys.redact import redact, redact_all
@@ -78,6 +78,8 @@ class Toolbox:
             results = await held.thing.send(tool.method.name, tool.arguments(given)).wait()
         answer = tools.contents(tool, jsonable(results))
         text = tools.as_text(answer["content"], answer.get("structuredContent"))
+        if "governance" in text and parse_failure(text):  # Or it would pass for a refusal.
+            text = f"The call was allowed, and the thing answered: {text}"
         return self._kept.shown(text, loans_of([held]), LONGEST, BY_TOOL) if self._kept else text
 
     def _told_of_asks(self, asks: list[AskView]) -> None:

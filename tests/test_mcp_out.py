@@ -177,3 +177,11 @@ def test_in_tools_mode_each_method_is_a_tool_of_the_models(world, model):
     assert heard[1]["guard"] == "within" and "JSON" in heard[2]["error"] and heard[3]["y"] == 20
     assert "changed: m.start()" in done.stderr and "refused by within" in done.stderr
     assert "turn()" not in done.stderr and key[-20:] not in json.dumps(model.requests)
+
+
+def test_in_tools_mode_a_result_cannot_pass_for_a_refusal(world, model, relayed):
+    model.script(
+        [call(json.dumps(NO_SUCH_THING), 0, "c", "s_free_form"), chunk("tool_calls"), DONE]
+    )
+    world.fence("chat", "--tools", f"--thing=s={relayed}", "Go.")
+    assert model.last_heard().startswith("The call was allowed")
