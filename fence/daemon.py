@@ -24,6 +24,7 @@ class Running:
     supervisor: int
     vats: dict[str, int]  # The pid of each that is ready.
     page: str | None  # Its base URL.
+    listen: dict[str, str] | None = None  # See `Listening.report`.
 
 
 def running(home: Home) -> Running | None:
@@ -34,7 +35,7 @@ def running(home: Home) -> Running | None:
             status = json.loads((home.run / "status.json").read_bytes())
             if str(status["supervisor"]) == home.lock.read_text(encoding="ascii"):
                 vats = {vat["name"]: vat["pid"] for vat in status["vats"]}
-                return Running(status["supervisor"], vats, status["page"])
+                return Running(status["supervisor"], vats, status["page"], status.get("listen"))
         if time.monotonic() > deadline:
             raise FenceError("the supervisor is running, but has not written its status")
         time.sleep(0.02)

@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 
+from fence.home import Home
 from fence.owner import Owner
+from fence.settings import Settings
 from vats import holder
 from vats.errors import FenceError, UsageError, as_usage_error, no_such_thing
 from vats.keys import identifiers
@@ -21,6 +24,7 @@ from vats.rules.reaching import type_at
 from vats.rules.rule import Rule, listing
 from vats.rules.script import Script
 from vats.rules.times import parse_instant
+from vats.rules.via import Via
 from vats.views import LoanView
 
 
@@ -72,6 +76,13 @@ async def lend(dialer: Dialer, key: Webkey, rules: Iterable[Rule], to: str) -> W
     return lent_key
 
 
+def handed_out(home: Home, key: Webkey) -> str:
+    """The key's text, with our governor's public address if it is that one's and there is one."""
+    if key.socket == str(home.socket("governor")) and (port := Settings.load(home).listening()):
+        key = replace(key, socket=str(port.remote(home.folder("governor"))))
+    return key.reveal()
+
+
 def rules_of(loan: LoanView) -> list[Rule]:
     return [rule_from_json(json.loads(rule.json)) for rule in loan.rules if rule.name != "loan"]
 
@@ -87,6 +98,13 @@ async def warnings(owner: Owner, lent_key: Webkey) -> list[str]:
     ends = [rule.time for rule in always if isinstance(rule, Until)]
     if any(rule.time >= end for rule in always if isinstance(rule, NotBefore) for end in ends):
         notes.append("It will never allow anything, since it ends before it starts.")
+    ways = {rule.way for rule in always if isinstance(rule, Via)}
+    if len(ways) > 1:
+        notes.append("It will never allow anything, since no call is both local and over TLS.")
+    elif ways == {"tls"} and owner.governs(lent_key):
+        notes.append("It works only from another home, and only with `fence up --listen`.")
+    elif ways == {"local"} and lent_key.remote:
+        notes.append("It works only on its governor's machine, which is not this one.")
     if tasks := [rule.task for rule in rules if isinstance(rule, Task) and owner.governs(lent_key)]:
         open_ = {task["name"] for task in await owner.tasks() if task["open"]}
         notes += [f"`fence task open {name}` opens it." for name in tasks if name not in open_]

@@ -7,12 +7,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fence.home import Home
+from fence.network import Listening
 from vats.errors import FenceError, UsageError
 from vats.files import write_private
 
 OLLAMA_URL = "http://127.0.0.1:11434/v1"
 OPENAI_URL = "https://api.openai.com/v1"
-_PORTS = ("port", "last_port")
+_PORTS = ("port", "last_port", "last_tls_port")
 _AMOUNTS = ("patience", "ask_seconds", "rows_a_second", "bytes_a_second", "burst_seconds")
 _RANGES = dict.fromkeys(_PORTS, (0, 65535)) | dict.fromkeys(_AMOUNTS, (0.001, 1e9))
 _NEEDS_EXTRA = "the embedded model needs the `local` extra: pip install '.[local]' in a checkout"
@@ -29,6 +30,9 @@ class Settings:
     ask_seconds: float = 600  # How long a call waits for approval.
     on_ask: str = ""  # A shell command, and the folder that it was given in.
     on_ask_folder: str = ""
+    listen: str = ""  # HOST:PORT, where the governor serves TLS.
+    advertise: str = ""
+    last_tls_port: int = 0
     # What one first loan may add to the ledger: see vats.governor.meter.
     rows_a_second: float = 500
     bytes_a_second: float = 1_000_000
@@ -51,6 +55,18 @@ class Settings:
 
     def save(self, home: Home) -> None:
         write_private(home.path / "settings.json", json.dumps(asdict(self), indent=2).encode())
+
+    def listening(self) -> Listening | None:
+        found = Listening.parse(self.listen, self.advertise)
+        return found and found.on(self.last_tls_port)
+
+    def with_network(self, listen: str | None, advertise: str | None) -> "Settings":
+        """With the flags that were given. Turning off the port forgets its public name."""
+        listen = self.listen if listen is None else _unless_none(listen)
+        kept = self.advertise if listen else ""
+        advertise = kept if advertise is None else _unless_none(advertise)
+        Listening.parse(listen, advertise)
+        return replace(self, listen=listen, advertise=advertise)
 
     def updated(
         self, model: str | None, base_url: str | None, port: int | None, on_ask: str | None = None
@@ -117,6 +133,10 @@ def choose_model(
         raise UsageError("OPENAI_API_KEY has a character in it that no key has")
     base_url = _checked(base_url or OPENAI_URL)
     return ModelChoice(f"{model or 'the model'} at {_host(base_url)}", name, base_url, api_key)
+
+
+def _unless_none(flag: str) -> str:
+    return "" if flag.strip() in ("none", "off") else flag.strip()
 
 
 def _host(url: str) -> str:

@@ -17,6 +17,7 @@ import trio
 from fence import demand
 from fence.home import Home
 from fence.kinds import VAT_OF
+from fence.network import Listening
 from fence.notifier import notify_of_asks
 from fence.owner import open_owner
 from fence.settings import ModelChoice, Settings
@@ -61,8 +62,14 @@ async def supervising(
             listener = stack.enter_context(_listen(settings))
             settings = replace(settings, last_port=listener.getsockname()[1])
             orders["page"] = common | {"listener": listener.fileno(), "port": settings.last_port}
+        tls = None
+        if listening := Listening.parse(settings.listen, settings.advertise):
+            listener = stack.enter_context(listening.open(settings.last_tls_port))  # Likewise.
+            settings = replace(settings, last_tls_port=listener.getsockname()[1])
+            orders["governor"] = orders["governor"] | {"listener": listener.fileno()}
+            tls = listening.on(settings.last_tls_port).report(home.folder("governor"))
         address = f"http://{LOOPBACK}:{settings.last_port}" if page else None
-        supervisor = _Supervisor(home, environment, list(orders), address)
+        supervisor = _Supervisor(home, environment, list(orders), address, tls)
         async with background() as nursery:
             started = {name: _Start() for name in orders if demand.is_wanted(home, name)}
             for name in orders.keys() - started.keys():
@@ -110,9 +117,14 @@ class _Start:
 
 class _Supervisor:
     def __init__(
-        self, home: Home, environment: Mapping[str, str], names: list[str], page: str | None
+        self,
+        home: Home,
+        environment: Mapping[str, str],
+        names: list[str],
+        page: str | None,
+        tls: dict[str, str] | None,
     ) -> None:
-        self._home, self._names, self._page = home, names, page
+        self._home, self._names, self._page, self._tls = home, names, page, tls
         self._environment = {k: v for k, v in environment.items() if k != "OPENAI_API_KEY"}
         self._ready: dict[str, int] = {}
         self._publish()
@@ -179,7 +191,7 @@ class _Supervisor:
 
     def _publish(self) -> None:
         vats = [{"name": n, "pid": self._ready[n]} for n in self._names if n in self._ready]
-        status = {"supervisor": os.getpid(), "vats": vats, "page": self._page}
+        status = {"supervisor": os.getpid(), "vats": vats, "page": self._page, "listen": self._tls}
         try:
             write_private(self._home.run / "status.json", json.dumps(status).encode())
         except OSError as error:  # A full disk is no reason to stop supervising.

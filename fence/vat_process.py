@@ -11,6 +11,7 @@ import json
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import AsyncIterator
@@ -18,7 +19,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import trio
 
@@ -29,7 +30,7 @@ from vats.errors import FenceError
 from vats.files import hold_lock
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
-from vats.rpc.connections import listen
+from vats.rpc.connections import listen, listen_tls
 from vats.tasks import background
 from vats.things.bare import BareVat, bare_token
 
@@ -117,7 +118,10 @@ async def _serve(
 
         await serve_page(home, orders["listener"], orders["port"], task_status)
     else:
-        async with _open(name, home, orders) as vat:
+        async with _open(name, home, orders) as vat, background() as nursery:
+            if "listener" in orders:  # Only the governor has one.
+                port, door = socket.socket(fileno=orders["listener"]), cast(Any, vat).over_tls()
+                await nursery.start(listen_tls, port, home.folder(name), door)
             await listen(home.socket(name), vat, task_status)
 
 

@@ -5,6 +5,10 @@
 # speak two-party Cap'n Proto RPC, and hand TOKEN to `restore`. Tokens outlive restarts and
 # connections; capabilities do not, so keep the key and restore it again.
 #
+# One for another machine is `capnp://sha-256:DIGEST@HOST:PORT/TOKEN`. Connect with TLS 1.3, and
+# send nothing unless DIGEST is the SHA-256 of the public key (SPKI) in the server's certificate,
+# in base64url without padding. Nothing else in the certificate matters.
+#
 # The text of a failed call's exception is one JSON object, in one of two shapes:
 #
 #   {"success":false,"source":"governance","guard":"within","correction":"...","error":"..."}

@@ -34,6 +34,17 @@ class Disconnected(Failed):
     """The connection ended, so the call may or may not have taken effect."""
 
 
+class Unreachable(Disconnected):
+    """No connection could be made to a vat on another machine."""
+
+    def __init__(self, address: str, reason: str) -> None:
+        super().__init__(f"cannot reach the vat at {address}: {reason}")
+        self.address, self.reason = address, reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unreachable, (self.address, self.reason)
+
+
 class Refused(CallError):
     """The governor said no. `guard` names the rule, or else `key` or `ledger`."""
 

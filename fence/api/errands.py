@@ -14,6 +14,7 @@ from fence.chains import Link, parse_chain, send_chain
 from fence.clock import clock_in
 from fence.keyring import is_petname
 from fence.kinds import calendar_needs
+from fence.network import inward
 from fence.owner import Owner
 from fence.replacing import is_owners
 from fence.talk import Talk
@@ -50,7 +51,8 @@ class Errands:
     def _key(self, given: object) -> Webkey:
         if not isinstance(given, str):
             raise UsageError(f"a key or a petname is text, not a {type(given).__name__}")
-        return self._owner.home.keyring.get(given) if is_petname(given) else Webkey.parse(given)
+        home = self._owner.home
+        return home.keyring.get(given) if is_petname(given) else inward(home, Webkey.parse(given))
 
     def _loan(self, given: object) -> Webkey | str:
         if not isinstance(given, str):
@@ -86,7 +88,8 @@ class Errands:
             )
         ]
         rules += [] if period is None else [lending.until(period, now, "period")]
-        return (await lending.lend(self._owner.dialer, self._key(key), rules, to)).reveal()
+        lent_key = await lending.lend(self._owner.dialer, self._key(key), rules, to)
+        return lending.handed_out(self._owner.home, lent_key)
 
     async def call(self, key: str, what: str, positional: list[Any], named: Values) -> Any:
         is_chain = "(" in what and not positional and not named

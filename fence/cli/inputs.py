@@ -11,6 +11,7 @@ import typer
 
 from fence.home import Home
 from fence.keyring import is_petname
+from fence.network import inward
 from harness.messages import Lent, require_name
 from vats.errors import UsageError
 from vats.keys.webkey import SCHEME, Webkey
@@ -27,6 +28,16 @@ ThingOption = Annotated[
     typer.Option(
         "--thing", "-t", metavar="NAME=KEY", help="Hand over a thing. A petname alone will do."
     ),
+]
+ListenOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT", help="Also serve TLS there, for keys that work from other machines."
+    ),
+]
+AdvertiseOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME[:PORT]", help="The address in those keys, if it is another."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -56,12 +67,12 @@ def read_text(source: str) -> str:
 def read_key(home: Home, given: str) -> Webkey:
     given = given.strip()
     if given == "-" or given.startswith("@"):
-        return Webkey.parse(read_text(given.removeprefix("@")))
+        return inward(home, Webkey.parse(read_text(given.removeprefix("@"))))
     if is_petname(given):
         return home.keyring.get(given)
     if SCHEME not in given:
         raise UsageError(f"a KEY is a petname, @file, -, or a webkey, which starts with {SCHEME}")
-    return Webkey.parse(given)
+    return inward(home, Webkey.parse(given))
 
 
 def read_loan(home: Home, given: str) -> Webkey | str:

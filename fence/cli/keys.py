@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fence import replacing, terminal
+from fence import lending, replacing, terminal
 from fence.cli.inputs import the_home
 from fence.cli.owning import as_owner
 
@@ -24,7 +24,7 @@ def rotate(petname: Petname) -> None:
         home.keyring.swap(old_key, made.key)
     finally:
         if not replacing.is_owners(made.key):
-            terminal.result(made.key.reveal())
+            terminal.result(lending.handed_out(home, made.key))
     terminal.note(" ".join([f"{petname} is a new key.", *made.notes]))
 
 

@@ -100,7 +100,7 @@ def lend(
             elif petname is not None:
                 home.keyring.put(petname, lent_key)
         finally:  # The loan is made, and this may be the only copy of its key.
-            terminal.result(lent_key.reveal())
+            terminal.result(lending.handed_out(home, lent_key))
 
     async def lend_online(owner: Owner) -> None:
         rules.extend([await lending.scripted(owner, parent_key, each) for each in sources])

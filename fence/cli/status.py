@@ -18,12 +18,13 @@ _PATIENCE = 2  # A stuck vat must not keep the status from showing.
 
 
 def status(as_json: JsonOption = False) -> None:
-    """Show the vats that are ready, the page's address, the model, and the state of the jail."""
+    """Show the vats that are ready, their addresses, the model, and the state of the jail."""
     home = the_home()
     running = daemon.running(home)
     report: dict[str, Any] = {
         "page": running and running.page,
         "vats": [{"name": k, "pid": v} for k, v in (running.vats if running else {}).items()],
+        "listen": running and running.listen,
         "home": str(home.path),
         "supervisor": running and running.supervisor,
         "model": None,
@@ -58,6 +59,9 @@ def _rows(report: dict[str, Any]) -> list[tuple[str, object]]:
     if page := report["page"]:
         rows.append(("address", f"{page} (`fence page` opens it)"))
         rows.append(("endpoint", f"{page}/v1 (`fence api-key` prints its key)"))
+    if tls := report["listen"]:
+        keys = f"keys lead to {tls['advertised']}, and pin sha-256:{tls['pin']}"
+        rows.append(("listen", f"TLS on {tls['address']}; {keys}"))
     if (jail := report["jail"]) is None:
         rows.append(("model", "unknown: the neighbor does not answer"))
     else:

@@ -9,7 +9,7 @@ import typer
 
 from fence import terminal
 from fence.cli.folders import new_folder
-from fence.cli.inputs import KeyArgument, read_key, the_home
+from fence.cli.inputs import AdvertiseOption, KeyArgument, ListenOption, read_key, the_home
 from fence.cli.main import new_app
 from fence.cli.owning import as_owner
 from fence.cli.programs import new_mcp, new_python
@@ -17,12 +17,13 @@ from fence.cli.web_apis import new_http
 from fence.keyring import is_petname
 from fence.kinds import VAT_OF, calendar_needs, open_kinds
 from fence.logs import log_to_stderr
+from fence.network import Listening
 from fence.owner import open_owner
 from fence.signals import run_until_stopped
 from vats.errors import FenceError, UsageError
 from vats.files import hold_lock
 from vats.keys.webkey import Webkey
-from vats.rpc.connections import listen
+from vats.rpc import connections
 from vats.tasks import background
 from vats.things.bare import BareVat, bare_token
 
@@ -100,34 +101,55 @@ def _make(kind: str, name: str, yard: str | None = None) -> None:
 
 
 @vat.command("yard")
-def vat_yard(name: VatName = "yard") -> None:
+def vat_yard(
+    name: VatName = "yard", listen: ListenOption = None, advertise: AdvertiseOption = None
+) -> None:
     """A yard."""
-    _serve_alone("yard", name)
+    _serve_alone("yard", name, listen, advertise)
 
 
 @vat.command("mower")
-def vat_mower(yard: YardOption = "yard", name: VatName = "mower") -> None:
+def vat_mower(
+    yard: YardOption = "yard",
+    name: VatName = "mower",
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
+) -> None:
     """A mower, which keeps a sturdy ref to a cutter of the yard."""
-    _serve_alone("mower", name, yard)
+    _serve_alone("mower", name, listen, advertise, yard)
 
 
 @vat.command("factory")
-def vat_factory(name: VatName = "factory") -> None:
+def vat_factory(
+    name: VatName = "factory", listen: ListenOption = None, advertise: AdvertiseOption = None
+) -> None:
     """A MowerFactory."""
-    _serve_alone("factory", name)
+    _serve_alone("factory", name, listen, advertise)
 
 
 @vat.command("calendar")
 def vat_calendar(
-    file: CalendarFile = None, zone: ZoneOption = "", name: VatName = "calendar"
+    file: CalendarFile = None,
+    zone: ZoneOption = "",
+    name: VatName = "calendar",
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
 ) -> None:
     """A calendar."""
-    _serve_alone("calendar", name, given=calendar_needs(file, zone))
+    _serve_alone("calendar", name, listen, advertise, given=calendar_needs(file, zone))
 
 
-def _serve_alone(kind: str, name: str, yard: str | None = None, given: Sequence[str] = ()) -> None:
+def _serve_alone(
+    kind: str,
+    name: str,
+    listen: str | None,
+    advertise: str | None,
+    yard: str | None = None,
+    given: Sequence[str] = (),
+) -> None:
     if not is_petname(name):
         raise UsageError("--name is up to 50 letters, digits, dots, dashes and underscores")
+    listening = Listening.parse(listen or "", advertise or "")
     home, alone = the_home(), f"alone-{kind}-{name}"
     yard_key = None if yard is None else read_key(home, yard)
     folder, secret, socket = home.folder(alone), home.secret(alone), home.socket(alone)
@@ -140,8 +162,13 @@ def _serve_alone(kind: str, name: str, yard: str | None = None, given: Sequence[
         async with background() as nursery:
             things = open_kinds(VAT_OF[kind], folder, home, nursery)[kind]
             things.make(kind, needs)
-            await nursery.start(listen, socket, BareVat(secret, {kind: things}))
-            terminal.result(Webkey(str(socket), bare_token(secret, kind, kind)).reveal())
+            bare, address = BareVat(secret, {kind: things}), str(socket)
+            await nursery.start(connections.listen, socket, bare)
+            if listening is not None:
+                port = listening.open()
+                address = str(listening.on(port.getsockname()[1]).remote(folder))
+                await nursery.start(connections.listen_tls, port, folder, bare)
+            terminal.result(Webkey(address, bare_token(secret, kind, kind)).reveal())
             await trio.sleep_forever()
 
     log_to_stderr()

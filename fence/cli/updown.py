@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fence import daemon, terminal
-from fence.cli.inputs import the_home
+from fence.cli.inputs import AdvertiseOption, ListenOption, the_home
 from fence.settings import Settings, choose_model
 from vats.errors import FenceError
 
@@ -40,15 +40,17 @@ def up(
             " input, and in $FENCE_ASK_ID and $FENCE_ASK_CALL. '' for none.",
         ),
     ] = None,
+    listen: ListenOption = None,
+    advertise: AdvertiseOption = None,
 ) -> None:
     """Start the governor, yard, mower, neighbor and page, and restart any that dies.
 
     Settings are remembered. The first time, it makes a yard and a mower, under those names.
-    Everything but chat works without a model.
+    Everything but chat works without a model. `--listen none` closes the TLS port again.
     """
     home = the_home()
     remembered = Settings.load(home)
-    settings = remembered.updated(model, base_url, port, on_ask)
+    settings = remembered.updated(model, base_url, port, on_ask).with_network(listen, advertise)
     if home.is_up():
         if settings != remembered or not detach:
             raise FenceError("the vats are already up; `fence down` stops them")
@@ -57,13 +59,20 @@ def up(
     choice = choose_model(settings, os.environ, terminal.note)
     ready = f"The vats are up, with {choice.shown if choice else 'no model'}."
     ready += " `fence page` opens the page."
+
+    def announce(how_to_stop: str) -> None:
+        terminal.note(f"{ready} {how_to_stop} stops them.")
+        if listening := Settings.load(home).listening():
+            terminal.note(
+                f"The governor serves TLS on {listening.bound}."
+                f" Keys that you lend lead to {listening.advertised}."
+            )
+
     if detach:
         daemon.start_detached(home, settings, choice, os.environ)
-        terminal.note(f"{ready} `fence down` stops them.")
+        announce("`fence down`")
     else:
-        daemon.supervise(
-            home, settings, choice, os.environ, lambda: terminal.note(f"{ready} Ctrl-C stops them.")
-        )
+        daemon.supervise(home, settings, choice, os.environ, lambda: announce("Ctrl-C"))
 
 
 def down() -> None:

@@ -17,7 +17,7 @@ from fence.talk import Talk
 from fence.web.bodies import Body
 from fence.web.chat_request import MAX_THINGS
 from fence.web.conversations import Conversations, Handed, Manner
-from fence.web.dialable import is_dialable
+from fence.web.dialable import dialable
 from fence.web.problems import Problem
 from fence.web.routing import Action, Identified, Nothing, revealing, route
 from fence.web.streaming import WhileConnected, Write
@@ -112,7 +112,7 @@ class Actions:
     def _key(self, given: Keyed) -> Webkey:
         if given.petname:
             return self._keyring.get(given.petname)
-        if not is_dialable(self._owner.home, key := Webkey.parse(given.webkey)):
+        if (key := dialable(self._owner.home, Webkey.parse(given.webkey))) is None:
             raise UsageError("that key leads to a vat that you have not added; see `fence add`")
         return key
 
@@ -157,7 +157,7 @@ class Actions:
         lent_key = await lending.lend(self._owner.dialer, key, rules, body.to)
         if body.keep_as is not None:
             self._keyring.put(body.keep_as, lent_key)
-        webkey = lent_key.reveal() if body.reveal else None
+        webkey = lending.handed_out(self._owner.home, lent_key) if body.reveal else None
         made = {"loan": Macaroon.parse(lent_key.token).loan_id, "webkey": webkey}
         return revealing(made | {"notes": await lending.warnings(self._owner, lent_key)})
 

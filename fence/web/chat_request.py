@@ -96,7 +96,7 @@ class ChatRequest(Sampling):
     def sampling(self) -> dict[str, Any]:
         return self.model_dump(include=set(Sampling.model_fields), exclude_none=True)
 
-    def conversation(self, may_dial: Callable[[Webkey], bool]) -> list[Message]:
+    def conversation(self, dialable: Callable[[Webkey], Webkey | None]) -> list[Message]:
         if self.things or self.about:
             why = "`things` and `about` go on a user's message, and not on the request"
             raise Problem(400, "malformed", why, "things")
@@ -114,7 +114,7 @@ class ChatRequest(Sampling):
                 "system" if message.role == "developer" else message.role,
                 message.content,
                 tuple(
-                    Lent(name, _key(text, may_dial), abouts.get(name, ""))
+                    Lent(name, _key(text, dialable), abouts.get(name, ""))
                     for name, text in (message.things or {}).items()
                 ),
             )
@@ -140,11 +140,11 @@ class ChatRequest(Sampling):
         return abouts
 
 
-def _key(text: str, may_dial: Callable[[Webkey], bool]) -> Webkey:
+def _key(text: str, dialable: Callable[[Webkey], Webkey | None]) -> Webkey:
     try:
-        key = Webkey.parse(text)
+        key = dialable(Webkey.parse(text))
     except FenceError:
         raise bad_key() from None
-    if not may_dial(key):
+    if key is None:
         raise bad_key()
     return key

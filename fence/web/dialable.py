@@ -3,15 +3,17 @@
 from contextlib import suppress
 
 from fence.home import Home
+from fence.network import inward
 from vats.errors import FenceError
 from vats.keys.webkey import Webkey
 
 
-def is_dialable(home: Home, key: Webkey) -> bool:
-    if key.socket == str(home.socket("governor")):
-        return True
+def dialable(home: Home, key: Webkey) -> Webkey | None:
+    """The key as this home uses it, if it may."""
+    if (key := inward(home, key)).socket == str(home.socket("governor")):
+        return key
     for name in home.keyring.names():
         with suppress(FenceError):  # One damaged file does not spoil the rest.
             if home.keyring.get(name).socket == key.socket:
-                return True
-    return False
+                return key
+    return None

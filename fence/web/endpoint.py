@@ -33,14 +33,14 @@ class Endpoint:
     def __init__(
         self,
         talk: Talk,
-        may_dial: Callable[[Webkey], bool],
+        dialable: Callable[[Webkey], Webkey | None],
         clock: Callable[[], datetime],
         agents: KeptAgents,
         runner: Runner,
         threads: Threads,
     ) -> None:
         self._agents, self._runner, self._threads = agents, runner, threads
-        self._talk, self._may_dial, self._clock = talk, may_dial, clock
+        self._talk, self._dialable, self._clock = talk, dialable, clock
         self._turns = trio.Semaphore(MAX_TURNS)
         created = int(clock().timestamp())
         self._model = {"id": MODEL, "object": "model", "created": created, "owned_by": "goodfences"}
@@ -63,7 +63,7 @@ class Endpoint:
 
     async def _complete(self, request: Request) -> Response:
         asked = await read_body(request, ChatRequest)
-        messages = asked.conversation(self._may_dial)
+        messages = asked.conversation(self._dialable)
         model = asked.model if asked.model in self._agents.names() else MODEL
         completion = Completion(int(self._clock().timestamp()), model)
         answer = self._stream if asked.stream else self._whole

@@ -67,13 +67,13 @@ class Keeping:
         made = await replacing.replace(self._owner, old_key, rules, deadlines)
         self._home.keyring.swap(old_key, made.key)
         notes = made.notes + await lending.warnings(self._owner, made.key)
-        return revealing({"webkey": made.key.reveal(), "notes": notes})
+        return revealing({"webkey": lending.handed_out(self._home, made.key), "notes": notes})
 
     async def rotate(self, body: Petnamed) -> Response:
         old_key = self._home.keyring.get(body.petname)
         made = await replacing.rotate(self._owner, body.petname)
         self._home.keyring.swap(old_key, made.key)
-        webkey = None if replacing.is_owners(made.key) else made.key.reveal()
+        webkey = None if replacing.is_owners(made.key) else lending.handed_out(self._home, made.key)
         return revealing({"webkey": webkey, "notes": made.notes})
 
     async def remove(self, body: Petnamed) -> Values:

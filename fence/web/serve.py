@@ -26,7 +26,7 @@ from fence.web.actions import Actions
 from fence.web.bodies import Body, lingering, read_body
 from fence.web.conversations import Conversations
 from fence.web.credentials import Credentials
-from fence.web.dialable import is_dialable
+from fence.web.dialable import dialable
 from fence.web.endpoint import Endpoint
 from fence.web.feeds import Feeds
 from fence.web.gate import SIGN_IN, STATIC, Gate, credential_of
@@ -73,7 +73,7 @@ def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlet
         WebSocketRoute("/api/live", live),
         *Actions(owner, talk, conversations, local_now).routes(),
         *Keeping(owner, talk, local_now).routes(),
-        *Endpoint(talk, partial(is_dialable, home), local_now, agents, runner, threads).routes(),
+        *Endpoint(talk, partial(dialable, home), local_now, agents, runner, threads).routes(),
     ]
     handlers = dict.fromkeys([FenceError, HTTPException, OSError], answer_problem)
     return Starlette(routes=routes, exception_handlers=cast(Any, handlers))

@@ -1,5 +1,6 @@
 """The `Vat` and `Governor` interfaces: what anyone with a key can reach."""
 
+import copy
 from dataclasses import asdict, replace
 
 import trio
@@ -16,6 +17,7 @@ from vats.ledger.entries import Query
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export, until_abandoned
+from vats.rules.via import Via
 from vats.views import LoanView
 
 MAX_TAG_CHARS = 64
@@ -25,15 +27,23 @@ _SETTLE_SECONDS = 2
 class GovernorVat:
     def __init__(self, office: Office, owner: object) -> None:
         self._office, self._owner, self._membrane = office, owner, Membrane(office)
+        self._via = "local"
+
+    def over_tls(self) -> "GovernorVat":
+        """The same governor, as the network meets it."""
+        door = copy.copy(self)
+        door._via = "tls"
+        return door
 
     async def restore(self, token: str) -> Capability:
-        identifier = self._office.keys.identifier(token)
+        # Over the network, the owner's token and a journal's are bad keys like any other.
+        identifier = self._office.keys.identifier(token) if self._via == "local" else b""
         if identifier == identifiers.OWNER:
             return export(schemas.builtin("Owner"), self._owner)
         if identifier.startswith(identifiers.JOURNAL):
             writer = identifier.removeprefix(identifiers.JOURNAL).decode()
             return Journal(self._office, NEIGHBOR_KINDS, writer).exported()
-        return self._membrane.govern(await self._office.keys.restore(token))
+        return self._membrane.govern(await self._key(token))
 
     async def describe(self, token: str) -> Values:
         return await (await self._governor(token)).describe()
@@ -42,7 +52,10 @@ class GovernorVat:
         return (await self._governor(token)).exported()
 
     async def _governor(self, token: str) -> "LoanGovernor":
-        return LoanGovernor(self._office, self._membrane, await self._office.keys.restore(token))
+        return LoanGovernor(self._office, self._membrane, await self._key(token))
+
+    async def _key(self, token: str) -> Key:
+        return replace(await self._office.keys.restore(token), via=self._via)
 
 
 class LoanGovernor:
@@ -58,6 +71,12 @@ class LoanGovernor:
     def _live_key(self) -> Key:
         self._office.standing.require_live(self._key)
         return self._key
+
+    def _require_in_sight(self) -> None:
+        """Or a key that is kept at home would show the network what its calls had read."""
+        rules = (rule for loan in self._key.loans for rule in loan.rules if isinstance(rule, Via))
+        if self._key.via != "local" and any(rule.keeps_at_home for rule in rules):
+            raise Refused(Via.name, "this loan's calls are shown only on the governor's machine")
 
     async def thing(self) -> Capability:
         return self._membrane.govern(self._live_key())
@@ -99,6 +118,7 @@ class LoanGovernor:
 
     async def record(self, since: int, tag: str) -> list[Values]:
         key = self._key if tag == self._key.tag else self._live_key()
+        self._require_in_sight()
         if tag:  # Its caller may have just given up on a call, which is still being judged.
             with trio.move_on_after(_SETTLE_SECONDS):
                 await self._membrane.caught_up(tag)
@@ -119,7 +139,9 @@ class LoanGovernor:
         return self._of(replace(self._live_key(), patience=seconds))
 
     async def asks(self) -> list[Values]:
-        return [vars(view) for view in self._office.asks.views(self._live_key())]
+        key = self._live_key()
+        self._require_in_sight()
+        return [vars(view) for view in self._office.asks.views(key)]
 
     async def ended(self) -> str:
         try:

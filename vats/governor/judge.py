@@ -129,7 +129,7 @@ class Hearing:
     def _require_timely(self, loans: Sequence[Loan], method: Method, args: Values) -> None:
         """Or a loan that has ended could still learn from a look, and spend its parent's count."""
         moment = self._office.standing.moment()
-        call = Call(method, args, moment.now, None, moment.open_tasks)
+        call = Call(method, args, moment.now, None, moment.open_tasks, via=self._key.via)
         for rule in (each for loan in loans for each in loan.rules if each.timely):
             if rule.covers(method) and (correction := rule.check(call, {})) is not None:
                 raise Refused(rule.name, correction)
@@ -144,7 +144,7 @@ class Hearing:
         tried: Mapping[Trial, Values],
     ) -> States:
         moment, spent, base = self._office.standing.moment(), {}, self._key.thing.base
-        began = time.thread_time() - self.seconds
+        via, began = self._key.via, time.thread_time() - self.seconds
         for depth, loan in enumerate(loans):
             for rule, seat in zip(loan.rules, loan.seats, strict=True):
                 if self.seconds > RULES_SECONDS:
@@ -155,7 +155,7 @@ class Hearing:
                         if (trial := rule.trial(before)) is not None and trial not in tried:
                             raise _MustTry(trial)
                         answer = tried[trial] if trial else seen.get(seat)
-                        call = Call(method, args, moment.now, answer, moment.open_tasks, base)
+                        call = Call(method, args, moment.now, answer, moment.open_tasks, base, via)
                         _apply(rule, call, after := copy.deepcopy(before), depth, seat)
                         if after != before:
                             spent[id_] = after

@@ -2,7 +2,7 @@
 
 import trio
 
-from vats.errors import MAY_HAVE_EFFECT, SUPERSEDED, CallError, Disconnected, Failed
+from vats.errors import MAY_HAVE_EFFECT, SUPERSEDED, CallError, Disconnected, Failed, Unreachable
 from vats.interfaces import Method, Values
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Sturdy
@@ -96,6 +96,8 @@ class Place:
         try:
             with trio.CancelScope(deadline=self._line._deadline(arrived)):
                 return await self._line._root.get()
+        except Unreachable as error:  # Where it is, is the owner's business.
+            raise Failed(f"the thing's vat cannot be reached: {error.reason}") from None
         except Disconnected:
             raise Failed("the thing's vat is not running") from None
         except CallError as error:

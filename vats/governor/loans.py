@@ -151,6 +151,7 @@ class Key:
     macaroon: Macaroon = field(repr=False)  # In memory only, to lend on from.
     tag: str | None = None
     patience: float | None = None  # See `Governor.impatient`.
+    via: str = ""  # The kind of connection that it was restored on, where all its calls come.
 
     @functools.cached_property
     def root(self) -> str:

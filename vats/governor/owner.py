@@ -56,6 +56,8 @@ class Owner:
         if (thing := self._things.behind(ref)) is None:
             thing = self._things.add(redact(name), ref, found.interface, found.base)
             await self._record(thing, {"interface": found.interface.name})
+        elif ref.remote and thing.ref.remote and ref.remote.pin == thing.ref.remote.pin:
+            self._things.pin(thing, ref, thing.interface)  # The same vat, which may have moved.
         return self._office.keys.owner_key(thing).macaroon.token()
 
     async def _bare(self, ref: Webkey) -> holder.Description:

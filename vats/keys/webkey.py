@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from posixpath import basename, dirname, join
 from urllib.parse import quote, unquote
 
-from vats.errors import FenceError, UsageError
+from vats.errors import UsageError
+from vats.keys.addresses import PINNED, Remote
 
 SCHEME = "capnp://"
 _LOCAL = SCHEME + "insecure@"
@@ -14,24 +15,36 @@ _LOCAL = SCHEME + "insecure@"
 class Webkey:
     """Printing one shows no token. The key itself is `reveal()`, so that leaks are easy to find."""
 
-    socket: str
+    socket: str  # A Unix socket's path, or else `sha-256:DIGEST@HOST:PORT`.
     token: str = field(repr=False)
 
     @classmethod
     def parse(cls, text: str) -> "Webkey":
         """Takes a key as pasted: a byte order mark, quotes, spaces and line breaks are dropped."""
         text = "".join(text.replace("\ufeff", "").split()).strip("\"'`<>")
-        if text.startswith(SCHEME + "sha-256:"):
-            raise FenceError("that key is for another machine, and this version has no TLS")
+        if text.startswith(SCHEME + PINNED):
+            address, slash, token = text.removeprefix(SCHEME).partition("/")
+            if (remote := Remote.parse(address)) is None or not slash or "/" in token:
+                raise UsageError(
+                    "that webkey is damaged: one for another machine has sha-256:, 43 characters,"
+                    " @HOST:PORT/ and a token; copy it again"
+                )
+            return cls(str(remote), token)
         address, _, token = text.removeprefix(_LOCAL).rpartition("/")
         socket = unquote(address, errors="surrogateescape")
-        if not text.startswith(_LOCAL) or not socket or "\0" in socket:
+        if not text.startswith(_LOCAL) or not socket or "\0" in socket or Remote.parse(socket):
             raise UsageError(
                 f"that is not a webkey, which starts with {SCHEME} and ends in a token"
             )
         return cls(socket, token)
 
+    @property
+    def remote(self) -> Remote | None:
+        return Remote.parse(self.socket)
+
     def reveal(self) -> str:
+        if self.remote:
+            return f"{SCHEME}{self.socket}/{self.token}"
         return f"{_LOCAL}{quote(self.socket, errors='surrogateescape')}/{self.token}"
 
     def with_token(self, token: str) -> "Webkey":
@@ -45,4 +58,4 @@ class Webkey:
     @classmethod
     def from_stored(cls, text: str, sockets: str) -> "Webkey":
         key = cls.parse(text)
-        return replace(key, socket=join(sockets, key.socket))
+        return key if key.remote else replace(key, socket=join(sockets, key.socket))

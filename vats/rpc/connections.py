@@ -1,8 +1,8 @@
-"""Two-party RPC connections over Unix sockets. Every one bootstraps a `Vat`."""
+"""Two-party RPC connections over Unix sockets and TLS. Every one bootstraps a `Vat`."""
 
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,6 +10,7 @@ import capnp
 import trio
 
 from vats.errors import Disconnected, FenceError
+from vats.keys.addresses import Remote
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import Server, methods_of
@@ -55,9 +56,21 @@ async def _open_rpc(
 
 @asynccontextmanager
 async def dial(path: str) -> AsyncIterator[Connection]:
-    async with _open_rpc(await _open_socket(path), capnp.TwoPartyClient) as (rpc, closed):
+    """`path` is a `Webkey.socket`."""
+    async with _reach(path) as stream, _open_rpc(stream, capnp.TwoPartyClient) as (rpc, closed):
         vat = schemas.builtin("Vat")
         yield Connection(Capability(vat, rpc.bootstrap().cast_as(vat.native)), closed)
+
+
+@asynccontextmanager
+async def _reach(path: str) -> AsyncIterator[trio.SocketStream]:
+    if (remote := Remote.parse(path)) is None:
+        yield await _open_socket(path)
+    else:
+        from vats.rpc import tls  # Slow to import, and mostly not needed.
+
+        async with tls.in_the_clear(await tls.connect(remote)) as stream:
+            yield stream
 
 
 async def _open_socket(path: str) -> trio.SocketStream:
@@ -77,6 +90,17 @@ async def _open_socket(path: str) -> trio.SocketStream:
     raise Disconnected(f"cannot reach the vat at {path}: {reason}")
 
 
+def _serving(vat: object) -> Callable[[trio.SocketStream], Awaitable[None]]:
+    """What one listener does with each of its connections."""
+    bootstrap = Server(schemas.builtin("Vat"), methods_of(vat))
+
+    async def serve(stream: trio.SocketStream) -> None:
+        async with _open_rpc(stream, capnp.TwoPartyServer, bootstrap=bootstrap) as (_, closed):
+            await closed.wait()
+
+    return serve
+
+
 async def listen(
     path: Path, vat: object, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
 ) -> NoReturn:
@@ -84,12 +108,7 @@ async def listen(
 
     The caller must hold the lock on its state, which is what makes an old socket there stale.
     """
-    bootstrap = Server(schemas.builtin("Vat"), methods_of(vat))
-
-    async def serve(stream: trio.SocketStream) -> None:
-        async with _open_rpc(stream, capnp.TwoPartyServer, bootstrap=bootstrap) as (_, closed):
-            await closed.wait()
-
+    serve = _serving(vat)
     with trio.socket.socket(socket.AF_UNIX) as listener:
         try:
             path.unlink(missing_ok=True)
@@ -99,3 +118,25 @@ async def listen(
         listener.listen(1024)
         task_status.started()
         await trio.serve_listeners(serve, [trio.SocketListener(listener)])
+
+
+async def listen_tls(
+    listener: socket.socket,
+    folder: Path,
+    vat: object,
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+) -> NoReturn:
+    """Likewise on a listening TCP socket, with the TLS key of the vat whose folder that is."""
+    from vats.rpc import identity, tls
+
+    serve, handshakes = _serving(vat), tls.Handshakes(identity.server_context(folder))
+
+    async def secure(tcp: trio.SocketStream) -> None:
+        if (secured := await handshakes.accept(tcp)) is not None:
+            with suppress(OSError):  # With no descriptor to spare, only this connection is lost.
+                async with tls.in_the_clear(secured) as stream:
+                    await serve(stream)
+
+    task_status.started()
+    listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
+    await trio.serve_listeners(secure, listeners)

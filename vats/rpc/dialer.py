@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from copy import copy
 from posixpath import dirname
 from typing import cast
 
 import trio
 
-from vats.errors import Disconnected
+from vats.errors import Disconnected, Unreachable
 from vats.rpc.capability import Capability
 from vats.rpc.connections import Connection, dial
 from vats.tasks import background
@@ -24,12 +25,21 @@ class Dialer:
         self._nursery, self._supervised = nursery, supervised
         self._connections: dict[str, Connection] = {}
         self._dialing = defaultdict[str, trio.Lock](trio.Lock)
+        self._failures: dict[str, Unreachable] = {}
 
     async def connect(self, socket: str) -> Connection:
+        earlier = self._failures.get(socket)
         async with self._dialing[socket]:
             connection = self._connections.get(socket)
             if connection is None or connection.closed.is_set():
-                connection = self._connections[socket] = await self._dial(socket)
+                # A silent host takes seconds to give up on, so those who waited share the failure.
+                if (failure := self._failures.get(socket)) and failure is not earlier:
+                    raise copy(failure)
+                try:
+                    connection = self._connections[socket] = await self._dial(socket)
+                except Unreachable as error:
+                    self._failures[socket] = copy(error)
+                    raise
             return connection
 
     async def _dial(self, socket: str) -> Connection:

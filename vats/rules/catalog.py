@@ -23,10 +23,11 @@ from vats.rules.paths import Path
 from vats.rules.rule import Rule
 from vats.rules.script import Script
 from vats.rules.url import UrlRule
+from vats.rules.via import Via
 from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
-_RULES += [After, NoRepeat, Ask, Hide, Path, UrlRule, Within, NoOverlap, Script]
+_RULES += [Via, After, NoRepeat, Ask, Hide, Path, UrlRule, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 

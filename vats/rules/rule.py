@@ -41,6 +41,7 @@ class Call:
     seen: Values | None = None  # The results of this rule's look, or its trial's verdict.
     open_tasks: Container[str] = ()
     base: str = ""  # The thing's base URL, if it has one.
+    via: str = ""  # How it reached the governor: `local` or `tls`.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Rule(BaseModel):
     examples: ClassVar[tuple[str, ...]] = ()  # For the reference, with the class's docstring.
     positional: ClassVar[tuple[str, ...]] = ()  # As in a signature: `*methods` takes the rest.
     settles: ClassVar[bool] = False  # If so, each call on its loan waits for the one before.
-    timely: ClassVar[bool] = False  # It says when the loan works, so no look comes before it.
+    timely: ClassVar[bool] = False  # It says when or where the loan works: no look comes before.
 
     on: Names | None = Field(default=None, description="Limit the rule to these methods.")
 
