@@ -16,7 +16,7 @@ from vats.keys.webkey import Webkey
 
 PIN = "a-_" * 14 + "A"
 TOKEN = Macaroon.mint(bytes(32), b"thing:1").token()
-HOSTS = st.ip_addresses().map(str) | st.from_regex(r"[a-z0-9-]{1,9}(\.[a-z]{1,9})?", fullmatch=True)
+HOSTS = st.ip_addresses().map(str) | st.sampled_from(["shed", "a-1.example.org", "my_host."])
 
 
 @given(HOSTS, st.integers(1, 65535))

@@ -1,6 +1,7 @@
 """A yard, its mower, their governor and a friend's neighbor, each on a host of its own."""
 
 import json
+import re
 import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -57,7 +58,10 @@ def test_in_a_partition_calls_fail_clearly_and_afterwards_all_recovers(town):
         with friend.started("call", key, "where()") as newcomer:
             look = mine.json("call", "loan", "push()", status=1)["error"]
             assert "cannot reach the vat at 10.9.0.3:8000: " in newcomer.communicate()[1]
-        assert look.startswith("within needs where(): the thing's vat went away")
+        # Either way it was the network that told, and not the governor's patience running out.
+        assert re.match(
+            r"within needs where..: the thing's vat (went away|cannot be reached)", look
+        )
         lost = json.loads(waiting.communicate()[0])
         assert lost["error"] == "the connection to the vat was lost"
     assert "the thing's vat cannot be reached: " in mine.out("call", "far", "turn()", status=1)

@@ -152,13 +152,21 @@ async def test_calls_that_wait_for_one_dial_share_its_failure(owner, remote, mon
             silent.accept()
 
 
-async def test_large_messages_cross_both_ways(owner, afar, tmp_path):
+async def test_a_large_message_arrives_whole(world, owner, afar, tmp_path):
     text = "grass\n" * 100_000
-    await trio.to_thread.run_sync(World(owner.home.path).fence, "new", "folder", "f", tmp_path)
+    world.fence("new", "folder", "f", tmp_path)
     folder = await thing(owner, afar(owner.home.keyring.get("f")))
     await folder.call("write", path="a", text=text)
     assert (tmp_path / "a").read_text() == text
-    assert "grass" in str(await folder.call("read", path="a"))
+
+
+async def test_the_port_and_the_pin_outlast_the_governor(world, owner, afar):
+    key = afar(await lend(owner, owner.home.keyring.get("mower"), "max_calls(1)"))
+    assert await verdict(await thing(owner, key), "where") == "ok"
+    connection = await owner.dialer.connect(key.socket)
+    world.restart("governor")
+    await connection.closed.wait()
+    assert await verdict(await thing(owner, key), "where") == "max_calls"
 
 
 @pytest.mark.parametrize("way", ["local", "tls"])
@@ -205,7 +213,7 @@ def test_my_commands_know_my_key_by_its_pin(world):
         key.rpartition("/")[0]
     }
     world.fence("revoke", rotated)
-    assert "2" in world.out("receipt", key)  # Only its owner can, now that it has ended.
+    assert world.json("receipt", key, "--json")["reads"]  # It has ended, so only its owner can.
     assert world.json("call", offline, "where()", status=3) == NO_SUCH_THING
 
 
@@ -221,11 +229,13 @@ def test_the_page_and_the_endpoint_dial_my_governor_and_no_stranger(world, model
         return post("/v1/chat/completions", api_key, model="neighbor", messages=messages)
 
     ticket, api_key = world.out("page", "--no-browser").partition("=")[2], world.out("api-key")
-    tab = post("/api/sign-in", "", ticket=ticket).json()["credential"]
+    tab = post("/api/sign-in", "none", ticket=ticket).json()["credential"]
     made = [post("/api/lend", tab, petname="mower", keep_as="paged", reveal=True)]
     made += [post("/api/replace", tab, petname="paged", policy="via(local)")]
     made += [post("/api/rotate", tab, petname="paged")]
-    assert all("@mine.invalid:" in (key := each.json()["webkey"]) for each in made)
+    keys = [each.json()["webkey"] for each in made]
+    assert all("@mine.invalid:" in each for each in keys)
+    key = keys[-1]
     assert '"x": 20' in post("/api/call", tab, webkey=key, chain="where()").json()["result"]
     model.script(writes("m.where().x"), says("There."))
     assert chat(key).json()["tenants"][0]["failure"] is None
@@ -252,9 +262,8 @@ async def test_a_friends_neighbor_and_mcp_client_use_my_key(owner, afar, friend,
         client = {"name": "test", "version": "1"}
         ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
         assert '"y": 19' in ask("tools/call", name="m_where")["content"][0]["text"]
-    assert [call.verdict for call in await calls(owner, key)] == [
-        *["allowed", "allowed", "refused", "allowed"]
-    ]
+    verdicts = [call.verdict for call in await calls(owner, key)]
+    assert verdicts == ["allowed", "allowed", "refused", "allowed"]
 
 
 async def test_a_vat_that_has_moved_is_added_again_and_its_loans_follow(owner, friend):

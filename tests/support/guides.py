@@ -28,7 +28,7 @@ def follow(page, world, cwd, env=None):
                 done.stdout,
                 done.stderr,
             )
-            fails = command.startswith("fence ") and '"success": false' in shown
+            fails = re.match(r"(FENCE_HOME=\w+ )?fence ", command) and '"success": false' in shown
             assert done.returncode in ((1, 3) if fails else (0,)), (command, done.stderr)
             steps += 1
     assert steps

@@ -6,9 +6,8 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from support.world import FENCE, World, optional
-
 from fence import daemon
+from support.world import FENCE, World, optional
 
 _PRIVATE = ["unshare", "--map-root-user", "--net"]
 _SWITCH = "ip link add name switch type bridge; ip link set dev switch up"
