@@ -10,8 +10,10 @@ from typing import Any, TypeAlias
 
 import trio
 
-from fence.keyring import Keyring, is_petname
+from fence.home import Home
+from fence.keyring import is_petname
 from fence.lending import rules_of
+from fence.network import inward
 from fence.talk import Talk
 from harness.agents.brief import Brief, outcome_of
 from harness.agents.guards import Outcome, Record
@@ -62,9 +64,9 @@ class Agent:
 
 class Runner:
     def __init__(
-        self, talk: Talk, dialer: Dialer, keyring: Keyring, clock: Callable[[], datetime]
+        self, talk: Talk, dialer: Dialer, home: Home, clock: Callable[[], datetime]
     ) -> None:
-        self._talk, self._dialer, self._keyring, self._clock = talk, dialer, keyring, clock
+        self._talk, self._dialer, self._home, self._clock = talk, dialer, home, clock
 
     async def turn(
         self,
@@ -116,7 +118,8 @@ class Runner:
         return [await self._loans(agent, conversation, thing, rules) for thing in things.values()]
 
     def _key(self, given: str) -> Webkey:
-        return self._keyring.get(given) if is_petname(given) else Webkey.parse(given)
+        home = self._home
+        return home.keyring.get(given) if is_petname(given) else inward(home, Webkey.parse(given))
 
     def _rules(self, agent: Agent, conversation: str) -> list[tuple[Rule, str | None, bool]]:
         began, now = datetime.fromisoformat(conversation.partition("@")[2]), self._clock()

@@ -57,7 +57,7 @@ class Trials:
         self._owner, self._file, self._cases, self._judge = owner, file, cases, judge
         self._clock = clock_in(owner.home.run)
         talk = Talk(owner.home, owner.dialer)
-        self._runner = Runner(talk, owner.dialer, owner.home.keyring, self._clock)
+        self._runner = Runner(talk, owner.dialer, owner.home, self._clock)
 
     async def check(self, agent: Agent, number: int) -> None:
         """Raises what is wrong with a case, before any model is asked."""

@@ -154,7 +154,7 @@ class Errands:
         self, spec: AgentSpec, brief: Brief, source: str, id_: str, number: int, said: list[Values]
     ) -> Reply:
         agent = Agent(spec, brief, partial(self._ask_program, "guards", id_), source)
-        runner = Runner(self._talk, self._owner.dialer, self._owner.home.keyring, self._now)
+        runner = Runner(self._talk, self._owner.dialer, self._owner.home, self._now)
         return await runner.turn(
             agent, id_, number, [Message(**each) for each in said], lambda _: None
         )

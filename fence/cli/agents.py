@@ -33,7 +33,7 @@ def add(
         raise UsageError(f"{file}: name: neighbor is the model's own, so choose another")
 
     async def check(owner: Owner) -> list[str]:
-        runner = Runner(Talk(home, owner.dialer), owner.dialer, home.keyring, local_now)
+        runner = Runner(Talk(home, owner.dialer), owner.dialer, home, local_now)
         return warnings_of(declared, await runner.lend(declared, new_conversation(local_now()), []))
 
     declared = Agent.of(loaded.spec, file)

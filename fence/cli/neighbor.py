@@ -209,7 +209,7 @@ class _Declared:
         from fence.agents.running import Runner
 
         self._turns += 1
-        runner = Runner(Talk(owner.home, owner.dialer), owner.dialer, owner.home.keyring, local_now)
+        runner = Runner(Talk(owner.home, owner.dialer), owner.dialer, owner.home, local_now)
         reply = await runner.turn(
             self._agent, self._id, self._turns, list(history), hear, tools=tools or None, **manner
         )

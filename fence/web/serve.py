@@ -49,7 +49,7 @@ class _SignIn(Body):
 def _app(home: Home, credentials: Credentials, nursery: trio.Nursery) -> Starlette:
     owner = Owner(home, Dialer(nursery, str(home.sockets)))
     talk = Talk(home, owner.dialer)
-    agents, runner = KeptAgents(home), Runner(talk, owner.dialer, home.keyring, local_now)
+    agents, runner = KeptAgents(home), Runner(talk, owner.dialer, home, local_now)
     threads = Threads(home.folder("page") / "threads", local_now)
     conversations = Conversations(home, talk, nursery, agents, runner)
     feeds = Feeds(owner, talk, Overview(owner, talk), conversations, local_now).by_topic()
