@@ -19,7 +19,7 @@ class Conversation:
         self._steward, self._spec, self._said = steward, spec, list[dict[str, str]]()
         rules = [rule.model_dump() for rule in spec.declared_rules]
         plain = spec.model_dump(exclude={"guards", "rules"}) | {"guards": [], "rules": rules}
-        plain["things"] |= things
+        plain["things"] = spec.things | things
         self._id = steward.ask("conversation")
         self._parts = plain, vars(spec.brief()), source, self._id
         self._turns = 0
