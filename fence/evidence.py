@@ -2,26 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
 from fence.home import Home
+from fence.stores import location, open_store
 from vats.errors import FenceError, UsageError
+from vats.files import hold_lock
 from vats.interfaces import Values
 from vats.ledger import proof
 from vats.ledger.entries import TEXT_KINDS, Entry, sha256, timestamp
 from vats.ledger.proof import Checkpoint
-from vats.ledger.sqlite import SqliteStore
 from vats.rules.times import parse_past
 
 _ENTRIES_A_REPORT = 5000
-
-
-def open_store(home: Home) -> closing[SqliteStore]:
-    if not home.store.exists():
-        raise FenceError("there is no ledger yet; `fence up` starts one")
-    return closing(SqliteStore(home.store))
 
 
 def past(text: str, now: datetime, source: str) -> str:
@@ -36,6 +30,20 @@ def pruning_time(text: str, now: datetime) -> datetime:
     if (when := datetime.fromisoformat(past(text, now, "the time to prune before"))) > now:
         raise UsageError("that time is still to come; to prune everything, say now")
     return when
+
+
+async def prune_while_down(home: Home, before: datetime, now: datetime) -> Values:
+    """This process stands in for the governor, and keeps any other out until it ends."""
+    from vats.ledger.opening import open_ledger
+    from vats.ledger.pruning import prune
+    from vats.tasks import background
+
+    with open_store(home):  # Or there is nothing to prune.
+        folder = home.folder("governor")
+    if not hold_lock(folder / "lock", patience=1):
+        raise FenceError("the governor is starting, or a backup is being made; try again")
+    async with background() as nursery:
+        return await prune(open_ledger(folder, location(home), nursery), timestamp(before), now)
 
 
 def whole_entry(home: Home, seq: int) -> Values:

@@ -191,6 +191,18 @@ class Owner:
     async def script(self, sha256: str) -> str:
         return str((await self._ask("script", sha256=sha256))["source"])
 
+    async def suspended(self) -> list[Values]:
+        return list((await self._ask("suspended"))["roots"])
+
+    async def confirm(self, ids: Sequence[str], *, everything: bool = False) -> int:
+        return int((await self._ask("confirm", ids=ids, everything=everything))["count"])
+
+    async def pause(self) -> int:
+        return int((await self._ask("pause"))["ticket"])
+
+    async def resume(self, ticket: int) -> None:
+        await self._ask("resume", ticket=ticket)
+
     def governs(self, key: Webkey) -> bool:
         return key.socket == self._socket
 

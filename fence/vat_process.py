@@ -40,6 +40,7 @@ from vats.things.bare import BareVat, bare_token
 async def _governor(home: Home, given: dict[str, Any]) -> AsyncIterator[object]:
     from fence.kinds import VAT_OF
     from fence.settings import Settings
+    from fence.stores import location
     from vats.governor.meter import Rate
     from vats.governor.serve import open_governor
 
@@ -52,7 +53,7 @@ async def _governor(home: Home, given: dict[str, Any]) -> AsyncIterator[object]:
         folder, clock = home.folder("governor"), clock_in(home.run, partial(datetime.now, UTC))
         rate = Rate(settings.rows_a_second, settings.bytes_a_second, settings.burst_seconds)
         limits = (settings.patience, settings.ask_seconds, rate)
-        yield open_governor(folder, home.store, home.sockets, makers, clock, nursery, *limits)
+        yield open_governor(folder, location(home), home.sockets, makers, clock, nursery, *limits)
 
 
 @asynccontextmanager

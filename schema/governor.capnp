@@ -101,6 +101,9 @@ struct Loan {
 
   lapsed @8 :Text;     # Told to all: why its own rules now allow nothing, as a passed `until` does.
   successor @9 :Text;  # The loan that replaced it.
+
+  suspended @10 :Text;
+  # Why it waits for `Owner.confirm`: `restored`, or `unseen` if the backup did not have it.
 }
 
 struct Rule {

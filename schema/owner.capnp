@@ -94,6 +94,24 @@ interface Owner {
 
   rebind @24 (token :Text, key :Text);
   # The same, for a thing whose vat now listens elsewhere. `key` is its sturdy ref there.
+
+  suspended @25 () -> (roots :List(Root));
+  # The owner's keys that a restore suspended, and that are not yet confirmed.
+
+  confirm @26 (ids :List(Text), everything :Bool) -> (count :UInt32);
+  # Ends suspensions, and records each: all or none. An id is a loan's, a root's, or `tenant:ID`
+  # for a scheduled tenant, which is only recorded. `everything` adds all that the backup had.
+
+  pause @27 () -> (ticket :UInt64);
+  # Once it returns, nothing is written and no call is admitted, for 10 seconds at most.
+
+  resume @28 (ticket :UInt64);
+  # Ends that pause. It fails unless the pause has lasted until now.
+}
+
+struct Root {
+  id @0 :Text;       # The identifier of an owner's key.
+  thing @1 :Text;
 }
 
 struct Filter {

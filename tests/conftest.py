@@ -1,13 +1,15 @@
+import importlib.util
 import shutil
 import signal
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import settings
+from support import postgres
 from support.browser import chromium, open_tab
 from support.scripted_model import ScriptedModel
-from support.world import ROOT, World
+from support.world import ROOT, World, optional
 
 from fence import daemon
 from fence.owner import open_owner
@@ -35,6 +37,21 @@ def idle(tmp_path):
     """A home of the test's own, with nothing running."""
     with _world(tmp_path / "home") as world:
         yield world
+
+
+@pytest.fixture
+def new_world(tmp_path):
+    """Gives more such homes, by name."""
+    with ExitStack() as stack:
+        yield lambda name: stack.enter_context(_world(tmp_path / name))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    present = postgres.binaries() and importlib.util.find_spec("psycopg")
+    optional(present, "install PostgreSQL's server, and the `postgres` extra")
+    with postgres.open_cluster() as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from vats.expressions import exactly
 from vats.interfaces import Values
 
 PRUNED = '{"pruned": true}'  # In place of a body.
+TENANT = "tenant:"  # Then a scheduled tenant's id, for `Owner.confirm`.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class LoanView:
     mark: str = ""
     lapsed: str = ""
     successor: str = ""
+    suspended: str = ""
 
     @classmethod
     def from_wire(cls, loan: Values) -> "LoanView":

@@ -16,7 +16,9 @@ from fence.cli.main import new_app
 from fence.cli.owning import as_owner
 from fence.clock import local_now
 from fence.home import Home
+from fence.homes import from_oldest, oldest_first, together
 from fence.owner import Owner
+from fence.stores import open_store
 from vats.errors import Disconnected, UsageError, no_such_thing
 from vats.interfaces import suggest
 from vats.keys.macaroon import Macaroon, MalformedToken
@@ -50,6 +52,9 @@ def list_(
     last: Annotated[
         int | None, typer.Option(min=1, max=PAGE_ROWS, metavar="N", help="Only the newest N.")
     ] = None,
+    homes: Annotated[
+        bool, typer.Option("--homes", help="Of every home in this one's PostgreSQL database.")
+    ] = False,
 ) -> None:
     if (command := context.invoked_subcommand) is not None:
         if any(context.params.values()):
@@ -68,6 +73,16 @@ def list_(
         start=None if since is None else evidence.past(since, now, "--since"),
         end=None if until is None else evidence.past(until, now, "--until"),
     )
+    if homes:
+        if follow:
+            raise UsageError("--follow reads one home; leave out --homes")
+        for each in together(home, query, last):
+            fields = {"home": each.home, "schema": each.schema} | each.entry.as_json()
+            terminal.result(json.dumps(fields) if as_json else f"{each.home}  {_line(each.entry)}")
+        return
+    if query.loan is not None:
+        with open_store(home) as store:
+            query = replace(query, loan=store.loan_starting(query.loan).id)
     _require_known(home, query)
 
     def show(entry: EntryView) -> None:
@@ -76,20 +91,9 @@ def list_(
     if follow or home.is_up():
         as_owner(home, lambda owner: _from_governor(owner, query, last, follow, show))
         return
-    with evidence.open_store(home) as store:
-        head = store.head()[0]
-        while last and (page := store.page(replace(query, newest=last), head)):
-            last, query = last - len(page), replace(query, before=page[-1].seq)
-        query = _from_oldest(query)
-        while page := store.page(query, head):
-            query = replace(query, since=page[-1].seq)
-            for entry in page:
-                show(entry)
-
-
-def _from_oldest(query: Query) -> Query:
-    """Turn round where the search for the newest few ended."""
-    return replace(query, since=(query.before or 1) - 1, before=None)
+    with open_store(home) as store:
+        for entry in oldest_first(store, query, last):
+            show(entry)
 
 
 async def _from_governor(
@@ -99,7 +103,7 @@ async def _from_governor(
     filters = {"loan": query.loan, "allKinds": query.all_kinds, "only": only}
     while last and (page := (await owner.latest(before=query.before, count=last, **filters))[0]):
         last, query = last - len(page), replace(query, before=page[-1].seq)
-    since = _from_oldest(query).since
+    since = from_oldest(query).since
 
     async def catch_up() -> None:
         nonlocal since
@@ -128,15 +132,14 @@ def _loan_id(home: Home, given: str) -> str:
         if not macaroon.caveats:
             raise UsageError("that is an owner's key, which has no loan; give --thing instead")
         loan = macaroon.loan_id
-    with evidence.open_store(home) as store:
-        return store.loan_starting(loan).id
+    return loan
 
 
 def _require_known(home: Home, query: Query) -> None:
     """Or a slip would read as a clean record."""
     for what, name in (("thing", query.thing), ("task", query.task)):
         if name is not None:
-            with evidence.open_store(home) as store:
+            with open_store(home) as store:
                 names = store.names(what)
             if name not in names:
                 raise UsageError(f"the ledger has no {what} {name[:64]}; {suggest(name, names)}")
@@ -219,7 +222,10 @@ def prune(before: Annotated[str, typer.Option(metavar="TIME", help=f"{_TIMES}.")
     if sys.stdin.isatty():
         question = f"Delete the bodies from before {terminal.local_time(when.isoformat())}?"
         typer.confirm(question, abort=True, err=True)
-    done = as_owner(the_home(), lambda owner: owner.prune(when))
+    if (home := the_home()).is_up():
+        done = as_owner(home, lambda owner: owner.prune(when))
+    else:
+        done = trio.run(evidence.prune_while_down, home, when, local_now())
     terminal.note(
         f"Pruned {done['bodies']} bodies, up to entry {done['through']}."
         if done["through"]

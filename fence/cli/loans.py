@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fence import terminal
+from fence import confirming, terminal
 from fence.cli.inputs import JsonOption, KeyArgument, LoanArgument, read_key, read_loan, the_home
 from fence.cli.owning import as_owner
 from fence.owner import Owner
@@ -20,7 +20,7 @@ from vats.views import LoanView, RuleView
 
 def loans(as_json: JsonOption = False) -> None:
     """Show every loan that the governor has seen, under the one that it was lent from."""
-    found = as_owner(the_home(), lambda owner: owner.loans())
+    found = as_owner(home := the_home(), lambda owner: owner.loans())
     if as_json:
         terminal.result(json.dumps([loan.as_json() for loan in found]))
         return
@@ -33,6 +33,8 @@ def loans(as_json: JsonOption = False) -> None:
         terminal.result(thing[1:], "bold")
         for line, ended in _branches(under, thing, ""):
             terminal.result(line, "dim" if ended else "")
+    for line in as_owner(home, lambda owner: confirming.still_suspended(owner, found)):
+        terminal.note(line, "yellow")
 
 
 def _branches(
@@ -44,6 +46,8 @@ def _branches(
         line = f"{indent}{'└─' if last else '├─'} {_title(loan)}: {terms}"
         ended = "revoked" if loan.revoked else loan.lapsed
         ended = f"replaced by {loan.successor[:12]}" if loan.successor else ended
+        if loan.suspended:
+            line += "  (suspended" + (", not in the backup)" if loan.suspended == "unseen" else ")")
         yield line + (f"  ({ended})" if ended else ""), bool(ended)
         yield from _branches(under, loan.id, indent + ("   " if last else "│  "))
 

@@ -47,6 +47,9 @@ COMMANDS = {
     "tenants": ("tenants", "Show or stop the tenants that are scheduled."),
     "ledger": ("ledger", "Show, verify or prune the record of every call."),
     "receipt": ("ledger", "Sum up what was done with a loan."),
+    "backup": ("backups", "Copy the home, keys and all, into one file."),
+    "restore": ("backups", "Bring a backup up in an empty home."),
+    "confirm": ("backups", "Let what a restore suspended work again."),
 }
 _ABOUT = "Lend an AI agent a live object, under rules that it cannot get round."
 _EPILOG = """Start with `fence demo`. State lives in FENCE_HOME.

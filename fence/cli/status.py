@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from fence import daemon, terminal
+from fence import daemon, stores, terminal
 from fence.cli.inputs import JsonOption, the_home
 from fence.home import Home
 from fence.owner import open_owner
@@ -25,6 +25,7 @@ def status(as_json: JsonOption = False) -> None:
         "page": running and running.page,
         "vats": [{"name": k, "pid": v} for k, v in (running.vats if running else {}).items()],
         "home": str(home.path),
+        "store": stores.shown(home),
         "supervisor": running and running.supervisor,
         "model": None,
         "jail": None,
@@ -54,6 +55,7 @@ async def _ask_vats(home: Home, running: daemon.Running) -> dict[str, Any]:
 
 def _rows(report: dict[str, Any]) -> list[tuple[str, object]]:
     rows = [("home", report["home"]), ("supervisor", f"process {report['supervisor']}")]
+    rows.insert(1, ("store", report["store"]))
     rows += [(vat["name"], f"process {vat['pid']}") for vat in report["vats"]]
     if page := report["page"]:
         rows.append(("address", f"{page} (`fence page` opens it)"))

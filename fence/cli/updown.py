@@ -7,6 +7,7 @@ import typer
 
 from fence import daemon, terminal
 from fence.cli.inputs import the_home
+from fence.cli.stores import StoreOption, choose_store
 from fence.settings import Settings, choose_model
 from vats.errors import FenceError
 
@@ -40,6 +41,7 @@ def up(
             " input, and in $FENCE_ASK_ID and $FENCE_ASK_CALL. '' for none.",
         ),
     ] = None,
+    store: StoreOption = None,
 ) -> None:
     """Start the governor, yard, mower, neighbor and page, and restart any that dies.
 
@@ -49,6 +51,7 @@ def up(
     home = the_home()
     remembered = Settings.load(home)
     settings = remembered.updated(model, base_url, port, on_ask)
+    choose_store(home, store, stays=not detach)
     if home.is_up():
         if settings != remembered or not detach:
             raise FenceError("the vats are already up; `fence down` stops them")

@@ -9,7 +9,7 @@ from typing import Any
 
 import trio
 
-from fence import evidence
+from fence import confirming, evidence
 from fence.owner import Owner
 from fence.talk import Talk
 from fence.web.conversations import Conversations
@@ -84,7 +84,8 @@ class Feeds:
                     _without_scripts_state(loan.as_json()) for loan in await self._owner.loans()
                 ]
                 things, tasks = await self._owner.things(), await self._owner.tasks()
-                await tell({"loans": loans, "things": things, "tasks": tasks})
+                suspended = {"suspended": await confirming.others(self._owner)}
+                await tell({"loans": loans, "things": things, "tasks": tasks} | suspended)
 
     async def asks(self, _: Interest, tell: Tell) -> None:
         asks, tell = await self._owner.asks(), _if_changed(tell)

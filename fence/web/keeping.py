@@ -10,7 +10,7 @@ from pydantic import Field
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fence import evidence, lending, replacing
+from fence import confirming, evidence, lending, replacing
 from fence.kinds import calendar_needs
 from fence.owner import Owner
 from fence.talk import Talk
@@ -47,6 +47,11 @@ class Numbered(Body):
     seq: int = Field(ge=1)
 
 
+class Confirmation(Body):
+    ids: list[str] = Field(default_factory=list)
+    all: bool = False
+
+
 class Given(Body):
     text: str = ""
 
@@ -58,6 +63,7 @@ class Keeping:
     def routes(self) -> list[Route]:
         actions: list[Action] = [self.replace, self.rotate, self.remove, self.new_calendar]
         actions += [self.approve, self.refuse, self.task, self.unschedule, self.prune_time]
+        actions += [self.confirm]
         return [*map(route, [*actions, self.entry, self.checkpoint, self.verify, self.prune])]
 
     async def replace(self, body: Change) -> Response:
@@ -94,6 +100,9 @@ class Keeping:
 
     async def task(self, body: TaskState) -> Values:
         return {"known": await self._owner.set_task(body.name, is_open=body.open)}
+
+    async def confirm(self, body: Confirmation) -> Values:
+        return {"count": await confirming.confirm(self._owner, body.ids, everything=body.all)}
 
     async def unschedule(self, body: Identified) -> Values:
         return {"id": await self._talk.unschedule(body.id)}

@@ -18,7 +18,7 @@ import trio
 from harness.events import Event, Output, Scheduled
 from harness.journal import Journal
 from harness.tenants.family import Tenants
-from harness.tenants.terms import Terms
+from harness.tenants.terms import SUSPENDED, Terms
 from vats import holder
 from vats.errors import CallError, Failed, FenceError, Refused, UsageError
 from vats.expressions import parse_program
@@ -118,6 +118,7 @@ class Schedules:
         if (found := self._all.pop(id_, None)) is not None:
             found[1].cancel()
             (self._folder / f"{id_}.json").unlink(missing_ok=True)
+            (self._folder / f"{id_}{SUSPENDED}").unlink(missing_ok=True)
             with trio.CancelScope(shield=True), suppress(CallError):
                 await self._journal.write(
                     "note", f"tenant {id_} runs no more: {why}", found[0].loans.values()
@@ -144,6 +145,9 @@ class Schedules:
                     await self._run_when_due(schedule)
 
     async def _run_when_due(self, schedule: _Schedule) -> None:
+        while (self._folder / f"{schedule.id}{SUSPENDED}").exists():
+            schedule.error = f"suspended by a restore; see `fence confirm --tenant {schedule.id}`"
+            await trio.sleep(1)
         while (early := schedule.due - self._now()) > 0:
             await trio.sleep(min(early, _LONGEST_SLEEP))
         try:

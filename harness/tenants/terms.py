@@ -8,6 +8,8 @@ from harness.journal import Journal
 from harness.results import Results, loans_of
 from vats.holder import Held
 
+SUSPENDED = ".suspended"  # A restore leaves such a file beside each schedule, until a yes.
+
 
 @dataclass(frozen=True)
 class Terms:

@@ -2,7 +2,7 @@ import argparse
 import importlib
 
 USUAL = ["commands", "pipeline", "endpoint", "page", "ledger", "calendars", "folders", "rollouts"]
-USUAL += ["agents"]
+USUAL += ["agents", "stores"]
 ON_REQUEST = ["models", "agentdojo"]  # One downloads 4 GB, and the other needs its own extra.
 
 parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")

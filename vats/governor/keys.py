@@ -40,9 +40,7 @@ class Keys:
 
     def owner_key(self, thing: Thing) -> Key:
         """The first of the thing's owner's keys that has not been rotated away."""
-        first = identifiers.THING.decode() + thing.id
-        roots = (f"{first}:{number}" if number else first for number in itertools.count())
-        root = next(each for each in roots if each not in self._standing.revoked)
+        root = self._standing.suspensions.root_of(thing.id)
         return Key(thing, (), Macaroon.mint(self._secret, root.encode()))
 
     def identifier(self, token: str) -> bytes:
@@ -100,7 +98,7 @@ class Keys:
         return name
 
     async def restore(self, token: str) -> Key:
-        return await self._listed(self.genuine(token))
+        return await self._listed(self.genuine(token), offline=True)
 
     async def lend(self, key: Key, caveat: bytes) -> Key:
         return await self._listed(self._narrowed(key, caveat))
@@ -142,9 +140,9 @@ class Keys:
         loan = read_loan(macaroon.loan_id, caveat, key.thing.interface, key.thing.base)
         return replace(key, loans=(*key.loans, loan), macaroon=macaroon)
 
-    async def _listed(self, key: Key) -> Key:
+    async def _listed(self, key: Key, *, offline: bool = False) -> Key:
         """The key, once each of its loans is on record. Offline ones are first seen here."""
-        self._standing.require_live(key)
+        self._standing.require_known(key)
         listed = replace(key, loans=())
         for loan, caveat in zip(key.loans, key.macaroon.caveats, strict=True):
             so_far = replace(key, loans=(*listed.loans, loan))
@@ -152,7 +150,10 @@ class Keys:
                 if self._ledger.listed(loan.id)[0] is None:
                     await self._meter.pay(so_far.account, 2, 2 * len(caveat))
                 if self._ledger.listed(loan.id)[0] is None:  # Still, after that wait.
-                    self._ledger.change(self._listing(so_far, {}))
+                    changes = self._listing(so_far, {})
+                    if offline:
+                        changes.states |= self._standing.suspensions.first_seen(so_far)
+                    self._ledger.change(changes)
                 row, batch = self._ledger.listed(loan.id)
             except StoreError:
                 raise self._standing.cannot_record() from None

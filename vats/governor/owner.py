@@ -1,6 +1,5 @@
 """The `Owner` interface."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -13,12 +12,15 @@ from vats.changes import changes_between
 from vats.errors import Failed, Refused
 from vats.governor.loans import Key, read_loan
 from vats.governor.office import Office
+from vats.governor.standstill import Standstill
+from vats.governor.suspensions import Confirming
 from vats.governor.things import Thing, Things
 from vats.interfaces import Values, suggest
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
-from vats.ledger.entries import Changes, Entry, LoanRow, Query, timestamp
+from vats.ledger.entries import Entry, LoanRow, Query, timestamp
+from vats.ledger.pruning import prune
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import until_abandoned
@@ -31,9 +33,14 @@ _LONGEST_WAIT_SECONDS = 20
 
 
 class Owner:
-    def __init__(self, office: Office, things: Things, makers: Mapping[str, Webkey]) -> None:
+    def __init__(
+        self, office: Office, things: Things, makers: Mapping[str, Webkey], standstill: Standstill
+    ) -> None:
         self._office, self._things, self._makers = office, things, makers
-        self._row = office.ledger.lookups.loan_starting
+        self._row, self._standstill = office.ledger.lookups.loan_starting, standstill
+        self._confirming = Confirming(
+            office.standing.suspensions, office.ledger, things, self._is_revoked, office.clock
+        )
 
     async def make(self, kind: str, name: str, needs: list[str]) -> str:
         if (ref := self._makers.get(kind)) is None:
@@ -62,6 +69,7 @@ class Owner:
         description = await holder.describe(await self._vat(ref), ref.token)
         if description.governed:
             raise Failed("that key already leads to a governor")
+        await self._things.prepare(description.interface)
         return description
 
     async def _record(self, thing: Thing, body: Values) -> None:
@@ -202,14 +210,19 @@ class Owner:
         return self._office.ledger.head
 
     async def prune(self, before: str) -> Values:
-        ledger = self._office.ledger
-        if not (through := await ledger.last_before(before := _utc(before))):
-            return {}
-        entry = Entry("prune", timestamp(self._office.clock()), "", "")
-        body = json.dumps({"before": before, "through": through})
-        # It may use the reserve, since pruning is how room is made.
-        await ledger.insist(Changes().add(entry, body), urgent=True).written()
-        return {"through": through, "bodies": await ledger.sweep(through)}
+        return await prune(self._office.ledger, _utc(before), self._office.clock())
+
+    async def suspended(self) -> list[Values]:
+        return self._confirming.roots()
+
+    async def confirm(self, ids: list[str], everything: bool) -> int:
+        return await self._confirming.confirm(ids, everything)
+
+    async def pause(self) -> int:
+        return await self._standstill.begin()
+
+    async def resume(self, ticket: int) -> None:
+        self._standstill.end(ticket)
 
     async def install(self, source: str) -> str:
         return await self._office.scripts.install(source)
@@ -233,6 +246,9 @@ class Owner:
         rules = loan.rule_views(office.ledger.state, moment, office.scripts, owner=True)
         revoked, lapsed = thing is None or self._is_revoked(row), str(loan.lapse(moment) or "")
         view = LoanView(row.id, row.parent or "", loan.to, rules, row.thing or "", row.listed)
+        view = replace(
+            view, suspended="" if revoked else office.standing.suspensions.why.get(row.id, "")
+        )
         successor = office.ledger.state(f"next/{row.id}").get("loan", "")
         return asdict(replace(view, revoked=revoked, mark=mark, lapsed=lapsed, successor=successor))
 

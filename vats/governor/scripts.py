@@ -11,9 +11,11 @@ import trio
 from vats.errors import FenceError, UsageError
 from vats.expressions import parse_program
 from vats.files import private_folder, write_private
+from vats.governor.papers import script_paper
 from vats.interfaces import Method, Values
 from vats.keys.redact import redact
-from vats.ledger.entries import sha256
+from vats.ledger.entries import Changes, sha256
+from vats.ledger.ledger import Ledger
 from vats.rpc.plain import replace_capabilities
 from vats.rules.rule import Trial
 
@@ -24,8 +26,8 @@ MAX_SOURCE_CHARS = 100_000
 
 
 class Scripts:
-    def __init__(self, folder: Path, nursery: trio.Nursery) -> None:
-        self._folder, self._nursery = private_folder(folder), nursery
+    def __init__(self, folder: Path, nursery: trio.Nursery, ledger: Ledger) -> None:
+        self._folder, self._nursery, self._ledger = private_folder(folder), nursery, ledger
         self._checker: Checker | None = None
         self._starting = trio.Lock()
 
@@ -38,15 +40,20 @@ class Scripts:
             raise UsageError("the script has a key in it; take that out")
         prose_of(source)
         await (await self._running_checker()).load(source)
-        write_private(self._folder / f"{(digest := sha256(source))}.monty", source.encode())
-        return digest
+        if self._ledger.is_remote:
+            await self._ledger.change(Changes(states=dict([script_paper(source)]))).written()
+        else:
+            write_private(self._folder / f"{sha256(source)}.monty", source.encode())
+        return sha256(source)
 
     def source(self, digest: str) -> str:
         path = self._folder / f"{digest}.monty"
-        if not re.fullmatch(r"[0-9a-f]{64}", digest) or not path.exists():
+        if re.fullmatch(r"[0-9a-f]{64}", digest) and path.exists():
+            source = path.read_bytes().decode(errors="replace")
+        elif not (source := self._ledger.lookups.state(f"script/{digest}").get("source", "")):
             raise UsageError(f"the owner has installed no script {digest[:12]}")
-        # A key names one text, so a file that has been edited since is not that script.
-        if sha256(source := path.read_bytes().decode(errors="replace")) != digest:
+        # A key names one text, so one that has been edited since is not that script.
+        if sha256(source) != digest:
             raise UsageError(f"the script {digest[:12]} was changed after it was installed")
         return source
 

@@ -12,6 +12,8 @@ import trio
 
 from vats.errors import Failed, Refused, no_such_thing
 from vats.governor.loans import Key
+from vats.governor.owed import Owed
+from vats.governor.suspensions import Suspensions
 from vats.interfaces import Values, suggest
 from vats.ledger.entries import Changes, Entry, StoreError, timestamp
 from vats.ledger.ledger import Ledger
@@ -21,10 +23,17 @@ from vats.tasks import Pulse
 
 
 class Standing:
-    def __init__(self, ledger: Ledger, clock: Callable[[], datetime]) -> None:
-        self._ledger, self._clock = ledger, clock
+    def __init__(self, ledger: Ledger, clock: Callable[[], datetime], owed: Owed) -> None:
+        self._ledger, self._clock, self._owed = ledger, clock, owed
         self.revoked = set(ledger.lookups.states_under("revoked"))  # Loans' ids, and roots.
         self._tasks = ledger.lookups.states_under("task")
+        for id_, state in (each for left in owed.take_up() for each in left.states.items()):
+            folder, _, name = id_.partition("/")
+            if folder == "task":
+                self._tasks[name] = state
+            else:
+                self.revoked.add(name)
+        self.suspensions = Suspensions(ledger, self.revoked)
         self._open = {name for name, task in self._tasks.items() if task["open"]}
         self.ended = Pulse()
         self.bad_keys = 0
@@ -38,6 +47,14 @@ class Standing:
 
     def require_live(self, key: Key) -> None:
         if not self.is_live(key):
+            raise self.bad_key()
+        if self.suspensions.why:
+            self.require_known(key)
+            self.suspensions.require_confirmed(key)
+
+    def require_known(self, key: Key) -> None:
+        """Live, or only suspended."""
+        if not self.is_live(key) or self.suspensions.is_lost(key):
             raise self.bad_key()
 
     def require_current(self, key: Key) -> None:
@@ -98,9 +115,13 @@ class Standing:
 
     async def _end(self, changes: Changes, ended: str) -> None:
         self.ended.send()
+        batch = self._ledger.insist(changes, urgent=True)
+        is_kept = self._owed.keep(changes, batch)
         try:
-            await self._ledger.insist(changes, urgent=True).written()
+            await batch.written()
         except StoreError as error:
+            if is_kept:
+                return
             raise Failed(
                 f"{ended}, but not yet on disk ({error}); the governor keeps trying,"
                 " so do it again if that restarts first"

@@ -1,6 +1,7 @@
 """The things behind a governor.
 
 Each is a private file, because it holds the thing's sturdy ref and the store must hold no key.
+Its schema is in that file too, unless the store is remote.
 """
 
 import base64
@@ -16,10 +17,12 @@ from vats import holder
 from vats.errors import STALE, Failed, FenceError
 from vats.files import private_folder, write_private
 from vats.governor.line import Line
+from vats.governor.papers import schema_paper
 from vats.interfaces import Interface
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.keys.webkey import Webkey
-from vats.ledger.entries import sha256
+from vats.ledger.entries import Changes, sha256
+from vats.ledger.ledger import Ledger
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer, Sturdy
@@ -40,8 +43,10 @@ class Thing:
 class Things:
     journal_of: Callable[[Thing], Capability]  # Set before any is called.
 
-    def __init__(self, folder: Path, sockets: str, nursery: trio.Nursery, patience: float) -> None:
-        self.dialer = Dialer(nursery)
+    def __init__(
+        self, folder: Path, sockets: str, nursery: trio.Nursery, patience: float, ledger: Ledger
+    ) -> None:
+        self.dialer, self._ledger = Dialer(nursery), ledger
         self._folder, self._sockets = private_folder(folder), sockets
         self._nursery, self._patience = nursery, patience
         self._by_id: dict[str, Thing] = {}
@@ -62,6 +67,12 @@ class Things:
         """The thing that this sturdy ref already stands for."""
         return self._by_mark.get(_mark(ref))
 
+    async def prepare(self, interface: Interface) -> None:
+        """Before it is added or pinned."""
+        if self._ledger.is_remote:
+            paper, state = schema_paper(interface.nodes)
+            await self._ledger.change(Changes(states={paper: state})).written()
+
     def add(self, name: str, ref: Webkey, interface: Interface, base: str) -> Thing:
         return self._keep(secrets.token_hex(8), name, ref, interface, base)
 
@@ -71,13 +82,13 @@ class Things:
             thing.is_stale = True
 
     def _keep(self, id_: str, name: str, ref: Webkey, interface: Interface, base: str) -> Thing:
+        paper, state = schema_paper(interface.nodes)
         stored = {
             "name": name,
             "ref": ref.stored(self._sockets),
             "interface": interface.id,
             "base": base,
-            "nodes": [base64.b64encode(node).decode() for node in interface.nodes],
-        }
+        } | ({"schema": paper} if self._ledger.is_remote else state)
         path = self._folder / f"{id_}.json"
         write_private(path, json.dumps(stored).encode())
         return self._load(path)
@@ -90,7 +101,8 @@ class Things:
     def _load(self, path: Path) -> Thing:
         stored = json.loads(path.read_bytes())
         ref = Webkey.from_stored(stored["ref"], self._sockets)
-        nodes = [base64.b64decode(node) for node in stored["nodes"]]
+        paper = self._ledger.lookups.state(stored["schema"]) if "schema" in stored else stored
+        nodes = [base64.b64decode(node) for node in paper["nodes"]]
         interface = schemas.from_nodes(stored["interface"], nodes)
 
         async def claim(vat: Capability) -> Capability:

@@ -10,7 +10,7 @@ from vats.errors import FenceError
 
 GENESIS = "0" * 64
 # Their bodies say who held what authority, and are small. Pruning leaves them.
-KEPT_KINDS = ("loan", "revocation", "thing", "task", "prune")
+KEPT_KINDS = ("loan", "revocation", "thing", "task", "prune", "restore", "confirmation")
 TEXT_KINDS = ("tenant", "note")  # Their bodies are plain text. All others are JSON.
 
 

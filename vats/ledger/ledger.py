@@ -19,7 +19,7 @@ import trio
 
 from vats.ledger.entries import Changes, Entry, LoanRow, NoRoom, Query, StoreError
 from vats.ledger.reserve import Reserve
-from vats.ledger.sqlite import SqliteStore
+from vats.ledger.store import Writer
 from vats.tasks import Pulse, Turn
 from vats.views import EntryView
 
@@ -51,11 +51,11 @@ class Batch:
 
 
 class Ledger:
-    def __init__(
-        self, open_store: Callable[[], SqliteStore], reserve: Reserve | None = None
-    ) -> None:
+    def __init__(self, open_store: Callable[[], Writer], reserve: Reserve | None = None) -> None:
         # A connection each for the writing thread, for long reads, and for look-ups by id.
-        self._writer, self._pager, self.lookups = open_store(), open_store(), open_store()
+        self._writer = open_store()
+        self._pager, self.lookups = self._writer.companions()
+        self.is_remote = self._writer.is_remote
         self._reserve = reserve
         self._writing, self._one_page_at_a_time = Turn(), trio.CapacityLimiter(1)
         self.head, self._head_hash = self._writer.head()
@@ -129,6 +129,10 @@ class Ledger:
             total += count
         return total
 
+    def standstill(self) -> Turn:
+        """Nothing is written, and so no call is forwarded, while this is held."""
+        return self._writing
+
     async def keep_writing(self) -> NoReturn:
         while True:
             with trio.move_on_after(_RETRY_SECONDS if self._arrears else math.inf):
@@ -184,7 +188,7 @@ class Ledger:
 
     async def _write(self, batch: Batch) -> None:
         try:
-            if self._write_seconds < _QUICK_SECONDS:
+            if self._write_seconds < _QUICK_SECONDS and not self.is_remote:
                 head = self._chain_and_commit(batch)
             else:
                 head = await trio.to_thread.run_sync(self._chain_and_commit, batch)
@@ -207,7 +211,7 @@ class Ledger:
         seq, previous = self.head, self._head_hash
         if self._head_in_doubt:  # A commit that reported failure may have landed all the same.
             seq, previous = self._writer.head()
-            batch.changes.entries = list(filter(self._has_not_landed, batch.changes.entries))
+        batch.changes.entries = list(filter(self._has_not_landed, batch.changes.entries))
         for entry in batch.changes.entries:
             entry.seq, entry.previous = (seq := seq + 1), previous
             entry.hash = previous = entry.digest()

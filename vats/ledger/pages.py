@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Container
+from dataclasses import dataclass
 from typing import Any
 
 from vats.ledger.entries import TEXT_KINDS, Query
@@ -15,7 +16,7 @@ _LONGEST_BODY_SHOWN = 2 << 20  # A page has to fit in one message.
 _PAGE = """
 WITH RECURSIVE
     by_loan (id) AS (
-        SELECT :loan
+        SELECT CAST(:loan AS TEXT) {collation}
         UNION SELECT old.id FROM loans new JOIN loans old
             ON coalesce(old.origin, old.id) = new.origin AND old.number < new.number
             WHERE :forerunners AND new.id = :loan AND new.origin NOTNULL
@@ -24,52 +25,65 @@ WITH RECURSIVE
         SELECT loan FROM task_loans WHERE task = :task
         UNION SELECT loans.id FROM loans JOIN by_task ON parent = by_task.id)
 SELECT e.seq, e.time, e.kind, e.loan, e.label, e.thing, e.method, e.reads, e.verdict, e.rule,
-    coalesce(o.outcome, e.outcome), asked.body, iif(o.seq IS NULL, '', answered.body)
+    coalesce(o.outcome, e.outcome), asked.body,
+    CASE WHEN o.seq IS NULL THEN '' ELSE answered.body END
 FROM entries e
 LEFT JOIN bodies asked ON asked.hash = e.body
 LEFT JOIN entries o ON o.call = e.seq AND o.seq <= :head
 LEFT JOIN bodies answered ON answered.hash = o.body
 WHERE e.seq IN ({chosen} ORDER BY seq {order} LIMIT :rows) ORDER BY e.seq {order}
 """
-_SOME = "SELECT * FROM (SELECT seq FROM entries WHERE {} ORDER BY seq {} LIMIT :rows)"
-# Clocks can be set back, so these only narrow the search. The plus makes SQLite use the index.
-_FROM_START = "max(:since, (SELECT min(+seq) - 1 FROM entries WHERE time >= :start))"
-_TO_END = "min(:last, (SELECT max(+seq) FROM entries WHERE time < :end))"
+_SOME = "SELECT * FROM (SELECT seq FROM entries WHERE {} ORDER BY seq {} LIMIT :rows) AS way"
+# Clocks can be set back, so these only narrow the search. The plus makes a store use the index.
+_FROM_START = "{}(:since, (SELECT min(+seq) - 1 FROM entries WHERE time >= :start))"
+_TO_END = "{}(:last, (SELECT max(+seq) FROM entries WHERE time < :end))"
 
 
-def page_sql(query: Query, head: int) -> tuple[str, dict[str, Any]]:
+@dataclass(frozen=True)
+class Dialect:
+    """Where the stores' SQL differs."""
+
+    unindexed: str  # Before a column whose index is not to be used.
+    larger: str
+    smaller: str
+    items: str  # A table of the ids in `about`, as `value`.
+    collation: str = ""  # That of ids.
+
+
+def page_sql(query: Query, head: int, dialect: Dialect) -> tuple[str, dict[str, Any]]:
     order = "DESC" if query.newest else ""
-    # A plus keeps SQLite off an index. It has no statistics, so we choose: the likely smallest.
-    refused = query.verdict == "refused"
+    refused, plain = query.verdict == "refused", dialect.unindexed
     families = [
         name for name, wanted in (("by_loan", query.loan), ("by_task", query.task)) if wanted
     ]
     filters = {
-        f"seq > {_FROM_START if query.start else ':since'}": True,
-        f"seq <= {_TO_END if query.end else ':last'}": True,
-        "+kind = 'call'": not query.all_kinds,
+        f"seq > {_FROM_START.format(dialect.larger) if query.start else ':since'}": True,
+        f"seq <= {_TO_END.format(dialect.smaller) if query.end else ':last'}": True,
+        f"{plain}kind = 'call'": not query.all_kinds,
         "thing_id = :thing_id": query.thing_id,
         "tag = :tag": query.tag,
-        f"{'+' * bool(refused or families)}thing = :thing": query.thing,
-        "verdict = 'refused'" if refused else "+verdict = :verdict": query.verdict,
-        "+time >= :start": query.start,
-        "+time < :end": query.end,
+        f"{plain * bool(refused or families)}thing = :thing": query.thing,
+        "verdict = 'refused'" if refused else f"{plain}verdict = :verdict": query.verdict,
+        f"{plain}time >= :start": query.start,
+        f"{plain}time < :end": query.end,
     }
-    ways = [[f"{'+' * refused}loan IN {family}" for family in families]]
+    ways = [[f"{plain * refused}loan IN (SELECT id FROM {family})" for family in families]]
     if families and query.all_kinds:
-        about = "EXISTS (SELECT 1 FROM json_each(about) WHERE value IN {})"
+        about = f"EXISTS (SELECT 1 FROM {dialect.items} WHERE value IN (SELECT id FROM {{}}))"
         ways.append(["about NOTNULL", *map(about.format, families)])
         if not query.loan:
             ways.append([RARE, "kind = 'task'", "label = :task"])
     common = [each for each, wanted in filters.items() if wanted]
     chosen = " UNION ".join(_SOME.format(" AND ".join(common + way), order) for way in ways)
     bounds = {
-        "since": min(query.since, head),  # SQLite's integers are signed, and the wire's are not.
+        "since": min(query.since, head),  # A store's integers are signed, and the wire's are not.
         "head": head,
         "last": min(head, query.before - 1) if query.before else head,
         "rows": min(query.newest or PAGE_ROWS, PAGE_ROWS),
     }
-    return _PAGE.format(chosen=chosen, order=order), vars(query) | bounds
+    return _PAGE.format(chosen=chosen, order=order, collation=dialect.collation), vars(
+        query
+    ) | bounds
 
 
 def view_of(row: tuple[Any, ...], running: Container[int]) -> EntryView:

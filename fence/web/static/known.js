@@ -2,7 +2,7 @@
 
 import { follow } from "./live.js";
 
-export const known = { keyring: [], conversations: [], agents: [], down: [], model: null, loans: [], things: [], tasks: [] };
+export const known = { keyring: [], conversations: [], agents: [], down: [], model: null, loans: [], things: [], tasks: [], suspended: [] };
 
 const listeners = [];
 let loansById = new Map();

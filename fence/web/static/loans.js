@@ -4,6 +4,7 @@ import { post } from "./api.js";
 import { attempt, button, byId, confirmed, counted, fill, inert, make } from "./dom.js";
 import { howEnded, known, loanName, onChange, petnameOf } from "./known.js";
 import { receiptView } from "./outcomes.js";
+import { confirmButton, drawSuspended } from "./suspended.js";
 import { ruleView } from "./terms.js";
 
 const AT_A_TIME = 100;
@@ -24,6 +25,7 @@ class Row {
   #rules = make("ul.rules");
   #receipt = make("div");
   #revoke;
+  #confirm;
   #drawn = "";
   children = make("ul.tree");
 
@@ -33,7 +35,8 @@ class Row {
     this.#revoke.ariaLabel = inert(`Revoke ${loanName(loan)}`);
     const receipt = act("Receipt", () => this.#toggleReceipt(loan), "quiet small");
     const calls = button("Calls", () => (location.hash = `ledger&loan=${loan.id}`), "quiet small");
-    const top = make("div.bar", this.#head, make("div.bar", receipt, calls, this.#revoke));
+    this.#confirm = confirmButton(loan.id, loanName(loan));
+    const top = make("div.bar", this.#head, make("div.bar", receipt, calls, this.#confirm, this.#revoke));
     this.element = make("li", make("div.loan", top, this.#rules, this.#receipt), this.children);
   }
 
@@ -44,15 +47,17 @@ class Row {
 
   update(loan) {
     const [ended, petname] = [howEnded(loan), petnameOf(loan)];
-    const now = JSON.stringify([loan.rules, ended, petname]);
+    const now = JSON.stringify([loan.rules, ended, petname, loan.suspended]);
     if (now === this.#drawn) return;
     this.#drawn = now;
     const about = make("span.hint", ` ${loan.thing} · `, make("code", loan.id.slice(0, 8)), petname && ` · kept as ${petname}`);
-    fill(this.#head, make("b", loan.to ?? petname ?? "(no label)"), about, ended && make("span.left", ended));
+    const standing = ended || { restored: "suspended", unseen: "suspended, not in the backup" }[loan.suspended];
+    fill(this.#head, make("b", loan.to ?? petname ?? "(no label)"), about, standing && make("span.left", standing));
     const rules = loan.rules.map((rule) => ruleView(ended ? { ...rule, left: "" } : rule));
     fill(this.#rules, rules.length ? rules : make("li.hint", "No rules of its own."));
     this.element.className = ended && "ended";
     this.#revoke.hidden = loan.revoked;
+    this.#confirm.hidden = !loan.suspended;
   }
 }
 
@@ -63,6 +68,7 @@ async function revoke(loan) {
 
 export function drawLoans() {
   if (byId("loans").hidden) return;
+  drawSuspended();
   const wanted = known.loans.filter((loan) => byId("show-ended").checked || !howEnded(loan));
   const lentFrom = Map.groupBy(wanted.toReversed(), (loan) => loan.parent);
   const drawn = new Set();

@@ -1,0 +1,59 @@
+"""A backup's format: a zip file, whose manifest says what else is in it.
+
+manifest.json
+store/TABLE    a row a line, as JSON, so that either store can take it
+home/PATH      a file of the home, with its path percent-encoded
+"""
+
+import re
+from typing import Annotated
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, PlainValidator
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+# The private home of an MCP server, which may hold anything, links too.
+SERVERS_HOME = re.compile(r"vats/mcp/[^/]+/.+", re.DOTALL)
+_KEPT = re.compile(r"settings\.json|(keyring|secrets|results|vats)(/.+)?", re.DOTALL)
+_LEFT_OUT = re.compile(
+    r"""(.*/)?\.draft-[^/]* | vats/[^/]+/(lock | (scripts/)?jailed-monty | things\.sqlite-.*)
+    | vats/governor/(ledger\.sqlite | reserve | witness | store\.json).*
+    # These may have been replaced since, for a reason. New ones are made when they are asked for.
+    | vats/page/(api-key | tickets | browsers).*""",
+    re.DOTALL | re.VERBOSE,
+)
+
+
+def belongs(path: str) -> bool:
+    """Whether a backup has that path of a home."""
+    if "\0" in path or not {"", ".", ".."}.isdisjoint(path.split("/")):
+        return False
+    return bool(
+        SERVERS_HOME.fullmatch(path) or (_KEPT.fullmatch(path) and not _LEFT_OUT.fullmatch(path))
+    )
+
+
+def member_of(path: str) -> str:
+    return f"home/{quote(path, errors='surrogateescape')}"
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("text is needed")
+    return value
+
+
+_Path = Annotated[str, PlainValidator(_text)]  # Pydantic's own str has to be Unicode.
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    format: int = FORMAT
+    home: _Path  # Where it was.
+    checkpoint: str = ""  # The ledger's head, and when.
+    folders: list[_Path] = []
+    files: dict[_Path, bool] = {}  # Whether it can be run.
+    links: dict[_Path, _Path] = {}

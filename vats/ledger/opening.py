@@ -1,0 +1,56 @@
+"""Opens a governor's ledger on either store, and keeps it written."""
+
+import functools
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import trio
+
+from vats.errors import FenceError
+from vats.ledger.entries import Changes, StoreError
+from vats.ledger.ledger import Ledger
+from vats.ledger.postgres.place import Place, Witness
+from vats.ledger.reserve import Reserve
+from vats.ledger.sqlite import SqliteStore
+
+if TYPE_CHECKING:
+    from vats.ledger.postgres.writer import PostgresWriter
+
+_PULSE_SECONDS = 0.5
+
+
+def open_ledger(folder: Path, store: Path | Place, nursery: trio.Nursery) -> Ledger:
+    """`folder` is the governor's. The ledger is written for as long as `nursery` lasts."""
+    if isinstance(store, Place):
+        from vats.ledger.postgres.writer import PostgresWriter
+
+        writer = PostgresWriter(store, Witness(folder), name_of(folder.parents[1]))
+        ledger = Ledger(lambda: writer)
+        nursery.start_soon(_keep_lock, ledger, writer)
+    elif any(folder.glob("things/*.json")) and not (store.exists() and store.stat().st_size):
+        raise FenceError(
+            f"{store} is missing or empty, and without it revoked keys would work again;"
+            " put it back, or start a new home"
+        )
+    else:
+        open_store = functools.partial(SqliteStore, store, create=True)
+        ledger = Ledger(open_store, Reserve(store.with_name("reserve")))
+    nursery.start_soon(ledger.keep_writing)
+    return ledger
+
+
+def name_of(home: Path) -> str:
+    """Among the homes of one database."""
+    return f"{socket.gethostname()}:{home}".encode(errors="replace").decode()
+
+
+async def _keep_lock(ledger: Ledger, writer: "PostgresWriter") -> NoReturn:
+    """An idle governor too has to find out that it lost its lock. One whose memory is stale
+    ends, since only a new start reads everything afresh."""
+    while not writer.stale:
+        await trio.sleep(_PULSE_SECONDS)
+        with suppress(StoreError):
+            await ledger.change(Changes(), sync=False).written()
+    raise FenceError(writer.stale)

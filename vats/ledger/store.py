@@ -1,0 +1,185 @@
+"""What the stores share: they have the same tables, and read them with the same SQL."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import fields
+from typing import Any, Protocol, TypeAlias
+
+from vats.errors import Failed
+from vats.ledger.entries import GENESIS, KEPT_KINDS, Changes, Entry, LoanRow, Query
+from vats.ledger.formats import FOR_GOOD, RARE
+from vats.ledger.pages import Dialect, page_sql, view_of
+from vats.views import EntryView
+
+Row: TypeAlias = Sequence[Any]
+
+# Each table's columns, with their types.
+TABLES: dict[str, dict[str, Any]] = {
+    "entries": {each.name: each.type for each in fields(Entry)},
+    "bodies": {"hash": str, "body": str, "last": int | None},
+    "loans": {each.name: each.type for each in fields(LoanRow)},
+    "task_loans": {"task": str, "loan": str},
+    "states": {"id": str, "state": str},
+}
+BODIES_A_SWEEP = 200
+_PAGE_BYTES = 4 << 20
+_LOANS = f"SELECT {', '.join(TABLES['loans'])} FROM loans"
+_WITH_BODIES = f"""
+SELECT {", ".join(f"e.{name}" for name in TABLES["entries"])}, b.body
+FROM entries e LEFT JOIN bodies b ON b.hash = e.body"""
+
+
+class Lookups(Protocol):
+    """What a governor reads while it judges a call. None of it may wait for a network."""
+
+    def state(self, id_: str) -> dict[str, Any]: ...
+
+    def states_under(self, folder: str) -> dict[str, dict[str, Any]]: ...
+
+    def loan(self, id_: str) -> LoanRow | None: ...
+
+    def loan_starting(self, prefix: str) -> LoanRow: ...
+
+    def loans_after(self, loan: str, count: int) -> list[LoanRow]: ...
+
+
+class Writer(Protocol):
+    """A store as its one governor has it."""
+
+    is_remote: bool  # Then any use of it may hang for a while, and belongs on a thread.
+
+    def companions(self) -> tuple["Store", Lookups]:
+        """A connection for long reads, and the look-ups."""
+
+    def write(self, changes: Changes, *, sync: bool) -> None: ...
+
+    def sweep(self, through: int, after: int) -> tuple[int, int | None]: ...
+
+    def head(self) -> tuple[int, str]: ...
+
+    def whole(self, seq: int) -> list[tuple[Entry, str | None]]: ...
+
+
+class Store(ABC):
+    """One connection. Any thread may use it, but only one at a time."""
+
+    _dialect: Dialect
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]:
+        """One transaction, whose reads see the store as it stood at the first of them."""
+
+    @abstractmethod
+    def synced_head(self) -> tuple[int, str]:
+        """One that a power cut cannot take back."""
+
+    @abstractmethod
+    def load(self, table: str, rows: Iterable[Row]) -> None:
+        """Add rows as `dump` gives them, to a store that no governor has yet."""
+
+    @abstractmethod
+    def _all(self, sql: str, *values: object) -> list[Any]: ...
+
+    @abstractmethod
+    def _each(self, sql: str, values: Mapping[str, Any]) -> AbstractContextManager[Iterable[Any]]:
+        """The rows, without holding them all."""
+
+    def head(self) -> tuple[int, str]:
+        rows = self._all("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")
+        return rows[0] if rows else (0, GENESIS)
+
+    def last_before(self, time: str) -> int:
+        """The last entry of those that all came before `time`, however the clock has been set."""
+        head = self.head()[0]
+        ((first,),) = self._all("SELECT min(+seq) FROM entries WHERE time >= ?", time)
+        return head if first is None else min(head, int(first) - 1)
+
+    def pruned(self) -> int:
+        """The last entry whose body may have been pruned, by the ledger's own account."""
+        prunings = f"entries e JOIN bodies b ON b.hash = e.body WHERE {RARE} AND kind = 'prune'"
+        through = 0
+        for seq, body in self._all(f"SELECT e.seq, b.body FROM {prunings}"):
+            with suppress(ValueError, TypeError, KeyError, OverflowError, RecursionError):
+                through = max(through, min(seq, int(json.loads(body)["through"])))
+        return through
+
+    def names(self, kind: str) -> list[str]:
+        """Of every `thing`, or every `task`, that there has been."""
+        name = "thing" if kind == "thing" else "label"
+        rows = self._all(f"SELECT DISTINCT {name} FROM entries WHERE {RARE} AND kind = ?", kind)
+        return [each for (each,) in rows]
+
+    def state(self, id_: str) -> dict[str, Any]:
+        rows = self._all("SELECT state FROM states WHERE id = ?", id_)
+        return json.loads(rows[0][0]) if rows else {}
+
+    def states_under(self, folder: str) -> dict[str, dict[str, Any]]:
+        """Those whose id is `folder/NAME`, by name."""
+        sql = "SELECT id, state FROM states WHERE id >= ? AND id < ?"
+        rows = self._all(sql, f"{folder}/", f"{folder}0")  # In ASCII, 0 follows the slash.
+        return {id_.partition("/")[2]: json.loads(state) for id_, state in rows}
+
+    def loan(self, id_: str) -> LoanRow | None:
+        rows = self._all(f"{_LOANS} WHERE id = ?", id_)
+        return LoanRow(*rows[0]) if rows else None
+
+    def loans_starting(self, prefix: str) -> list[LoanRow]:
+        """Two at most."""
+        rows = self._all(f"{_LOANS} WHERE id >= ? AND id < ? LIMIT 2", prefix, prefix + "g")
+        return [LoanRow(*row) for row in rows]
+
+    def loan_starting(self, prefix: str) -> LoanRow:
+        return only_loan(prefix, self.loans_starting(prefix))
+
+    def loans_after(self, loan: str, count: int) -> list[LoanRow]:
+        start = "coalesce((SELECT number FROM loans WHERE id = ?), 0)"
+        rows = self._all(f"{_LOANS} WHERE number > {start} ORDER BY number LIMIT ?", loan, count)
+        return [LoanRow(*row) for row in rows]
+
+    def page(self, query: Query, head: int, running: Container[int] = ()) -> list[EntryView]:
+        """The ledger as it stood at `head`. A call with no outcome is unknown, or `running`."""
+        views, size = [], 0
+        with self._each(*page_sql(query, head, self._dialect)) as rows:
+            for row in rows:
+                views.append(view := view_of(row, running))
+                if (size := size + len(view.args) + len(view.answer)) > _PAGE_BYTES:
+                    break
+        return views
+
+    def whole(self, seq: int) -> list[tuple[Entry, str | None]]:
+        """An entry with its body; and then, for a call, its outcome."""
+        seq = min(seq, FOR_GOOD)
+        rows = self._all(f"{_WITH_BODIES} WHERE e.seq = ? OR e.call = ? ORDER BY e.seq", seq, seq)
+        return [(Entry(*row), body) for *row, body in rows]
+
+    def chain(self) -> Iterator[tuple[Entry, str | None]]:
+        """Every entry with its body, without holding them all."""
+        with self._each(f"{_WITH_BODIES} ORDER BY e.seq", {}) as rows:
+            for *row, body in rows:
+                yield Entry(*row), body
+
+    def dump(self, table: str) -> Iterator[Row]:
+        order = {"entries": "ORDER BY seq", "loans": "ORDER BY number"}.get(table, "")
+        with self._each(f"SELECT {', '.join(TABLES[table])} FROM {table} {order}", {}) as rows:
+            yield from rows
+
+
+def last_use(entry: Entry) -> int:
+    """As `bodies.last`: its body stays until pruning passes that."""
+    return FOR_GOOD if entry.kind in KEPT_KINDS else entry.seq
+
+
+def only_loan(prefix: str, found: Sequence[LoanRow]) -> LoanRow:
+    if not re.fullmatch(r"[0-9a-f]{1,64}", prefix):
+        raise Failed("a loan's id is made of hex digits")
+    if not found:
+        raise Failed(f"no loan's id starts with {prefix}; `fence loans` lists them")
+    if len({row.id for row in found}) > 1:
+        raise Failed(f"more than one loan's id starts with {prefix}; give more of it")
+    return found[0]
