@@ -35,7 +35,7 @@ class Disconnected(Failed):
 
 
 class Refused(CallError):
-    """The governor said no. `guard` names the rule, or else `key` or `ledger`."""
+    """The governor said no. `guard` names the rule, or else `key`, `ledger` or `restore`."""
 
     def __init__(self, guard: str, correction: str) -> None:
         super().__init__(correction)

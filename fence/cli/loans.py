@@ -20,7 +20,11 @@ from vats.views import LoanView, RuleView
 
 def loans(as_json: JsonOption = False) -> None:
     """Show every loan that the governor has seen, under the one that it was lent from."""
-    found = as_owner(home := the_home(), lambda owner: owner.loans())
+
+    async def listed(owner: Owner) -> tuple[list[LoanView], list[str]]:
+        return (found := await owner.loans()), await confirming.still_suspended(owner, found)
+
+    found, suspended = as_owner(the_home(), listed)
     if as_json:
         terminal.result(json.dumps([loan.as_json() for loan in found]))
         return
@@ -33,7 +37,7 @@ def loans(as_json: JsonOption = False) -> None:
         terminal.result(thing[1:], "bold")
         for line, ended in _branches(under, thing, ""):
             terminal.result(line, "dim" if ended else "")
-    for line in as_owner(home, lambda owner: confirming.still_suspended(owner, found)):
+    for line in suspended:
         terminal.note(line, "yellow")
 
 

@@ -96,7 +96,8 @@ class Schedules:
     def views(self) -> list[Values]:
         return [
             {name: getattr(each, name) for name in ("id", "code", "every", "runs", "last")}
-            | {"things": list(each.keys), "error": each.error, "output": each.output}
+            | {"things": list(each.keys), "output": each.output}
+            | {"error": self._suspension(each) or each.error}
             | {"next": timestamp(datetime.fromtimestamp(each.due, UTC))}
             for each, _ in self._all.values()
         ]
@@ -109,6 +110,10 @@ class Schedules:
             case []:
                 raise Failed(f"no tenant {prefix[:20]} is scheduled; `fence tenants` lists them")
         raise Failed(f"more than one tenant's id starts with {prefix}; give more of it")
+
+    def _suspension(self, schedule: _Schedule) -> str:
+        why = f"suspended by a restore, until `fence confirm --tenant {schedule.id}`"
+        return why if (self._folder / f"{schedule.id}{SUSPENDED}").exists() else ""
 
     def _start(self, schedule: _Schedule) -> None:
         self._all[schedule.id] = schedule, (scope := trio.CancelScope())
@@ -145,8 +150,7 @@ class Schedules:
                     await self._run_when_due(schedule)
 
     async def _run_when_due(self, schedule: _Schedule) -> None:
-        while (self._folder / f"{schedule.id}{SUSPENDED}").exists():
-            schedule.error = f"suspended by a restore; see `fence confirm --tenant {schedule.id}`"
+        while self._suspension(schedule):
             await trio.sleep(1)
         while (early := schedule.due - self._now()) > 0:
             await trio.sleep(min(early, _LONGEST_SLEEP))
