@@ -20,6 +20,7 @@ from fence.clock import local_now
 from fence.home import Home
 from fence.owner import open_owner
 from fence.talk import Talk
+from fence.web.credentials import Credentials
 from vats.errors import CallError, FenceError
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
@@ -37,15 +38,14 @@ def as_owner(world, business):
 
 
 async def tried(owner, key, method="where"):
-    """A key that was handed out names the socket of the home that made it."""
-    key = Webkey(str(owner.home.socket("governor")), key.token)
     try:
-        return await verdict(await thing(owner, key), method)
+        return await verdict(await thing(owner, here(owner, key)), method)
     except CallError as error:
         return error.failure()["guard"]
 
 
 def here(owner, key):
+    """A key that was handed out names the socket of the home that made it."""
     return Webkey(str(owner.home.socket("governor")), key.token)
 
 
@@ -56,6 +56,9 @@ def past(world, tmp_path_factory):
     world.fence("new", "calendar", "work", "--zone", "UTC")
     world.fence("call", "work", EVENT)
     world.fence("secret", "set", "token", stdin="a-secret-of-mine")
+    (world.home.path / "agents").mkdir(exist_ok=True)
+    (world.home.path / "agents/notes").write_text("mine")
+    past.api_key = Credentials(world.home).api_key()
     server = world.home.folder("mcp") / "0123" / "packages"
     server.mkdir(parents=True)
     (server / "tool").touch(mode=0o755)
@@ -109,6 +112,8 @@ def test_a_backup_is_private_and_replaces_no_file(world, past):
 def test_the_chain_and_the_files_are_intact(restored, past):
     assert "still has all" in restored.out("ledger", "verify", past.checkpoint)
     assert (restored.home.path / "secrets/token").read_text().strip() == "a-secret-of-mine"
+    assert (restored.home.path / "agents/notes").read_text() == "mine"
+    assert Credentials(restored.home).api_key() != past.api_key
     server = restored.home.folder("mcp") / "0123" / "packages"
     assert (server / "link").readlink() == server / "tool"
     assert stat.S_IMODE((server / "tool").stat().st_mode) == 0o700

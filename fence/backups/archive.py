@@ -16,13 +16,13 @@ MANIFEST = "manifest.json"
 
 # The private home of an MCP server, which may hold anything, links too.
 SERVERS_HOME = re.compile(r"vats/mcp/[^/]+/.+", re.DOTALL)
-_KEPT = re.compile(r"settings\.json|(keyring|secrets|results|vats)(/.+)?", re.DOTALL)
 _LEFT_OUT = re.compile(
-    r"""(.*/)?\.draft-[^/]* | vats/[^/]+/(lock | (scripts/)?jailed-monty | things\.sqlite-.*)
+    r"""(format | run | logs | \.restoring-[^/]*)(/.*)? | (.*/)?\.draft-[^/]*
+    | vats/[^/]+/(lock | (scripts/)?jailed-monty | things\.sqlite-.*)
     | vats/governor/(ledger\.sqlite | reserve | witness | store\.json).*
     # These may have been replaced since, for a reason. New ones are made when they are asked for.
     | vats/page/(api-key | tickets | browsers).*""",
-    re.DOTALL | re.VERBOSE,
+    re.DOTALL | re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -30,9 +30,7 @@ def belongs(path: str) -> bool:
     """Whether a backup has that path of a home."""
     if "\0" in path or not {"", ".", ".."}.isdisjoint(path.split("/")):
         return False
-    return bool(
-        SERVERS_HOME.fullmatch(path) or (_KEPT.fullmatch(path) and not _LEFT_OUT.fullmatch(path))
-    )
+    return bool(SERVERS_HOME.fullmatch(path)) or not _LEFT_OUT.fullmatch(path)
 
 
 def member_of(path: str) -> str:

@@ -43,7 +43,7 @@ def restore(home: Home, source: Path, url: str | None, now: datetime) -> Restore
             with _new_store(aside / "vats/governor", url, home) as store:
                 restored = _fill(store, backup, aside / "vats/governor", now)
         # The vats last: without them, a home that a crash left half moved takes no old key.
-        for part in sorted(aside.iterdir()):
+        for part in sorted(aside.iterdir(), key=lambda each: each.name == "vats"):
             shutil.rmtree(home.path / part.name, ignore_errors=True)  # Empty folders.
             part.rename(home.path / part.name)
     return restored
