@@ -62,7 +62,7 @@ def past(world, tmp_path_factory):
     server = world.home.folder("mcp") / "0123" / "packages"
     server.mkdir(parents=True)
     (server / "tool").touch(mode=0o755)
-    (server / "link").symlink_to(server / "tool")
+    (server / "link").symlink_to("tool")
 
     async def before(owner):
         past.mower = mower = world.home.keyring.get("mower")
@@ -115,7 +115,7 @@ def test_the_chain_and_the_files_are_intact(restored, past):
     assert (restored.home.path / "agents/notes").read_text() == "mine"
     assert Credentials(restored.home).api_key() != past.api_key
     server = restored.home.folder("mcp") / "0123" / "packages"
-    assert (server / "link").readlink() == server / "tool"
+    assert str((server / "link").readlink()) == "tool"
     assert stat.S_IMODE((server / "tool").stat().st_mode) == 0o700
     with pytest.raises(FenceError, match="not empty"):
         restore(restored.home, past.file, None, local_now())

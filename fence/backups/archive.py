@@ -50,7 +50,6 @@ class Manifest(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     format: int = FORMAT
-    home: _Path  # Where it was.
     checkpoint: str = ""  # The ledger's head, and when.
     folders: list[_Path] = []
     files: dict[_Path, bool] = {}  # Whether it can be run.

@@ -39,7 +39,7 @@ def restore(home: Home, source: Path, url: str | None, now: datetime) -> Restore
     with _empty(home), tempfile.TemporaryDirectory(prefix=_ASIDE, dir=home.path) as made:
         aside = Path(made)
         with open_backup(source) as backup:
-            _unpack(backup, aside, home)
+            _unpack(backup, aside)
             with _new_store(aside / "vats/governor", url, home) as store:
                 restored = _fill(store, backup, aside / "vats/governor", now)
         # The vats last: without them, a home that a crash left half moved takes no old key.
@@ -68,13 +68,8 @@ def _empty(home: Home) -> Iterator[None]:
         yield
 
 
-def _unpack(backup: Backup, aside: Path, home: Home) -> None:
-    """A package that was fetched for an MCP server is named by its whole path."""
-    old, new = (f"{each}/vats/mcp/" for each in (backup.manifest.home, home.path))
-    backup.unpack(aside, {k: to.replace(old, new) for k, to in backup.manifest.links.items()})
-    for record in aside.glob("vats/mcp/*.json"):
-        before, after = (json.dumps(each, ensure_ascii=False)[1:-1].encode() for each in (old, new))
-        write_private(record, record.read_bytes().replace(before, after))
+def _unpack(backup: Backup, aside: Path) -> None:
+    backup.unpack(aside)
     for schedule in aside.glob("vats/neighbor/scheduled/*.json"):
         write_private(schedule.with_suffix(SUSPENDED), b"")
     if not (aside / "vats/governor/secret").is_file():

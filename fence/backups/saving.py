@@ -43,7 +43,7 @@ def save(home: Home, target: Path, now: datetime) -> int:
         raise UsageError("a backup inside the home would be lost with it; name another place")
     if not target.parent.is_dir():
         raise UsageError(f"there is no folder {target.parent}")
-    manifest = Manifest(home=str(home.path))
+    manifest = Manifest()
     with ExitStack() as stack:
         store = stack.enter_context(stores.open_store(home))
         if isinstance(store, SqliteStore) and store.is_old:

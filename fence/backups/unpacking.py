@@ -47,13 +47,13 @@ class Backup:
             raise Damaged("its manifest does not list what is in it")
         self._size = sum(each.file_size for each in members)  # None is read past what it states.
 
-    def unpack(self, into: Path, links: dict[str, str]) -> None:
+    def unpack(self, into: Path) -> None:
         """Links are made last, in folders that are already there, so none is ever followed."""
         if self._size > (free := shutil.disk_usage(into).free):
             raise FenceError(f"that backup needs {self._size:,} bytes, and {free:,} are free")
         for path in self.manifest.folders:
             private_folder(into / path)
-        for path in [*self.manifest.files, *links]:
+        for path in [*self.manifest.files, *self.manifest.links]:
             private_folder((into / path).parent)
         for path, can_run in self.manifest.files.items():
             flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700 if can_run else 0o600
@@ -64,7 +64,7 @@ class Backup:
                 shutil.copyfileobj(member, file)
                 file.flush()
                 os.fsync(file)
-        for path, target in links.items():
+        for path, target in self.manifest.links.items():
             (into / path).symlink_to(target)
 
     def rows(self, table: str) -> Iterator[Row]:
