@@ -134,8 +134,9 @@ async def test_over_http_it_takes_its_token_and_no_foreign_origin(world):
             foreign = headers | {"Origin": "http://example.com"}
             assert (await http.post(url, json={}, headers=foreign)).status_code == 403
             http.headers.update(headers)
+            async with Client(streamable_http_client(url, http_client=http), mode="legacy") as old:
+                assert not (await old.call_tool("m_start")).is_error
             async with Client(streamable_http_client(url, http_client=http)) as client:
-                assert not (await client.call_tool("m_start")).is_error
                 refusal = failure_in(await client.call_tool("m_push", {"cells": 2}))
                 world.fence("approve", (ask := world.json("asks", "--json")[0])["id"])
                 assert refusal["guard"] == "ask" and ask["id"] in refusal["error"]

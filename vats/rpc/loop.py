@@ -14,6 +14,7 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager
+from types import CoroutineType
 from typing import Any, Protocol, TypeVar, cast
 
 import capnp
@@ -69,6 +70,9 @@ class Loop:
         return _Promise()
 
     def create_task(self, call: Any, **_: Any) -> Any:
+        if isinstance(call, CoroutineType):  # A library has mistaken us for asyncio.
+            call.close()
+            raise RuntimeError("no asyncio event loop is running")
         if self.nursery is None:
             call.set_exception(Exception("the vat is stopping"))
         else:
