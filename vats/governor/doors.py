@@ -13,7 +13,7 @@ from vats.interfaces import Values
 from vats.keys import identifiers
 from vats.keys.redact import redact
 from vats.ledger.entries import Query
-from vats.rpc import schemas
+from vats.rpc import schemas, shares
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export, until_abandoned
 from vats.views import LoanView
@@ -29,11 +29,13 @@ class GovernorVat:
     async def restore(self, token: str) -> Capability:
         identifier = self._office.keys.identifier(token)
         if identifier == identifiers.OWNER:
+            shares.admit(None)
             return export(schemas.builtin("Owner"), self._owner)
         if identifier.startswith(identifiers.JOURNAL):
+            shares.admit(None)
             writer = identifier.removeprefix(identifiers.JOURNAL).decode()
             return Journal(self._office, NEIGHBOR_KINDS, writer).exported()
-        return self._membrane.govern(await self._office.keys.restore(token))
+        return self._membrane.govern(await self._key(token))
 
     async def describe(self, token: str) -> Values:
         return await (await self._governor(token)).describe()
@@ -42,7 +44,14 @@ class GovernorVat:
         return (await self._governor(token)).exported()
 
     async def _governor(self, token: str) -> "LoanGovernor":
-        return LoanGovernor(self._office, self._membrane, await self._office.keys.restore(token))
+        return LoanGovernor(self._office, self._membrane, await self._key(token))
+
+    async def _key(self, token: str) -> Key:
+        key = self._office.keys.genuine(token)
+        self._office.standing.require_live(key)
+        # Before the listing, which may be slowed: a stranger's calls must not be kept waiting.
+        shares.admit(key.loans[0].id if key.loans else key.root)
+        return await self._office.keys.listed(key)
 
 
 class LoanGovernor:

@@ -100,10 +100,10 @@ class Keys:
         return name
 
     async def restore(self, token: str) -> Key:
-        return await self._listed(self.genuine(token))
+        return await self.listed(self.genuine(token))
 
     async def lend(self, key: Key, caveat: bytes) -> Key:
-        return await self._listed(self._narrowed(key, caveat))
+        return await self.listed(self._narrowed(key, caveat))
 
     async def replace(self, key: Key, caveat: bytes, old_key: Key) -> Key:
         """Lend from `key` and revoke `old_key`'s loan, both or neither."""
@@ -142,7 +142,7 @@ class Keys:
         loan = read_loan(macaroon.loan_id, caveat, key.thing.interface, key.thing.base)
         return replace(key, loans=(*key.loans, loan), macaroon=macaroon)
 
-    async def _listed(self, key: Key) -> Key:
+    async def listed(self, key: Key) -> Key:
         """The key, once each of its loans is on record. Offline ones are first seen here."""
         self._standing.require_live(key)
         listed = replace(key, loans=())

@@ -1,6 +1,7 @@
 """Puts a governor together from its folder."""
 
 from collections.abc import Callable, Mapping
+from contextvars import Context
 from datetime import datetime
 from pathlib import Path
 
@@ -50,5 +51,8 @@ def open_governor(
     keys = Keys(secret, things, scripts, ledger, standing, meter, clock)
     asks = Asks(ledger, standing, meter, clock, ask_seconds, nursery)
     office = Office(keys, standing, asks, meter, ledger, scripts, clock)
-    things.journal_of = lambda thing: Journal(office, ["note"], thing.name, thing.id).exported()
+    # In a context of its own, or it would count against the borrower whose call came first.
+    things.journal_of = lambda thing: Context().run(
+        Journal(office, ["note"], thing.name, thing.id).exported
+    )
     return GovernorVat(office, Owner(office, things, makers))

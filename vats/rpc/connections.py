@@ -15,6 +15,8 @@ from vats.rpc.capability import Capability
 from vats.rpc.dispatch import Server, methods_of
 from vats.rpc.frames import MAX_MESSAGE_BYTES
 from vats.rpc.loop import current_loop
+from vats.rpc.seats import Seats
+from vats.rpc.shares import Hold, Share
 from vats.rpc.transport import Transport
 from vats.tasks import background
 
@@ -30,10 +32,10 @@ class Connection:
 
 @asynccontextmanager
 async def _open_rpc(
-    stream: trio.SocketStream, side: Any, **options: Any
+    stream: trio.SocketStream, side: Any, share: Share | None = None, **options: Any
 ) -> AsyncIterator[tuple[Any, trio.Event]]:
     loop = current_loop()
-    transport = Transport(loop, stream.socket)
+    transport = Transport(loop, stream.socket, share)
     pipe = await capnp.AsyncIoStream.create_connection(transport=transport)
     rpc = side(pipe, **options, **_LIMITS)
     finished = trio.Event()
@@ -84,11 +86,16 @@ async def listen(
 
     The caller must hold the lock on its state, which is what makes an old socket there stale.
     """
-    bootstrap = Server(schemas.builtin("Vat"), methods_of(vat))
+    seats = Seats()
 
     async def serve(stream: trio.SocketStream) -> None:
-        async with _open_rpc(stream, capnp.TwoPartyServer, bootstrap=bootstrap) as (_, closed):
-            await closed.wait()
+        with seats.taken(is_local=True) as share:
+            door = Server(schemas.builtin("Vat"), methods_of(vat), Hold(share))
+            async with _open_rpc(stream, capnp.TwoPartyServer, share, bootstrap=door) as (
+                _,
+                closed,
+            ):
+                await closed.wait()
 
     with trio.socket.socket(socket.AF_UNIX) as listener:
         try:

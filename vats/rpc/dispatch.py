@@ -12,7 +12,7 @@ import trio
 
 from vats.errors import MAY_HAVE_EFFECT, CallError, Failed, FenceError, UsageError
 from vats.interfaces import Interface, Method, Values
-from vats.rpc import failures, values
+from vats.rpc import failures, shares, values
 from vats.rpc.capability import Capability
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ def export_handler(interface: Interface, handler: Handler) -> Capability:
     The handler must not keep it: C++ holds the handler, so that cycle would never be freed.
     Results that the schema marks `$itself` are filled in for it.
     """
-    return Capability(interface, _module(interface)._new_client(Server(interface, handler)))
+    server = Server(interface, handler, shares.hold())
+    return Capability(interface, _module(interface)._new_client(server))
 
 
 def methods_of(target: object) -> Handler:
@@ -66,9 +67,9 @@ def _module(interface: Interface) -> Any:
 
 
 class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
-    def __init__(self, interface: Interface, handler: Handler) -> None:
+    def __init__(self, interface: Interface, handler: Handler, hold: shares.Hold | None) -> None:
         self.schema = interface.native
-        self.interface, self.handler = interface, handler
+        self.interface, self.handler, self.hold = interface, handler, hold
 
     def __getattr__(self, name: str) -> Callable[[Any], "_Call"]:
         # pycapnp looks for `<method>_context` first, and only for methods in the schema.
@@ -90,8 +91,12 @@ class _Call(asyncio.Future[None]):
         self.abandoned = trio.CancelScope()
         self._server, self._method, self._context = server, method, context
         self._args: Values | str
+        self._load: shares.Load | None = None
         try:
+            self._load = server.hold and server.hold.share.begin()
             self._args = values.read(context.params, method.params, Capability)
+            if self._load is not None:
+                self._load.weigh(self._args)
         except Failed as error:
             self._args = str(error)
 
@@ -101,6 +106,7 @@ class _Call(asyncio.Future[None]):
 
     async def run(self) -> None:
         _abandoned.set(self.abandoned)
+        shares.current.set(self._load)
         method = self._method
         failure: Exception | None = _STOPPING
         try:
@@ -123,6 +129,8 @@ class _Call(asyncio.Future[None]):
             failure = failures.to_wire(Failed("internal error; the vat's log has the cause"))
         finally:
             del self._server, self._args, self._context  # Release capabilities promptly.
+            if self._load is not None:
+                self._load.end()
             if failure is None or self.abandoned.cancel_called:
                 self.set_result(None)
             else:

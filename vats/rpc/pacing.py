@@ -26,6 +26,10 @@ class Pacer:
     def mid_chain(self) -> bool:
         return bool(self._waiting)
 
+    @property
+    def waiting_bytes(self) -> int:
+        return self._waiting_bytes
+
     def arrived(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """The frames that can go in now."""
         for frame in frames:
@@ -33,6 +37,8 @@ class Pacer:
             if frame.tag == CALL:
                 self._open.add(frame.question)
                 self._last_call = frame.question
+            elif frame.tag == FINISH:
+                self._open.discard(frame.question)
             self._waiting.append(frame)
             self._waiting_bytes += len(frame.data)
             while self._waiting and not can_wait:
@@ -67,4 +73,6 @@ class Pacer:
         self._waiting_bytes -= len(frame.data)
         if frame.tag == CALL:
             self._unanswered[frame.question] = frame.pipelined_on
+        elif frame.tag == FINISH:  # A call that is only to be pipelined on gets no answer.
+            self._unanswered.pop(frame.question, None)
         return frame

@@ -5,29 +5,49 @@ can be: once for each turn of the C++ loop, and later still if nobody is waiting
 """
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import trio
 
-from vats.rpc.frames import FINISH, RELEASE, RETURN, BadFrame, Frame, take_frames
+from vats.rpc.frames import (
+    FINISH,
+    RELEASE,
+    RETURN,
+    BadFrame,
+    Frame,
+    awaited_bytes,
+    take_frames,
+    vetted,
+)
+from vats.rpc.intake import Intake
 from vats.rpc.loop import Loop
 from vats.rpc.pacing import Pacer
+from vats.rpc.shares import Share
 
 _FLUSH_SECONDS = 1.0  # How long a closing connection may spend sending its last bytes.
 _LINGER_SECONDS = 0.02  # How long a message that can wait does so, for one to travel with.
 _MAX_UNSENT_BYTES = 64 << 20  # A peer that falls this far behind in reading is dropped.
+_BEHIND_BYTES = 1 << 20  # A borrower that is this far behind is not read until it catches up.
+_STUCK_SECONDS = 2  # What is held back may be just what the calls in flight are waiting for.
+_HOPELESS_SECONDS = 60  # Longer than a governor waits for a thing.
+_OVERHEAD = 3  # What a waiting link takes in memory, for each of its bytes.
 _READ_BYTES = 1 << 16
 
 
 class Transport:
-    def __init__(self, loop: Loop, socket: trio.socket.SocketType) -> None:
+    def __init__(
+        self, loop: Loop, socket: trio.socket.SocketType, share: Share | None = None
+    ) -> None:
+        """With a `share`, the peer is kept within it."""
+        self._intake = None if share is None else Intake(share)
         self.protocol: Any = None
         self.closed = trio.Event()
         self._loop, self._socket, self._descriptor = loop, socket, socket.fileno()
         self._scope = trio.CancelScope()
-        # socket -> received -> pacer -> inbox -> C++ -> written -> outbox -> socket
+        # socket -> received -> pacer -> intake -> inbox -> C++ -> written -> outbox -> socket
         self._received, self._inbox = bytearray(), bytearray()
         self._written, self._outbox = bytearray(), bytearray()
         self._pacer = Pacer()
@@ -77,6 +97,39 @@ class Transport:
             self._inbox += frame.data
         self._feed()
 
+    def _let_in(self, frames: Iterable[Frame], *, overdue: bool = False) -> None:
+        """What has arrived, as far as there is room for it."""
+        if (intake := self._intake) is None:
+            self._deliver(frames)
+            self._loop.drain()
+            return
+        began = time.thread_time()
+        self._deliver(intake.arrived(frames, overdue=overdue))
+        self._loop.drain()
+        intake.share.charge(time.thread_time() - began)
+
+    def _must_wait(self, intake: Intake, *, overdue: bool = False) -> bool:
+        if intake.is_holding or intake.share.is_resting:
+            return True
+        if intake.share.is_trusted:
+            self._intake = None
+            return False
+        wanted = awaited_bytes(self._received) + _OVERHEAD * self._pacer.waiting_bytes
+        return len(self._outbox) > _BEHIND_BYTES or not intake.share.reserve(wanted, overdue)
+
+    async def _hold_back(self, intake: Intake) -> None:
+        """Read no more until there is room. The peer's own writes then wait."""
+        share, since = intake.share, trio.current_time()
+        while True:
+            if await share.eased() or share.is_resting or len(self._outbox) > _BEHIND_BYTES:
+                since = trio.current_time()
+            if (waited := trio.current_time() - since) > _HOPELESS_SECONDS:
+                raise BadFrame
+            if not share.is_resting:
+                self._let_in((), overdue=waited > _STUCK_SECONDS)
+            if not self._must_wait(intake, overdue=waited > _STUCK_SECONDS):
+                return
+
     def _feed(self) -> None:
         # The buffer is C++ memory, valid only while a read is pending: never hold it
         # across an await. buffer_updated() pauses reading once the read is satisfied.
@@ -102,7 +155,14 @@ class Transport:
             self._outbox += frame.data
         if not self._backed_up and any(frame.tag not in can_wait for frame in written):
             self._write_some()
-        self._deliver(self._pacer.answered(f.question for f in written if f.tag == RETURN))
+        links = self._pacer.answered(f.question for f in written if f.tag == RETURN)
+        if (intake := self._intake) is not None:
+            intake.share.unsent = len(self._outbox)
+            links = intake.answered(written, links)
+            if len(self._outbox) > _BEHIND_BYTES and intake.share.is_spent:
+                self._outbox.clear()
+                self.close()
+        self._deliver(links)
         if len(self._outbox) > _MAX_UNSENT_BYTES:
             self.close()
         if self._outbox:
@@ -119,6 +179,8 @@ class Transport:
             self._outbox.clear()
             self.close()
         self._backed_up = bool(self._outbox)
+        if self._intake is not None:
+            self._intake.share.sent(len(self._outbox))
 
     async def _receive(self) -> None:
         with suppress(OSError, BadFrame):
@@ -128,8 +190,10 @@ class Transport:
                     if not (data := os.read(self._descriptor, _READ_BYTES)):
                         break
                     self._received += data
-                self._deliver(self._pacer.arrived(take_frames(self._received)))
-                self._loop.drain()
+                frames = take_frames(self._received)
+                self._let_in(self._pacer.arrived(map(vetted, frames) if self._intake else frames))
+                if self._intake is not None and self._must_wait(self._intake):
+                    await self._hold_back(self._intake)
                 while not self._reading:
                     await self._reader.park()
         self.disconnect()

@@ -11,7 +11,7 @@ from vats.errors import SUPERSEDED, Failed
 from vats.interfaces import Interface, Method, Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon, MalformedToken
-from vats.rpc import schemas
+from vats.rpc import schemas, shares
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import Handler, export_handler, methods_of
 
@@ -112,6 +112,7 @@ class BareVat:
                 macaroon.identifier.removeprefix(identifiers.BARE).decode().partition("/")
             )
             if kind in self._kinds:
+                shares.admit(None)  # A governor brings all its borrowers' calls on one connection.
                 return kind, name
         raise Failed("no such thing")
 
