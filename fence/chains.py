@@ -10,7 +10,7 @@ import trio
 
 from vats import holder
 from vats.errors import UsageError
-from vats.expressions import arguments, parse_expression
+from vats.expressions import arguments, parse_expression, spelled
 from vats.interfaces import Interface, Method, Values
 from vats.keys.webkey import Webkey
 from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability, check_args
@@ -35,7 +35,7 @@ def parse_chain(text: str) -> list[Link]:
             case ast.Call(func=ast.Name(id=method)):
                 return [Link(method, *arguments(node), field), *reversed(links)]
             case ast.BinOp(start, ast.Sub(), ast.Call(func=ast.Name(id=end)) as call) if (
-                (name := ast.unparse(start).replace(" - ", "-")).replace("-", "_").isidentifier()
+                (name := spelled(start).replace(" - ", "-")).replace("-", "_").isidentifier()
             ):  # A tool's own name, such as get-weather.
                 return [Link(f"{name}-{end}", *arguments(call), field), *reversed(links)]
             case ast.Call(func=ast.Attribute(value=receiver, attr=method)):

@@ -8,6 +8,7 @@ from typing import Any
 from vats.errors import UsageError
 
 MAX_CHARS = 100_000
+_TOO_LARGE = 10**4000  # Python reads any length in hexadecimal, and then refuses to print it.
 _WORDS = {"true": True, "false": False, "null": None}
 _PLAIN_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ")
 
@@ -51,6 +52,8 @@ def arguments(call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
 def _literal(node: ast.expr) -> Any:
     """A bare word, dotted or not, is a string."""
     match node:
+        case ast.Constant(int() as n) | ast.UnaryOp(_, ast.Constant(int() as n)) if n >= _TOO_LARGE:
+            raise UsageError("a number has at most 4,000 digits")
         case ast.Constant(value=str() | bytes() | int() | float() | None as value):
             return value
         case ast.UnaryOp(ast.USub(), ast.Constant(value=int() | float() as value)):
@@ -62,15 +65,19 @@ def _literal(node: ast.expr) -> Any:
         case ast.Dict(keys, items) if all(keys):
             pairs = zip(keys, items, strict=True)
             return {str(_literal(key)): _literal(item) for key, item in pairs if key}
-    try:
-        text = ast.unparse(node)
-    except (RecursionError, ValueError):
-        raise UsageError("an argument is not a plain value") from None
+    text = spelled(node)
     if all(part.isidentifier() for part in text.split(".")):
         return text
     raise UsageError(
         f'an argument is not a plain value; for text, write "{text.replace(" ", ""):.80}"'
     )
+
+
+def spelled(node: ast.expr) -> str:
+    try:
+        return ast.unparse(node)
+    except (RecursionError, ValueError):
+        raise UsageError("that is nested too deeply, or is not a plain value") from None
 
 
 def exactly(value: Any) -> str:

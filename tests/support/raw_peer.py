@@ -1,6 +1,7 @@
 """Speaks RPC a message at a time, so that it can say what no library would."""
 
 import socket
+from contextlib import suppress
 from itertools import count
 
 from vats.rpc import schemas
@@ -64,6 +65,12 @@ class RawPeer:
             if not data:
                 return
             self._buffer += data
+
+    def wait_for_hang_up(self):
+        with suppress(ConnectionError):
+            self.flush()
+            while self.socket.recv(65536):
+                pass
 
     def answer(self, question):
         returns = (message["return"] for message in self.hear() if "return" in message)

@@ -4,6 +4,7 @@ import importlib
 USUAL = ["commands", "pipeline", "endpoint", "page", "ledger", "calendars", "folders", "rollouts"]
 USUAL += ["agents"]
 ON_REQUEST = ["models", "agentdojo"]  # One downloads 4 GB, and the other needs its own extra.
+ON_REQUEST += ["soak"]  # It takes many minutes.
 
 parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(USUAL + ON_REQUEST)}")

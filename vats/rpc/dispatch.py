@@ -93,12 +93,14 @@ class _Call(asyncio.Future[None]):
         self._args: Values | str
         self._load: shares.Load | None = None
         try:
-            self._load = server.hold and server.hold.share.begin()
+            self._load = server.hold.share.begin() if server.hold else None
             self._args = values.read(context.params, method.params, Capability)
             if self._load is not None:
                 self._load.weigh(self._args)
         except Failed as error:
             self._args = str(error)
+        except Exception:  # As when its parameters are no struct. It must still run, to be ended.
+            self._args = "the message is malformed"
 
     def cancel(self, msg: Any = None) -> bool:
         self.abandoned.cancel()

@@ -12,18 +12,20 @@ from vats.rpc.shares import Share
 
 MOST_UNFINISHED = 8192
 # What the library takes for a question, and again for each unanswered link that is ahead of it.
+# It keeps that for as long as it keeps the answer.
 _LINK_BYTES = 4096
 _CAPABILITY_BYTES = 1024
 
 
 class _Question:
-    __slots__ = ("ahead", "is_open", "size")
+    __slots__ = ("ahead", "is_open", "links", "size")
 
     def __init__(self, ahead: "_Question | None") -> None:
-        self.ahead, self.is_open, self.size = ahead, True, _LINK_BYTES
+        self.ahead, self.is_open, self.links = ahead, True, _LINK_BYTES
         while ahead is not None and ahead.is_open:
-            self.size += _LINK_BYTES
+            self.links += _LINK_BYTES
             ahead = ahead.ahead
+        self.size = self.links
 
 
 class Intake:
@@ -52,7 +54,7 @@ class Intake:
             if frame.tag == RETURN and (question := self._unfinished.get(frame.question)):
                 if (kept := kept_bytes(frame)) is None:
                     del self._unfinished[frame.question]
-                self._settle(question, 0 if kept is None else kept + _LINK_BYTES)
+                self._settle(question, 0 if kept is None else kept + question.links)
         for link in links:
             if self._held:
                 self._held.append(link)

@@ -1,7 +1,7 @@
 """Times and periods as people type them."""
 
 import re
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, time, timedelta, tzinfo
 
 from dateutil import parser, tz
 from dateutil.relativedelta import relativedelta
@@ -79,6 +79,8 @@ def parse_instant(text: str, now: datetime) -> datetime:
         day = now.date() + timedelta(days=named[1].lower() == "tomorrow")
         text = f"{day}{text[named.end() :]}"
     instant = _parse_date(text, now)
+    if not MINYEAR < instant.year < MAXYEAR:  # In another zone it might be no date at all.
+        raise ValueError("that year is out of range")
     if instant.tzinfo is None:
         instant = instant.replace(tzinfo=now.tzinfo)
         if not tz.datetime_exists(instant) or tz.datetime_ambiguous(instant):
