@@ -14,7 +14,7 @@ from vats.interfaces import Values
 from vats.keys import identifiers
 from vats.keys.redact import redact
 from vats.ledger.entries import Query
-from vats.rpc import schemas
+from vats.rpc import schemas, shares
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export, until_abandoned
 from vats.rules.via import Via
@@ -39,8 +39,10 @@ class GovernorVat:
         # Over the network, the owner's token and a journal's are bad keys like any other.
         identifier = self._office.keys.identifier(token) if self._via == "local" else b""
         if identifier == identifiers.OWNER:
+            shares.admit(None)
             return export(schemas.builtin("Owner"), self._owner)
         if identifier.startswith(identifiers.JOURNAL):
+            shares.admit(None)
             writer = identifier.removeprefix(identifiers.JOURNAL).decode()
             return Journal(self._office, NEIGHBOR_KINDS, writer).exported()
         return self._membrane.govern(await self._key(token))
@@ -55,7 +57,11 @@ class GovernorVat:
         return LoanGovernor(self._office, self._membrane, await self._key(token))
 
     async def _key(self, token: str) -> Key:
-        return replace(await self._office.keys.restore(token), via=self._via)
+        key = self._office.keys.genuine(token)
+        self._office.standing.require_known(key)
+        # Before the listing, which may be slowed: a stranger's calls must not be kept waiting.
+        shares.admit(key.loans[0].id if key.loans else key.root)
+        return replace(await self._office.keys.listed(key, offline=True), via=self._via)
 
 
 class LoanGovernor:

@@ -1,5 +1,6 @@
 """Two-party RPC connections over Unix sockets and TLS. Every one bootstraps a `Vat`."""
 
+import functools
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -16,6 +17,8 @@ from vats.rpc.capability import Capability
 from vats.rpc.dispatch import Server, methods_of
 from vats.rpc.frames import MAX_MESSAGE_BYTES
 from vats.rpc.loop import current_loop
+from vats.rpc.seats import Seats
+from vats.rpc.shares import Hold, Share
 from vats.rpc.transport import Transport
 from vats.tasks import background
 
@@ -31,10 +34,10 @@ class Connection:
 
 @asynccontextmanager
 async def _open_rpc(
-    stream: trio.SocketStream, side: Any, **options: Any
+    stream: trio.SocketStream, side: Any, share: Share | None = None, **options: Any
 ) -> AsyncIterator[tuple[Any, trio.Event]]:
     loop = current_loop()
-    transport = Transport(loop, stream.socket)
+    transport = Transport(loop, stream.socket, share)
     pipe = await capnp.AsyncIoStream.create_connection(transport=transport)
     rpc = side(pipe, **options, **_LIMITS)
     finished = trio.Event()
@@ -90,13 +93,17 @@ async def _open_socket(path: str) -> trio.SocketStream:
     raise Disconnected(f"cannot reach the vat at {path}: {reason}")
 
 
-def _serving(vat: object) -> Callable[[trio.SocketStream], Awaitable[None]]:
+_seats = functools.cache(Seats)  # One table for all listeners, since they share the descriptors.
+
+
+def _serving(vat: object, *, is_local: bool) -> Callable[[trio.SocketStream], Awaitable[None]]:
     """What one listener does with each of its connections."""
-    bootstrap = Server(schemas.builtin("Vat"), methods_of(vat))
 
     async def serve(stream: trio.SocketStream) -> None:
-        async with _open_rpc(stream, capnp.TwoPartyServer, bootstrap=bootstrap) as (_, closed):
-            await closed.wait()
+        with _seats().taken(is_local=is_local) as share:
+            door = Server(schemas.builtin("Vat"), methods_of(vat), Hold(share))
+            async with _open_rpc(stream, capnp.TwoPartyServer, share, bootstrap=door) as (_, ended):
+                await ended.wait()
 
     return serve
 
@@ -108,7 +115,7 @@ async def listen(
 
     The caller must hold the lock on its state, which is what makes an old socket there stale.
     """
-    serve = _serving(vat)
+    serve = _serving(vat, is_local=True)
     with trio.socket.socket(socket.AF_UNIX) as listener:
         try:
             path.unlink(missing_ok=True)
@@ -129,7 +136,10 @@ async def listen_tls(
     """Likewise on a listening TCP socket, with the TLS key of the vat whose folder that is."""
     from vats.rpc import identity, tls
 
-    serve, handshakes = _serving(vat), tls.Handshakes(identity.server_context(folder))
+    serve, handshakes = (
+        _serving(vat, is_local=False),
+        tls.Handshakes(identity.server_context(folder)),
+    )
 
     async def secure(tcp: trio.SocketStream) -> None:
         if (secured := await handshakes.accept(tcp)) is not None:
