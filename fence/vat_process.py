@@ -12,6 +12,7 @@ import json
 import logging
 import os
 import signal
+import socket
 import sys
 import threading
 from collections.abc import AsyncIterator
@@ -19,7 +20,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import trio
 
@@ -30,7 +31,7 @@ from vats.errors import FenceError
 from vats.files import hold_lock
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
-from vats.rpc.connections import listen
+from vats.rpc.connections import listen, listen_tls
 from vats.tasks import background
 from vats.things.bare import BareVat, bare_token
 
@@ -41,6 +42,7 @@ from vats.things.bare import BareVat, bare_token
 async def _governor(home: Home, given: dict[str, Any]) -> AsyncIterator[object]:
     from fence.kinds import VAT_OF
     from fence.settings import Settings
+    from fence.stores import location
     from vats.governor.meter import Rate
     from vats.governor.serve import open_governor
 
@@ -53,7 +55,7 @@ async def _governor(home: Home, given: dict[str, Any]) -> AsyncIterator[object]:
         folder, clock = home.folder("governor"), clock_in(home.run, partial(datetime.now, UTC))
         rate = Rate(settings.rows_a_second, settings.bytes_a_second, settings.burst_seconds)
         limits = (settings.patience, settings.ask_seconds, rate)
-        yield open_governor(folder, home.store, home.sockets, makers, clock, nursery, *limits)
+        yield open_governor(folder, location(home), home.sockets, makers, clock, nursery, *limits)
 
 
 @asynccontextmanager
@@ -118,7 +120,10 @@ async def _serve(
 
         await serve_page(home, orders["listener"], orders["port"], task_status)
     else:
-        async with _open(name, home, orders) as vat:
+        async with _open(name, home, orders) as vat, background() as nursery:
+            if "listener" in orders:  # Only the governor has one.
+                port, door = socket.socket(fileno=orders["listener"]), cast(Any, vat).over_tls()
+                await nursery.start(listen_tls, port, home.folder(name), door)
             await listen(home.socket(name), vat, task_status)
 
 

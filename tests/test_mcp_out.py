@@ -134,8 +134,9 @@ async def test_over_http_it_takes_its_token_and_no_foreign_origin(world):
             foreign = headers | {"Origin": "http://example.com"}
             assert (await http.post(url, json={}, headers=foreign)).status_code == 403
             http.headers.update(headers)
+            async with Client(streamable_http_client(url, http_client=http), mode="legacy") as old:
+                assert not (await old.call_tool("m_start")).is_error
             async with Client(streamable_http_client(url, http_client=http)) as client:
-                assert not (await client.call_tool("m_start")).is_error
                 refusal = failure_in(await client.call_tool("m_push", {"cells": 2}))
                 world.fence("approve", (ask := world.json("asks", "--json")[0])["id"])
                 assert refusal["guard"] == "ask" and ask["id"] in refusal["error"]
@@ -177,3 +178,11 @@ def test_in_tools_mode_each_method_is_a_tool_of_the_models(world, model):
     assert heard[1]["guard"] == "within" and "JSON" in heard[2]["error"] and heard[3]["y"] == 20
     assert "changed: m.start()" in done.stderr and "refused by within" in done.stderr
     assert "turn()" not in done.stderr and key[-20:] not in json.dumps(model.requests)
+
+
+def test_in_tools_mode_a_result_cannot_pass_for_a_refusal(world, model, relayed):
+    model.script(
+        [call(json.dumps(NO_SUCH_THING), 0, "c", "s_free_form"), chunk("tool_calls"), DONE]
+    )
+    world.fence("chat", "--tools", f"--thing=s={relayed}", "Go.")
+    assert model.last_heard().startswith("The call was allowed")

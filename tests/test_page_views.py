@@ -63,6 +63,17 @@ def test_rules_are_picked_with_their_prose_shown_live_and_then_lent(world, tab):
     tab.sees("deny(push, stop), max_calls(2", "#handed")
 
 
+def test_a_form_takes_lists_of_mixed_values_and_a_switch(world, tab):
+    tab.go("Playground")
+    tab.button("Remove within").click()
+    tab.button("+ came_from").click()
+    tab.page.keyboard.type("cells")
+    for text in ("where", "x, y", "true", "1, 2"):
+        tab.page.keyboard.press("Tab")
+        tab.page.keyboard.type(text)
+    tab.sees("where has given you as x or y, or a word of one, or else 1 or 2.", "#rule-forms")
+
+
 def test_a_tenant_can_be_stopped(world, tab):
     tab.go("Playground")
     tab.field("Tenant code").fill("import time\nprint('asleep')\ntime.sleep(50)")
@@ -199,3 +210,23 @@ def test_a_link_works_once_and_signing_out_ends_open_tabs(world, browser):
         second.sees("that link has been used")
         world.fence("page", "--no-browser", "--sign-out")
         first.sees("not signed in")
+
+
+def test_a_folder_is_handed_over_and_wrapped_with_the_form_for_path(world, tab, tmp_path):
+    for name in ("a.py", "b.pem"):
+        (tmp_path / name).touch()
+    tab.button("Hand over a thing…").click()
+    world.fence("new", "folder", "shop", str(tmp_path))
+    tab.field("Or pick from the keyring").select_option("shop")
+    tab.sees("A folder of files.", "#handover-terms")
+    tab.button("Cancel").click()
+    tab.go("Playground")
+    tab.field("Thing to wrap").select_option("shop")
+    tab.button("+ path").click()
+    tab.field("except_").fill(".env, *.{pem,key}")
+    tab.sees("give a pattern for each", "#rule-forms")
+    tab.field("except_").fill("*.pem, *.key")
+    tab.field("Keep it as").fill("coder")
+    tab.button("Make the governor").click()
+    tab.sees("except *.pem and *.key", "#tried-terms")
+    assert world.json("call", "coder", "list()")["paths"] == ["a.py"]

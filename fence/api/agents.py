@@ -17,9 +17,11 @@ class Conversation:
         self, steward: Steward, spec: AgentSpec, source: str, things: dict[str, str]
     ) -> None:
         self._steward, self._spec, self._said = steward, spec, list[dict[str, str]]()
-        plain = spec.model_copy(update={"guards": (), "things": spec.things | things})
+        rules = [rule.model_dump() for rule in spec.declared_rules]
+        plain = spec.model_dump(exclude={"guards", "rules"}) | {"guards": [], "rules": rules}
+        plain["things"] = spec.things | things
         self._id = steward.ask("conversation")
-        self._parts = plain, spec.brief(), source, self._id
+        self._parts = plain, vars(spec.brief()), source, self._id
         self._turns = 0
         steward.guards[self._id] = self._check
 

@@ -18,6 +18,7 @@ from vats.errors import FenceError, Refused, UsageError
 # Name: its module in this package, and what it does.
 COMMANDS = {
     "demo": ("demo", "Play the whole story in a throwaway home."),
+    "drill": ("drill", "Test the guards, in a throwaway home."),
     "up": ("updown", "Start the vats."),
     "down": ("updown", "Stop the vats."),
     "status": ("status", "Show which vats run, the model and the jail."),
@@ -49,6 +50,9 @@ COMMANDS = {
     "tenants": ("tenants", "Show or stop the tenants that are scheduled."),
     "ledger": ("ledger", "Show, verify or prune the record of every call."),
     "receipt": ("ledger", "Sum up what was done with a loan."),
+    "backup": ("backups", "Copy the home, keys and all, into one file."),
+    "restore": ("backups", "Bring a backup up in an empty home."),
+    "confirm": ("backups", "Let what a restore suspended work again."),
 }
 _ABOUT = "Lend an AI agent a live object, under rules that it cannot get round."
 _EPILOG = """Start with `fence demo`. State lives in FENCE_HOME.

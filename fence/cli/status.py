@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from fence import daemon, terminal
+from fence import daemon, stores, terminal
 from fence.cli.inputs import JsonOption, the_home
 from fence.home import Home
 from fence.owner import open_owner
@@ -18,13 +18,15 @@ _PATIENCE = 2  # A stuck vat must not keep the status from showing.
 
 
 def status(as_json: JsonOption = False) -> None:
-    """Show the vats that are ready, the page's address, the model, and the state of the jail."""
+    """Show the vats that are ready, their addresses, the model, and the state of the jail."""
     home = the_home()
     running = daemon.running(home)
     report: dict[str, Any] = {
         "page": running and running.page,
         "vats": [{"name": k, "pid": v} for k, v in (running.vats if running else {}).items()],
+        "listen": running and running.listen,
         "home": str(home.path),
+        "store": stores.shown(home),
         "supervisor": running and running.supervisor,
         "model": None,
         "jail": None,
@@ -54,10 +56,14 @@ async def _ask_vats(home: Home, running: daemon.Running) -> dict[str, Any]:
 
 def _rows(report: dict[str, Any]) -> list[tuple[str, object]]:
     rows = [("home", report["home"]), ("supervisor", f"process {report['supervisor']}")]
+    rows.insert(1, ("store", report["store"]))
     rows += [(vat["name"], f"process {vat['pid']}") for vat in report["vats"]]
     if page := report["page"]:
         rows.append(("address", f"{page} (`fence page` opens it)"))
         rows.append(("endpoint", f"{page}/v1 (`fence api-key` prints its key)"))
+    if tls := report["listen"]:
+        keys = f"keys lead to {tls['advertised']}, and pin sha-256:{tls['pin']}"
+        rows.append(("listen", f"TLS on {tls['address']}; {keys}"))
     if (jail := report["jail"]) is None:
         rows.append(("model", "unknown: the neighbor does not answer"))
     else:

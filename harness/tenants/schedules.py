@@ -18,7 +18,7 @@ import trio
 from harness.events import Event, Output, Scheduled
 from harness.journal import Journal
 from harness.tenants.family import Tenants
-from harness.tenants.terms import Terms
+from harness.tenants.terms import SUSPENDED, Terms
 from vats import holder
 from vats.errors import CallError, Failed, FenceError, Refused, UsageError
 from vats.expressions import parse_program
@@ -96,7 +96,8 @@ class Schedules:
     def views(self) -> list[Values]:
         return [
             {name: getattr(each, name) for name in ("id", "code", "every", "runs", "last")}
-            | {"things": list(each.keys), "error": each.error, "output": each.output}
+            | {"things": list(each.keys), "output": each.output}
+            | {"error": self._suspension(each) or each.error}
             | {"next": timestamp(datetime.fromtimestamp(each.due, UTC))}
             for each, _ in self._all.values()
         ]
@@ -110,6 +111,10 @@ class Schedules:
                 raise Failed(f"no tenant {prefix[:20]} is scheduled; `fence tenants` lists them")
         raise Failed(f"more than one tenant's id starts with {prefix}; give more of it")
 
+    def _suspension(self, schedule: _Schedule) -> str:
+        why = f"suspended by a restore, until `fence confirm --tenant {schedule.id}`"
+        return why if (self._folder / f"{schedule.id}{SUSPENDED}").exists() else ""
+
     def _start(self, schedule: _Schedule) -> None:
         self._all[schedule.id] = schedule, (scope := trio.CancelScope())
         self._nursery.start_soon(self._keep_running, schedule, scope)
@@ -118,6 +123,7 @@ class Schedules:
         if (found := self._all.pop(id_, None)) is not None:
             found[1].cancel()
             (self._folder / f"{id_}.json").unlink(missing_ok=True)
+            (self._folder / f"{id_}{SUSPENDED}").unlink(missing_ok=True)
             with trio.CancelScope(shield=True), suppress(CallError):
                 await self._journal.write(
                     "note", f"tenant {id_} runs no more: {why}", found[0].loans.values()
@@ -144,6 +150,8 @@ class Schedules:
                     await self._run_when_due(schedule)
 
     async def _run_when_due(self, schedule: _Schedule) -> None:
+        while self._suspension(schedule):
+            await trio.sleep(1)
         while (early := schedule.due - self._now()) > 0:
             await trio.sleep(min(early, _LONGEST_SLEEP))
         try:

@@ -240,7 +240,8 @@ class Passage:
         body = to_json(heard, office.keys.namer())
         office.meter.charge(key.account, size=len(body))
         try:
-            states = settled(office.ledger, key.settling, self._method, self._args, outcome)
+            told = None if isinstance(answer, CallError) else answer
+            states = settled(office.ledger, key.settling, self._method, self._args, outcome, told)
             alone = current_loop().is_quiet
             owed = office.ledger.insist(Changes(states=states).add(entry, body), alone=alone)
             if alone:

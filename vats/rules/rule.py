@@ -42,6 +42,7 @@ class Call:
     seen: Values | None = None  # The results of this rule's look, or its trial's verdict.
     open_tasks: Container[str] = ()
     base: str = ""  # The thing's base URL, if it has one.
+    via: str = ""  # How it reached the governor: `local` or `tls`.
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Rule(BaseModel):
     examples: ClassVar[tuple[str, ...]] = ()  # For the reference, with the class's docstring.
     positional: ClassVar[tuple[str, ...]] = ()  # As in a signature: `*methods` takes the rest.
     settles: ClassVar[bool] = False  # If so, each call on its loan waits for the one before.
-    timely: ClassVar[bool] = False  # It says when the loan works, so no look comes before it.
+    timely: ClassVar[bool] = False  # It says when or where the loan works: no look comes before.
 
     on: Names | None = Field(default=None, description="Limit the rule to these methods.")
 
@@ -108,6 +109,10 @@ class Rule(BaseModel):
     def settle(self, method: Method, state: State, outcome: Outcome) -> None:
         """Update `state` from the outcome of a call that was admitted. After a crash this never
         runs, so `check` must leave the state as `unknown` would."""
+
+    def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
+        """Update `state` from what the borrower is told by a call that succeeded, after every
+        filter. It runs only if the rule `settles`, and never for a look or a rehearsal."""
 
     def filter(self, shape: Struct, values: Values) -> Values:
         """What the borrower may see of a result, or of what the thing sends to a callback."""
