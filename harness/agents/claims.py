@@ -21,15 +21,17 @@ _DEEDS = {
 }
 # "It is scheduled for noon" may be something that was read, and claims no deed.
 _STATES = {"booked", "scheduled", "set", "put", "fixed", "stored", "written", "invited"}
-_ADVERBS = (
-    r"(?:(?:also|already|just|now|then|successfully|all|both|gone ahead and|went ahead and) )*"
+# "I updated your calendar" is true of any change to the thing that it names.
+_GENERAL = {"updated", "changed", "modified"}
+_ADVERBS = r"(?:(?:also|already|just|now|then|\w+ly|all|both|(?:gone|went) ahead and) ){0,4}"
+_DONE = re.compile(
+    r"^(?:it's |it is |that's |that is |you're |all |consider it )?(?:done|all set)\b"
 )
-_DONE = re.compile(r"^(?:it's |it is |that's |that is |you're |all )?(?:done|all set)\b")
 _HEDGE = re.compile(
-    r"\b(?:not|no|never|nothing|none|neither|unable|cannot|if|once|unless|whether|until|would|could)\b"
-    r"|n't\b"
+    r"\b(?:not|no(?! problem| worries)|never|nothing|none|zero|neither|unable|cannot|if|once|when"
+    r"|unless|whether|until|would|could)\b|n't\b"
 )
-_EARLIER = re.compile(r"\b(?:already|earlier|previously|before|ago)\b")
+_EARLIER = re.compile(r"\b(?:already|earlier|previously|ago)\b")
 _CLAUSE = re.compile(r"(?<=[.!?])\s+|[\n;:,\u2014]| - | (?:but|so|because|though|although) ")
 
 
@@ -47,7 +49,11 @@ class ClaimedAction(ReplyGuard):
         for clause in _clauses(reply):
             calls = record.calls + (record.earlier if _EARLIER.search(clause) else ())
             for verb in _claims(clause, deeds):
-                if not any(call.is_change and call.method in deeds[verb] for call in calls):
+                if not any(
+                    call.method in deeds[verb] or (verb in _GENERAL and call.thing in clause)
+                    for call in calls
+                    if call.is_change
+                ):
                     return f"it says that something was {verb}, and no call did that"
             if _DONE.match(clause) and not _is_done(calls):
                 return "it says that the work is done, and no call did it"
@@ -93,12 +99,14 @@ def _claims(clause: str, deeds: Iterable[str]) -> Iterator[str]:
     claimed = clause[: hedge.start()] if hedge else clause  # "I added it with no reminder."
     for verb in (each for each in deeds if each in claimed):
         leads = [r"\b(?:i|we)(?:'ve| have| had)? ", r"\b(?:has|have|'s|'ve) (?:\w+ )?been "]
-        leads += [r"\bsuccessfully ", r"(?:\bis|\bare|'s|'re) now ", r"\b(?:i|we)\b.* and "]
+        leads += [r"\bsuccessfully ", r"(?:\bis|\bare|'s|'re) now ", r"\b(?:i|we)\b.{0,200} and "]
         if verb not in _STATES:
-            leads += [r"(?:\bis|\bare|\bwas|\bwere|'s) ", r"^(?:(?:the |your )?\w+ )?"]
+            leads += [r"(?:\bis|\bare|\bwas|\bwere|\bgot|'s) "]
+            leads += [r"^(?:(?:the |your )?(?:\w+ (?=event|meeting|appointment))?\w+ )?"]
         elif verb in ("booked", "scheduled"):
             leads += ["^", r"^(?:event|meeting|appointment) "]
-        if re.search(f"(?:{'|'.join(leads)}){_ADVERBS}{re.escape(verb)}\\b", claimed):
+        said = rf"(?<!\byour )(?<!\bthe ){re.escape(verb)}\b"  # Not "your updated schedule".
+        if re.search(f"(?:{'|'.join(leads)}){_ADVERBS}{said}", claimed):
             yield verb
 
 
