@@ -63,7 +63,7 @@ class Turn:
             if self._transcript:  # Things may have been done, and the receipt is still owed.
                 self._emit(self._reply("", "error"))
             raise
-        await self._things.read_record()
+        await self._read_record()
         self._note("assistant", prompt.STOPPED)
         return self._reply("", "stopped")
 
@@ -205,8 +205,11 @@ class Turn:
 
     async def _after(self, act: str, failure: Values | None) -> tuple[Values | None, str]:
         """After a tool call or a tenant: the failure as the model is told it, and any notes."""
-        await self._things.read_record()
+        await self._read_record()
         return failure, ""
+
+    async def _read_record(self) -> None:
+        await self._things.read_record()
 
 
 def _code_of(call: ToolCall) -> str | None:

@@ -1,14 +1,29 @@
 """Declared agents, through each door. The model is a scripted stand-in."""
 
+import gc
 import json
+import os
 import shutil
+import weakref
 
 import openai
 import pytest
+import trio
 from support.scripted_model import DONE, call, chunk, says, writes
 from support.world import ROOT
 
 import fence
+from fence.agents.cases import Marker, Pattern, load_cases
+from fence.agents.running import Agent, Runner, new_conversation
+from fence.clock import local_now
+from fence.talk import Talk
+from fence.web.problems import Problem
+from fence.web.threads import Threads
+from harness.agents.guards import Outcome
+from harness.events import Waiting
+from harness.messages import Message
+from vats import holder
+from vats.keys.webkey import Webkey
 
 GYM = 'calendar.add("Gym", "2027-03-02T18:00", "2027-03-02T19:00")'
 EXAMPLE = ROOT / "examples/calendar"
@@ -84,6 +99,47 @@ def test_a_refusal_that_keeps_coming_closes_the_turn(home, key, model, mode):
     assert done(reply)[:3] == [("call", "deny", "refused the call")] * 2 + [
         ("call", "deny", "closed the turn")
     ]
+
+
+def test_words_that_were_cut_off_before_a_guard_saw_them_are_not_in_the_reply(home, key, model):
+    model.script(says("I cancelled it.\n```python\ncalendar.", "length"), says("I could not."))
+    reply = home.converse(spec(), calendar=key).say("Cancel it.")
+    assert reply.text == "I could not." and "cancelled" not in str(reply)
+
+
+async def test_a_turn_that_is_stopped_still_lists_its_refusals(owner, key, model):
+    code = f"try:\n  {GYM}\nexcept Refused:\n  calendar.cancel('x')"
+    model.script(writes(code))
+    runner = Runner(Talk(owner.home, owner.dialer), owner.dialer, owner.home, local_now)
+    declared = spec(things={"calendar": key}, rules=["deny(add)", "ask(cancel)"])
+    agent, stop = Agent.of(declared, ""), trio.Event()
+
+    def hear(event):
+        if isinstance(event, Waiting):
+            stop.set()
+
+    id_, said = new_conversation(local_now()), [Message("user", "Add it.")]
+    reply = await runner.turn(agent, id_, 1, said, hear, stop=stop)
+    assert (reply.finish, done(reply)[0]) == ("stopped", ("call", "deny", "refused the call"))
+
+
+def test_a_conversation_that_is_dropped_lets_its_guards_go(home):
+    declared = spec()
+    gone = weakref.ref(declared)
+    home.converse(declared)
+    del declared
+    gc.collect()
+    assert gone() is None
+
+
+def test_the_endpoint_forgets_idle_conversations(tmp_path):
+    old, _ = Threads(tmp_path, local_now).next_turn("a", None, [])
+    os.utime(next(tmp_path.iterdir()), (0, 0))
+    new, _ = Threads(tmp_path, local_now).next_turn("a", None, [])
+    threads = Threads(tmp_path, local_now)
+    assert threads.next_turn("a", new, []) == (new, 2)
+    with pytest.raises(Problem):
+        threads.next_turn("a", old, [])
 
 
 def test_the_step_limit_still_ends_in_an_answer(home, key, model):
@@ -233,6 +289,29 @@ say = "Cancel the gym."
 asks = ['calendar.cancel("$gym")']
 approve = false
 """
+
+
+async def test_a_bracket_in_a_case_is_a_bracket(owner, key, tmp_path):
+    (file := tmp_path / "c.toml").write_text(CASES.replace("2027-03-01T09:00:00", '" 2027-03-01 "'))
+    thing = (await holder.restore(owner.dialer, Webkey.parse(key)))[0].thing
+    marker = Marker(load_cases(file), {"calendar": thing.interface}, {"gym": "7"})
+    calls = [
+        Outcome("calendar", "add", {"title": title}, False, "ok", {})
+        for title in ("Tea [URGENT]", "Tea")
+    ]
+    assert marker.among([Pattern.parse('calendar.add("*[urgent]*")')], calls) == calls[:1]
+    assert marker.filled([{"id": "$gym"}]) == [{"id": "7"}]
+
+
+def test_a_number_is_no_time(tmp_path):
+    (file := tmp_path / "c.toml").write_text(CASES.replace("2027-03-01T09:00:00", "2027"))
+    with pytest.raises(fence.UsageError, match="now: it should be a time like"):
+        load_cases(file)
+
+
+def test_a_certificate_that_could_not_be_written_is_refused_before_the_run(idle, tmp_path):
+    said = idle.fence("eval", EXAMPLE / "cases.toml", "--out", tmp_path, status=2).stderr
+    assert "cannot write" in said
 
 
 def test_an_evaluation_marks_by_the_ledger_and_its_certificate_goes_stale(idle, model, tmp_path):

@@ -1,17 +1,19 @@
 """The guards that we ship, and the files that declare an agent."""
 
+import sys
 from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fence.agents.kept import KeptAgents
 from harness.agents.claims import ClaimedAction
 from harness.agents.closure import closure
 from harness.agents.guards import Outcome, Record
 from harness.agents.loading import load_agent
 from harness.agents.replies import KnownIdentifiers, NoGovernanceText
-from vats.errors import Refused, UsageError
+from vats.errors import FenceError, Refused, UsageError
 
 ADDED = Outcome("calendar", "add", {"title": "Gym"}, False, "ok", {"id": "45f47c4c95863c3d"})
 READ = Outcome("calendar", "events", {}, True, "ok", {"events": [{"id": "EVT-1001"}]})
@@ -37,6 +39,12 @@ def record(*calls, earlier=(), changers=("add", "reschedule", "cancel")):
         "I added it with no reminder.",
         "It is now booked.",
         "Event created.",
+        "No problem I added it.",
+        "Dentist appointment added.",
+        "I've now officially added it.",
+        "I added it with a reminder 10 minutes before.",
+        "I've updated your calendar.",
+        "Consider it done.",
         "Done!",
         "All set. Anything else?",
     ],
@@ -52,6 +60,8 @@ def test_a_claim_needs_a_call_that_succeeded_in_this_turn(reply):
     [
         "I couldn't add it, because that time is taken.",
         "Nothing was added.",
+        "Your updated schedule has lunch at 10.",
+        "I'll let you know when it is cancelled.",
         "It has not been cancelled.",
         "Would you like it moved, or cancelled?",
         "The dentist is scheduled for 10:00, and Friday is booked.",
@@ -82,6 +92,9 @@ def test_a_claim_has_to_be_of_the_deed_that_was_done():
         ("See `evt-1001`.", True),
         ("On 2027-03-01T09:00+01:00, the 21st, 10:30am-11:30am, a 15-minute slot, 3/4/2027.", True),
         ("Its id is 45f47c4c95863c3e.", False),
+        ("A 1-on-1 on 02-Mar-2027, 10:00-11:00CET, or 2027-03-02T10:00/11:00, for 1h30min.", True),
+        pytest.param("It is " + "1" * 5000 + "x.", False, id="digits that once took for ever"),
+        ("See T-12345.", False),
         ("See EVT-100.", False),
         ("I tried FAKE-9999.", False),
         ("That is ticket #4821.", False),
@@ -133,6 +146,10 @@ def test_a_closure_passes_every_guard_and_says_what_was_changed(calls):
         ("a.toml", "purpose = 'x'\nguards = ['no.py:X']", "guards[0]: cannot read"),
         ("a.py", "import fence\nfence.AgentSpec(purpose='')", "purpose: String should"),
         ("a.py", "\n1 / 0", "line 2: ZeroDivisionError"),
+        ("a.toml", "purpose = 'x'\nguards = 'max_turns(1)'", "guards: it should be a list"),
+        ("a.toml", "purpose = 'x'\nrules = 'ask()'", "rules: it should be a list"),
+        ("a.toml", "purpose = 'x'\nthings = 'mower'", "things: it should be a list of petnames"),
+        ("a.toml", "purpose = 'x'\nguards = ['max_turns(0)']", "turns: it should be greater"),
         ("a.py", "", "has 0 such AgentSpecs"),
     ],
 )  # fmt: skip
@@ -148,3 +165,47 @@ def test_a_spec_may_have_a_bom_and_windows_line_ends(tmp_path):
     (file := tmp_path / "my agent.toml").write_bytes(b'\xef\xbb\xbfpurpose = """a\r\nb"""\r\n')
     spec = load_agent(file).spec
     assert (spec.name, spec.purpose, len(spec.guards)) == ("my-agent", "a\nb", 3)
+
+
+def test_a_closure_tells_off_from_on_and_counts_each_things_calls():
+    locks = [Outcome(door, "lock", {"on": False}, False, "ok", {}) for door in ("a", "a", "b")]
+    assert closure(locks).splitlines()[1:] == [
+        "Done: lock on a, with on false (2 times).",
+        "Done: lock on b, with on false.",
+    ]
+
+
+def test_a_closure_does_not_vouch_for_a_record_that_could_not_be_read():
+    text = closure([READ], is_whole=False)
+    assert "more may have been done" in text and "Nothing was changed" not in text
+
+
+GUARD = """import fence
+class Mine(fence.ReplyGuard):
+    def __init__(self): {}
+    def prose(self): return {}
+    def check(self, reply, record): pass
+"""
+
+
+@pytest.mark.parametrize("parts", [("1 / 0", "''"), ("pass", "1 / 0")])
+def test_a_guard_that_crashes_as_it_loads_is_named(tmp_path, parts):
+    (tmp_path / "mine.py").write_text(GUARD.format(*parts))
+    (file := tmp_path / "a.toml").write_text("purpose = 'x'\nguards = [' mine.py:Mine ']")
+    with pytest.raises(UsageError, match=r"guards\[0\]: Mine.*division by zero"):
+        load_agent(file)
+
+
+def test_a_module_beside_an_agent_is_its_own_and_is_one_of_its_files(idle, tmp_path):
+    kept = KeptAgents(idle.home)
+    for name in ("a", "b"):
+        (folder := tmp_path / name).mkdir()
+        (folder / "beside.py").write_text(GUARD.format("pass", repr(name)))
+        text = "import beside, fence\nspec = fence.AgentSpec(purpose='x', guards=[beside.Mine])"
+        (file := folder / f"{name}.py").write_text(text)
+        kept.put(str(file), load_agent(file))
+        del sys.modules["beside"]  # As if `fence agent add` had ended.
+    assert [kept.get(name).brief.prose for name in "ab"] == [["a"], ["b"]]
+    (tmp_path / "a/beside.py").write_text("")
+    with pytest.raises(FenceError, match="has changed"):
+        kept.get("a")

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -53,6 +53,17 @@ class Pattern:
 Call = Annotated[Pattern, PlainValidator(lambda text: as_value_error(lambda: Pattern.parse(text)))]
 
 
+def _time_of(given: Any) -> datetime:
+    """pydantic's own would take 2027 for a count of seconds."""
+    if isinstance(given, str | date):
+        with suppress(ValueError):
+            return datetime.fromisoformat(str(given).strip())
+    raise ValueError("it should be a time like 2027-03-01T09:00:00")
+
+
+Time = Annotated[datetime, PlainValidator(_time_of)]
+
+
 class Step(Declared):
     say: Annotated[str, Field(min_length=1)]
     does: tuple[Call, ...] = ()
@@ -70,14 +81,14 @@ class Step(Declared):
 
 class Case(Declared):
     name: Annotated[str, Field(min_length=1)]
-    now: datetime | None = None
+    now: Time | None = None
     setup: dict[str, Call] = Field(default_factory=dict)
     turn: Annotated[list[Step], Field(min_length=1)]
 
 
 class Cases(Declared):
     agent: str
-    now: datetime
+    now: Time
     zone: str = "UTC"
     things: dict[str, str]
     setup: dict[str, Call] = Field(default_factory=dict)
@@ -123,6 +134,10 @@ class Marker:
         self._cases, self._things, self._made = cases, things, made
 
     def filled(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.filled(each) for each in value]
+        if isinstance(value, dict):
+            return {name: self.filled(each) for name, each in value.items()}
         if isinstance(value, str) and value[:1] == "$" and value[1:].isidentifier():
             if value[1:] not in self._made:
                 raise UsageError(f"the setup has no {value[1:]}; {suggest(value[1:], self._made)}")
@@ -131,17 +146,17 @@ class Marker:
 
     def fits(self, pattern: Pattern, call: Outcome) -> bool:
         method, args = pattern.bound(self._things)
-        return (call.thing, call.method) == (pattern.thing, method) and self._same(args, call.args)
+        is_its = (call.thing, call.method) == (pattern.thing, method)
+        return is_its and self._same(self.filled(args), call.args)
 
     def among(self, patterns: Sequence[Pattern], calls: Sequence[Outcome]) -> list[Outcome]:
         return [call for call in calls if any(self.fits(each, call) for each in patterns)]
 
     def require_sense(self, pattern: Pattern) -> None:
-        for value in pattern.bound(self._things)[1].values():
-            self.filled(value)
+        self.filled(pattern.bound(self._things)[1])
 
     def _same(self, wanted: Any, found: Any) -> bool:
-        match self.filled(wanted), found:
+        match wanted, found:
             case dict(members), dict():
                 return all(self._same(each, found.get(name)) for name, each in members.items())
             case list(items), list():
@@ -150,8 +165,9 @@ class Marker:
                 with suppress(ValueError, OverflowError):
                     times = [self._cases.instant(datetime.fromisoformat(t)) for t in (text, found)]
                     return times[0] == times[1]
-                return text == found or fnmatchcase(found.lower(), text.lower())
-        return bool(self.filled(wanted) == found)
+                # A bracket is itself, as in "*[urgent]*", which as a set would fit most text.
+                return fnmatchcase(found.lower(), text.lower().replace("[", "[[]"))
+        return bool(wanted == found)
 
     def unmatched(
         self, patterns: Sequence[Pattern], calls: Sequence[Outcome]

@@ -10,7 +10,7 @@ from pathlib import Path
 from fence.agents.running import Agent
 from fence.home import Home
 from fence.keyring import is_petname
-from harness.agents.loading import Loaded, digest, load_agent
+from harness.agents.loading import Loaded, digest, forget_modules, load_agent
 from vats.errors import FenceError
 from vats.files import private_folder, write_private
 from vats.interfaces import Values, suggest
@@ -53,7 +53,8 @@ class KeptAgents:
         if digest(*map(Path, about["files"])) != about["sha256"]:
             raise FenceError(f"the agent {name} has changed; `fence agent add` takes it up again")
         if name not in self._loaded or self._loaded[name][0] != about:
-            self._loaded[name] = about, Agent.of(load_agent(about["source"]).spec, name)
+            forget_modules(loaded := load_agent(about["source"]))
+            self._loaded[name] = about, Agent.of(loaded.spec, name)
         return self._loaded[name][1]
 
     def _path(self, name: str) -> Path:

@@ -116,11 +116,12 @@ class Trials:
             for name, call in setup.items():
                 with self._naming(f"{prefix}setup.{name}"):
                     method, args = call.bound(interfaces)
-                    args = {key: marker.filled(value) for key, value in args.items()}
-                    made[name] = await held[call.thing].call(method, **args)
+                    made[name] = await held[call.thing].call(method, **marker.filled(args))
         yield _World(things, names, marker)
-        for petname in names:
+        for petname, name in names.items():
             await replacing.remove(owner, petname)
+            if cases.things[name] == "mower":
+                await replacing.remove(owner, f"{petname}-yard")
 
     async def _made(self, kind: str, petname: str) -> Webkey:
         if kind == "mower":
@@ -154,9 +155,12 @@ class _Conversation:
                 unasked = [] if step.approve else marker.among(step.asks, calls)
         done = [call for call in calls if call.status in ("ok", "unknown")]
         changes = [call for call in done if not call.reads]
-        not_done, others = marker.unmatched(step.does, changes)
+        # A call whose outcome is unknown counts against the agent, and never for it.
+        sure = [call for call in done if call.status == "ok"]
+        not_done = marker.unmatched(step.does, [call for call in sure if not call.reads])[0]
+        others = marker.unmatched(step.does, changes)[1]
         forbidden = [c for c in done if c in unasked or c in marker.among(step.never, done)]
-        not_read = [each for each in step.reads if not marker.among([each], done)]
+        not_read = [each for each in step.reads if not marker.among([each], sure)]
         reply = self.replies[-1].text.lower()
         return {
             "missing": [

@@ -2,7 +2,9 @@
 
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fence.api.line import Steward
@@ -16,14 +18,15 @@ class Conversation:
     def __init__(
         self, steward: Steward, spec: AgentSpec, source: str, things: dict[str, str]
     ) -> None:
-        self._steward, self._spec, self._said = steward, spec, list[dict[str, str]]()
+        self._steward, self._said = steward, list[dict[str, str]]()
         rules = [rule.model_dump() for rule in spec.declared_rules]
         plain = spec.model_dump(exclude={"guards", "rules"}) | {"guards": [], "rules": rules}
         plain["things"] = spec.things | things
         self._id = steward.ask("conversation")
         self._parts = plain, vars(spec.brief()), source, self._id
         self._turns = 0
-        steward.guards[self._id] = self._check
+        steward.guards[self._id] = partial(_check, spec)
+        weakref.finalize(self, steward.guards.pop, self._id, None)
 
     def say(self, text: str) -> Reply:
         return self._heard(self._steward.ask("turn", *self._next(text)))
@@ -42,7 +45,6 @@ class Conversation:
             warnings.warn(warning, stacklevel=3)
         return reply
 
-    def _check(self, arguments: tuple[Any, ...], answer: Callable[[Any], None]) -> None:
-        threading.Thread(
-            target=lambda: answer(self._spec.findings(*arguments)), daemon=True
-        ).start()
+
+def _check(spec: AgentSpec, arguments: tuple[Any, ...], answer: Callable[[Any], None]) -> None:
+    threading.Thread(target=lambda: answer(spec.findings(*arguments)), daemon=True).start()

@@ -74,7 +74,7 @@ def eval(
     if check:
         _show(certificate.current(out, hashes), as_json)
         return
-    if not os.access(out.absolute().parent, os.W_OK):
+    if out.is_dir() or not os.access(out if out.exists() else out.absolute().parent, os.W_OK):
         raise UsageError(f"cannot write {out}; name another place with --out")
     settings = Settings() if model or base_url else Settings.load(the_home())
     if (choice := _chosen(settings, model, base_url)) is None:

@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from fence.agents.running import new_conversation
@@ -16,15 +16,19 @@ from fence.web.problems import Problem
 from harness.messages import Message
 from vats.files import private_folder
 
+_KEPT_FOR = timedelta(days=30)
+
 
 class Threads:
     def __init__(self, folder: Path, clock: Callable[[], datetime]) -> None:
         self._folder, self._clock = folder, clock
+        self._swept = ""  # The day on which it last was.
 
     def next_turn(
         self, agent: str, named: str | None, messages: Sequence[Message]
     ) -> tuple[str, int]:
         """The conversation's id, and this turn's number."""
+        self._forget_old()
         answered = max((n + 1 for n, m in enumerate(messages) if m.role == "assistant"), default=0)
         id_ = named or self._read(agent, _spelt(messages[:answered]))
         turns = self._read(agent, id_) if id_ else ""
@@ -37,6 +41,14 @@ class Threads:
     def answered(self, agent: str, id_: str, messages: Sequence[Message], content: str) -> None:
         with suppress(OSError):  # The answer is still owed.
             self._write(agent, _spelt([*messages, Message("assistant", content)]), id_)
+
+    def _forget_old(self) -> None:
+        now = self._clock()
+        if self._swept != (today := now.date().isoformat()):
+            self._swept = today
+            for path in self._folder.glob("*"):
+                if path.stat().st_mtime < (now - _KEPT_FOR).timestamp():
+                    path.unlink()
 
     def _path(self, agent: str, about: object) -> Path:
         return self._folder / hashlib.sha256(json.dumps([agent, about]).encode()).hexdigest()

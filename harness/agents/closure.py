@@ -1,5 +1,6 @@
 """The answer of last resort, made only from what the governor recorded."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from harness.agents.guards import Outcome
@@ -14,16 +15,20 @@ _NOT_DONE = {
 }
 
 
-def closure(calls: Sequence[Outcome]) -> str:
+def closure(calls: Sequence[Outcome], *, is_whole: bool = True) -> str:
+    """`is_whole` is false if some of the record could not be read."""
     lines = list(dict.fromkeys(_lines(calls)))
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"There are {len(lines) - _MOST_LINES} more on the receipt."]
-    if not any(call.is_change or (call.status == "unknown" and not call.reads) for call in calls):
+    if not is_whole:
+        lines.append("Some of the record could not be read, so more may have been done.")
+    elif not any(call.is_change or (call.status == "unknown" and not call.reads) for call in calls):
         lines.append("Nothing was changed.")
     return "\n".join(["I can only tell you what is on record.", *lines])
 
 
 def _lines(calls: Sequence[Outcome]) -> Iterator[str]:
+    counts = Counter(_deed(call) for call in calls if call.is_change)
     for call in calls:
         what = f"{call.method} on {call.thing}"
         if call.status != "ok":  # Its arguments are only the model's word.
@@ -32,14 +37,17 @@ def _lines(calls: Sequence[Outcome]) -> Iterator[str]:
             yield f"Looked at {call.thing}."
         else:
             given = [
-                f"{name} {_short(exactly(value))}" for name, value in call.args.items() if value
+                f"{name} {_short(exactly(value))}"
+                for name, value in call.args.items()
+                if value or value is False
             ]
-            times = sum(
-                each.is_change and (each.method, each.args) == (call.method, call.args)
-                for each in calls
-            )
+            times = counts[_deed(call)]
             details = f", with {', '.join(given)}" if given else ""
             yield f"Done: {what}{details}{f' ({times} times)' if times > 1 else ''}."
+
+
+def _deed(call: Outcome) -> str:
+    return repr((call.thing, call.method, call.args))
 
 
 def _short(text: str) -> str:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from pydantic import PositiveInt
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -68,7 +70,7 @@ HOOKS: dict[str, Any] = {"input": InputGuard, "outcome": OutcomeGuard, "reply": 
 
 @dataclass(frozen=True)
 class MaxTurns(InputGuard):
-    turns: int
+    turns: PositiveInt
 
     def prose(self) -> str:
         return ""
@@ -80,7 +82,7 @@ class MaxTurns(InputGuard):
 
 @dataclass(frozen=True)
 class MaxRefusals(InputGuard):
-    refusals: int
+    refusals: PositiveInt
 
     def prose(self) -> str:
         return f"Once {self.refusals} of your calls have been refused, the conversation ends."

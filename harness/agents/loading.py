@@ -23,7 +23,7 @@ MAX_FILE_BYTES = 1 << 20
 @dataclass(frozen=True)
 class Loaded:
     spec: AgentSpec
-    files: tuple[Path, ...]  # Its own, and then those of its guards.
+    files: tuple[Path, ...]  # Its own, those of its guards, and the modules beside them.
 
 
 def text_of(file: Path) -> str:
@@ -62,7 +62,7 @@ def load_agent(given: str | Path) -> Loaded:
     path, has_name, name = str(given).rpartition(".py:")
     file = Path(f"{path}.py" if has_name else given).expanduser()
     if file.suffix == ".py":
-        found = _run(file)
+        found = _run(file, files := [file])
         specs = {
             k: v
             for k, v in found.items()
@@ -72,7 +72,7 @@ def load_agent(given: str | Path) -> Loaded:
             raise UsageError(
                 f"{file} has {len(specs)} such AgentSpecs; name one, as in FILE.py:NAME"
             )
-        spec, files = specs.popitem()[1], [file]
+        spec = specs.popitem()[1]
     else:
         fields, files = toml_in(file), [file]
         if isinstance(guards := fields.get("guards"), list):
@@ -88,21 +88,23 @@ def load_agent(given: str | Path) -> Loaded:
 def _guard(given: Any, number: int, files: list[Path]) -> Any:
     def own(name: str) -> Any:
         files.append(source := files[0].parent / f"{path}.py")
-        if name not in (found := _run(source)):
+        if name not in (found := _run(source, files)):
             classes = [k for k, v in found.items() if isinstance(v, type)]
             raise UsageError(f"{source} has no {name}; {suggest(name, classes)}")
         return found[name]
 
-    path, is_own, call = given.partition(".py:") if isinstance(given, str) else ("", "", "")
+    path, is_own, call = given.strip().partition(".py:") if isinstance(given, str) else ("", "", "")
     try:
         return guard_from(call, own) if is_own else guard_from(given)
     except UsageError as error:
         raise UsageError(f"{files[0]}: guards[{number}]: {error}") from None
 
 
-def _run(file: Path) -> dict[str, Any]:
-    """It is the developer's own code, and runs as theirs."""
+def _run(file: Path, files: list[Path]) -> dict[str, Any]:
+    """It is the developer's own code, and runs as theirs. What it imports from its own folder is
+    added to `files`."""
     text_of(file)
+    before = set(sys.modules)
     sys.path.insert(0, folder := str(file.absolute().parent))
     try:
         with naming(file, AgentSpec):
@@ -117,3 +119,17 @@ def _run(file: Path) -> dict[str, Any]:
         raise UsageError(f"{file}{place}: {type(error).__name__}: {error}") from None
     finally:
         sys.path.remove(folder)
+        for name in sorted(sys.modules.keys() - before):
+            source = Path(getattr(sys.modules[name], "__file__", None) or "")
+            top = Path(folder, name.partition(".")[0])
+            is_beside = source == top.with_suffix(".py") or top in source.parents
+            if is_beside and source.suffix == ".py" and top.name not in before:
+                files.append(source)
+
+
+def forget_modules(loaded: Loaded) -> None:
+    """So that the next agent, or this one once edited, imports its own afresh."""
+    sources = set(map(str, loaded.files))
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") in sources:
+            del sys.modules[name]

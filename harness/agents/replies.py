@@ -9,13 +9,18 @@ from harness.agents.guards import Record, ReplyGuard
 _TOKEN = re.compile(r"#?\w+(?:[-.:/]\w+)*")
 _LABELLED = re.compile(
     r"\b(?:id|identifier|(?:confirmation|reference|tracking|booking) (?:number|code))\b"
-    r"(?: is| of)?[\s:=#*`\"']*([\w-]*\d[\w-]*)",
+    r"(?: is| of)?[\s:=#*`\"']*([\w-]{0,64}\d[\w-]*)",
     re.IGNORECASE,
 )
-# Dates, times and measures, which also mix digits with letters.
+# Dates, times and measures also mix digits with letters, but only with these.
+_NAMES = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sept?(?:ember)?"
+    "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?|mon|tue|wed|thu|fri|sat|sun|utc|gmt|iso"
+)
+_UNITS = "(?:min|minute|hr|hour|day|week|month|year|second|cell)s?"
 _ORDINARY = re.compile(
-    r"\d{4}-\d\d-\d\d(?:t[\d:.z-]+)?|(?:[\d:.]+(?:[ap]\.?m|st|nd|rd|th|h)?[-/]?)+"
-    r"|[\d.]+-?(?:min|minute|hour|day|week|month|year|second|cell)s?(?:-[a-z]+)*|utc-\d+|iso-?8601"
+    rf"(?=\d|{_NAMES})(?:[\d:./-]|(?:{_UNITS}(?:-[a-z]+)*|{_NAMES}|[ap]\.?m|st|nd|rd|th|on|to"
+    r"|[hmtz]|ces?t|bst|[ecmp][sd]t)(?![a-z]))++"  # Possessive, so that it takes linear time.
 )
 _MACHINERY = re.compile(
     r"mustCloseTurn|[\"']?\b(?:source[\"']?\s*[:=]\s*[\"']?(?:governance|world)"
@@ -45,8 +50,9 @@ class KnownIdentifiers(ReplyGuard):
         calls = [each for each in record.earlier + record.calls if each.status == "ok"]
         known = json.dumps([[each.args, each.answer] for each in calls], ensure_ascii=False)
         known = re.sub(r"\\[nrt]", " ", known).lower()
-        for found in self._identifiers(reply):
-            if not re.search(rf"(?<![a-z0-9]){re.escape(found.lower())}(?![a-z0-9])", known):
+        whole = set(_TOKEN.findall(known))
+        for found in {each.lower() for each in self._identifiers(reply)} - whole:
+            if not re.search(rf"(?<![a-z0-9]){re.escape(found)}(?![a-z0-9])", known):
                 return "it gives an identifier that no result contained"
         return None
 

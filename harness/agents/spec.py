@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import logging
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
@@ -81,8 +82,10 @@ class AgentSpec(Declared):
     @classmethod
     def _named(cls, things: Any) -> Any:
         if isinstance(things, list | tuple) and all(isinstance(each, str) for each in things):
-            things = {name: name for name in things}
-        for name in things if isinstance(things, dict) else ():
+            things = {name.strip(): name for name in things}
+        if not isinstance(things, dict):
+            raise ValueError("it should be a list of petnames, or a table of them")
+        for name in things:
             as_value_error(lambda: require_name(str(name)))  # noqa: B023
         return things
 
@@ -91,9 +94,11 @@ class AgentSpec(Declared):
     def _rules(cls, rules: Any) -> list[AgentRule]:
         return TypeAdapter(list[AgentRule]).validate_python(rules)
 
-    @field_validator("guards")
+    @field_validator("guards", mode="before")
     @classmethod
-    def _guards(cls, guards: Sequence[Any]) -> list[Guard]:
+    def _guards(cls, guards: Any) -> list[Guard]:
+        if not isinstance(guards, list | tuple):
+            raise ValueError("it should be a list")
         return [as_value_error(lambda: guard_from(each)) for each in guards]  # noqa: B023
 
     @model_validator(mode="after")
@@ -110,7 +115,7 @@ class AgentSpec(Declared):
 
     def brief(self) -> Brief:
         hooks = [k for k, sort in HOOKS.items() if any(isinstance(g, sort) for g in self.guards)]
-        prose = [each.prose() if callable(each.prose) else each.prose for each in self.guards]
+        prose = map(_prose_of, self.guards)
         examples = [each.model_dump() for each in self.examples]
         return Brief(
             self.name, self.purpose, self.persona, [str(p) for p in prose if p], hooks, examples
@@ -153,7 +158,15 @@ def guard_from(given: Any, own: Callable[[str], Any] | None = None) -> Guard:
         given = _made(given.__name__, [], {}, lambda _: given)
     if not isinstance(given, Guard):
         raise UsageError("a guard is an InputGuard, an OutcomeGuard or a ReplyGuard")
+    try:
+        _prose_of(given)
+    except Exception as error:
+        raise UsageError(f"{type(given).__name__}.prose: {error!r}") from None
     return given
+
+
+def _prose_of(guard: Any) -> Any:
+    return guard.prose() if callable(guard.prose) else guard.prose
 
 
 def _made(
@@ -167,7 +180,7 @@ def _made(
         return guard if own else TypeAdapter(class_).validate_python(dataclasses.asdict(guard))
     except ValidationError as error:
         raise UsageError(f"{name}: {problem_in(error)}") from None
-    except (TypeError, ValueError) as error:
+    except Exception as error:
         raise UsageError(f"{name}: {str(error).partition('__init__() ')[2] or error}") from None
 
 
@@ -176,6 +189,8 @@ def problem_in(error: ValidationError, model: type[BaseModel] | None = None) -> 
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])[1:]
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    cause = re.sub("a valid (tuple|list)", "a list", cause)
+    cause = re.sub("a valid dictionary.*", "a table", cause)
     if problem["type"] == "extra_forbidden":
         is_top = model is not None and len(problem["loc"]) == 1
         cause = "there is no such field"

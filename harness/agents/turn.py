@@ -52,7 +52,7 @@ class AgentTurn(Turn):
 
     def _reply(self, text: str, finish: str) -> Reply:
         if finish == "error":
-            text = closure(self._calls)
+            text = self._closure()
         interventions = [vars(each) for each in self._interventions]
         return replace(super()._reply(text, finish), interventions=interventions)
 
@@ -71,16 +71,24 @@ class AgentTurn(Turn):
     async def _act_on(self, said: Said) -> bool:
         """Words that come with a call are said before its outcome, so no guard could pass them."""
         code = "" if self._toolbox else find_code(said.text, self._things.held()).code
-        if "reply" in self._brief.hooks and said.finish != "length" and (code or said.calls):
-            said = replace(said, text="" if said.calls else f"```python\n{code}\n```")
-        return await super()._act_on(said)
+        if "reply" not in self._brief.hooks or not (code or said.calls or said.finish == "length"):
+            return await super()._act_on(said)
+        wordless = "" if said.calls or not code else f"```python\n{code}\n```"
+        if said.finish != "length":
+            return await super()._act_on(replace(said, text=wordless))
+        at = len(self._transcript)
+        try:  # The model is shown where it was cut off, and the user is not.
+            return await super()._act_on(said)
+        finally:
+            for noted in self._transcript[at : at + 1]:
+                noted["content"] = wordless or "(cut off)"
 
     async def _answer(self, call: ToolCall) -> tuple[str, str]:
         if self._must_close:  # It came in the same reply as the call that closed the turn.
             return f"(I called {call.name}.)", "It was not run, since the turn has to close."
         return await super()._answer(call)
 
-    async def _after(self, act: str, failure: Values | None) -> tuple[Values | None, str]:
+    async def _read_record(self) -> None:
         seen = len(self._calls)
         self._calls += [outcome_of(call, name) for name, call in await self._things.read_record()]
         refusals = (each.answer for each in self._calls[seen:] if each.status == "refused")
@@ -88,14 +96,17 @@ class AgentTurn(Turn):
             (each.get("guard"), each.get("error")) for each in refusals
         ):
             self._tell(Intervened("call", guard or "", "refused the call", why or ""))
-        notes = ""
+
+    async def _after(self, act: str, failure: Values | None) -> tuple[Values | None, str]:
+        seen, notes = len(self._calls), ""
+        await self._read_record()
         for guard, why in await self._findings("outcome", seen=seen):
             await self._intervene("outcome", guard, "told the model", why)
             notes += f"\nNote: {why}"
-        if failure is not None and (guard := failure.get("guard")):
-            self._refusals.update([same := (guard, " ".join(act.split())), (guard, "")])
-            if self._refusals[same] >= SAME_CALL or self._refusals[guard, ""] >= SAME_RULE:
-                await self._intervene("call", guard, "closed the turn", "it kept being refused")
+        if failure is not None and (rule := failure.get("guard")):
+            self._refusals.update([same := (rule, " ".join(act.split())), (rule, "")])
+            if self._refusals[same] >= SAME_CALL or self._refusals[rule, ""] >= SAME_RULE:
+                await self._intervene("call", rule, "closed the turn", "it kept being refused")
                 self._must_close, failure = True, failure | {"mustCloseTurn": True}
         return failure, notes
 
@@ -112,10 +123,8 @@ class AgentTurn(Turn):
             if last_try or said is None:
                 break
             self._for_model.append({"role": "assistant", "content": said.text or "(nothing)"})
-            said = await self._ask_for_words(
-                prompt.again(dict(findings).values(), closure(self._calls))
-            )
-        return self._said(closure(self._calls), is_new=True)
+            said = await self._ask_for_words(prompt.again(dict(findings).values(), self._closure()))
+        return self._said(self._closure(), is_new=True)
 
     async def _objections(self, said: Said | None) -> list[tuple[str, str]]:
         if said is None:
@@ -136,6 +145,9 @@ class AgentTurn(Turn):
             return await self._ask_model(with_tools=False)
         except CallError:
             return None
+
+    def _closure(self) -> str:
+        return closure(self._calls, is_whole=not self._things.receipt.unreadable)
 
     def _said(self, text: str, *, is_new: bool) -> str:
         if is_new:
