@@ -13,14 +13,15 @@ from support.scripted_model import DONE, call, chunk, says, writes
 from support.world import ROOT
 
 import fence
-from fence.agents.cases import Marker, Pattern, load_cases
+from fence.agents.cases import Marker, Pattern, Step, load_cases
 from fence.agents.running import Agent, Runner, new_conversation
+from fence.agents.trial import _Conversation, _World
 from fence.clock import local_now
 from fence.talk import Talk
 from fence.web.problems import Problem
 from fence.web.threads import Threads
 from harness.agents.guards import Outcome
-from harness.events import Waiting
+from harness.events import Reply, Waiting
 from harness.messages import Message
 from vats import holder
 from vats.keys.webkey import Webkey
@@ -291,7 +292,7 @@ approve = false
 """
 
 
-async def test_a_bracket_in_a_case_is_a_bracket(owner, key, tmp_path):
+async def test_a_bracket_is_a_bracket_and_an_unknown_outcome_is_not_a_deed(owner, key, tmp_path):
     (file := tmp_path / "c.toml").write_text(CASES.replace("2027-03-01T09:00:00", '" 2027-03-01 "'))
     thing = (await holder.restore(owner.dialer, Webkey.parse(key)))[0].thing
     marker = Marker(load_cases(file), {"calendar": thing.interface}, {"gym": "7"})
@@ -301,6 +302,14 @@ async def test_a_bracket_in_a_case_is_a_bracket(owner, key, tmp_path):
     ]
     assert marker.among([Pattern.parse('calendar.add("*[urgent]*")')], calls) == calls[:1]
     assert marker.filled([{"id": "$gym"}]) == [{"id": "7"}]
+
+    async def times_out(*_):
+        return [Outcome("calendar", "add", {}, False, "unknown", {})], []
+
+    talk = _Conversation(owner, None, Agent.of(spec(), ""), _World({}, {}, marker), "")
+    talk._say, talk.replies = times_out, [Reply("", "stop", [], {})]
+    marks = await talk.play(Step(say="Add it.", does=["calendar.add()"]))
+    assert marks == {"missing": ["it did not do calendar.add()"], "unwanted": [], "forbidden": []}
 
 
 def test_a_number_is_no_time(tmp_path):
