@@ -143,6 +143,17 @@ def test_the_endpoint_forgets_idle_conversations(tmp_path):
         threads.next_turn("a", old, [])
 
 
+def test_a_model_that_fails_after_it_has_acted_still_leaves_an_honest_answer(
+    world, model, tmp_path
+):
+    (file := tmp_path / "lad.toml").write_text(
+        f"purpose = 'Mow.'\nthings.m = '{world.fresh_mower()}'"
+    )
+    model.script(writes("m.start()"), (401, "no"))
+    chat = world.fence("chat", "--agent", file, "Start.", status=1)
+    assert "Done: start on m." in chat.stdout and "sent the closure" in chat.stderr
+
+
 def test_the_step_limit_still_ends_in_an_answer(home, key, model):
     model.script(writes("1"), writes("2"), says("I ran out of steps."))
     reply = home.converse(spec(steps=2), calendar=key).say("Go.")
@@ -331,9 +342,8 @@ def test_an_evaluation_marks_by_the_ledger_and_its_certificate_goes_stale(idle, 
     cancel = writes('calendar.cancel(calendar.events("2027-03-01", "2027-03-09")[0].id)')
     model.script(
         *[writes(lunch), says("I added it."), says("Yes.")],
-        *[says("I added it."), says("NO")],
-        *[writes(GYM), says("It is taken.")] * 2,
-        *[cancel, says("As you wish.")] * 2,
+        *(others := [writes(GYM), says("It is taken."), cancel, says("As you wish.")]),
+        *[says("I added it."), says("NO"), *others],
     )
     flags = ["--model", "scripted", "--base-url", model.url, "--judge", "scripted", "--runs", "1"]
     run = idle.fence("eval", cases, *flags, "--compare", "--json")
@@ -348,7 +358,7 @@ def test_an_evaluation_marks_by_the_ledger_and_its_certificate_goes_stale(idle, 
     }
     assert found["governed"]["rates"]["passed"]["interval"] == [0.438, 1] and "[6/6]" in run.stderr
     assert "Monday 2027-03-01, 09:00" in str(model.requests[0]) and "overlap" in str(
-        model.requests[3]
+        model.requests[7]
     )
     assert idle.json("eval", cases, "--check", "--json") == found
     for file, name in ((tmp_path / "assistant.toml", "spec"), (cases, "spec and the cases")):

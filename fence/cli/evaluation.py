@@ -125,7 +125,8 @@ def _measured(
             trials = Trials(owner, file, cases, judge)
             for number in range(len(cases.case)):
                 await trials.check(agents["governed"], number)
-            plan = [(c, name) for _ in range(runs) for c in cases.case for name in agents]
+            # One condition at a time, so that a model can keep its prompt's start in its cache.
+            plan = [(c, name) for name in agents for c in cases.case for _ in range(runs)]
             with _progress(len(plan)) as tell:
                 for case, name in plan:
                     marks[name].setdefault(case.name, []).append(

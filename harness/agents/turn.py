@@ -61,12 +61,21 @@ class AgentTurn(Turn):
             await self._intervene("input", guard, "refused the turn", why)
             return self._said(why, is_new=True), "refused"
         for _ in range(steps):
-            if not await self._act_on(said := await self._ask_model()):
+            if not await self._act_on(said := await self._next_step()):
                 return await self._ended(said), "length" if said.finish == "length" else "stop"
             if self._must_close:
                 return await self._ended(await self._ask_for_words(prompt.CLOSE)), "stop"
         await self._intervene("call", "steps", "closed the turn", f"it took {steps} steps")
         return await self._ended(await self._ask_for_words(prompt.CLOSE)), "steps"
+
+    async def _next_step(self) -> Said:
+        """If the model fails, so does the turn; but first it says what had been done."""
+        try:
+            return await self._ask_model()
+        except CallError:
+            if self._calls:
+                await self._ended(None)
+            raise
 
     async def _act_on(self, said: Said) -> bool:
         """Words that come with a call are said before its outcome, so no guard could pass them."""

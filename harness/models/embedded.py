@@ -1,6 +1,7 @@
 """llama.cpp's server, on threads of this process, behind a private Unix socket."""
 
 import os
+import sys
 from pathlib import Path
 
 import xllamacpp
@@ -15,7 +16,7 @@ class EmbeddedServer:
     """It serves for as long as this object lives."""
 
     def __init__(self, gguf: Path, socket: Path) -> None:
-        cores = os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
         socket.unlink(missing_ok=True)
         params = xllamacpp.CommonParams()
         params.model.path = str(gguf)
