@@ -76,7 +76,9 @@ class _Run:
 
     async def to_the_end(self) -> Any:
         session, program = self._worker.session, self._program
+        had = self._allowance.compute_seconds
         await self._step(partial(session.feed_run, program.prelude, inputs=dict(program.inputs)))
+        self._allowance.compute_seconds = had  # That was our code, and the wait for a cold worker.
         pause = await self._step(
             partial(session.feed_start, program.code, print_callback=self._printed)
         )
