@@ -20,6 +20,7 @@ interface Governor {
 
   revoke @3 ();
   # Ends this loan and all that was lent from it, for good. It returns once that is on disk.
+  # It alone works while a restore has the loan suspended.
 
   record @4 (since :UInt64, tag :Text) -> (entries :List(Entry));
   # The calls of this loan and its descendants whose `seq` is above `since`, oldest first, and

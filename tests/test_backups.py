@@ -21,6 +21,7 @@ from fence.home import Home
 from fence.owner import open_owner
 from fence.talk import Talk
 from fence.web.credentials import Credentials
+from vats import holder
 from vats.errors import CallError, FenceError
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
@@ -70,6 +71,7 @@ def past(world, tmp_path_factory):
         past.scripted = await lending.lend(owner.dialer, mower, [script], "scripted")
         past.parent = await lend(owner, mower, "max_calls(3)", to="parent")
         past.child = await lend(owner, past.parent, "deny(start)", to="child")
+        past.regretted = await lend(owner, past.parent, "deny(turn)", to="regretted")
         past.ended = await lend(owner, mower, "read_only()", to="ended")
         await owner.revoke(past.ended)
         assert await tried(owner, past.child) == "ok"
@@ -121,6 +123,17 @@ def test_the_chain_and_the_files_are_intact(restored, past):
         restore(restored.home, past.file, None, local_now())
 
 
+def test_a_holder_can_only_revoke_a_suspended_loan(restored, past):
+    async def business(owner):
+        governor = await holder.governor_of(owner.dialer, here(owner, past.regretted))
+        for method in ("thing", "rehearsal", "describe", "record", "asks", "tagged", "ended"):
+            assert await verdict(governor, method) == "restore"
+        assert await verdict(governor, "revoke") == "ok"
+        assert await tried(owner, past.regretted) == "key"
+
+    as_owner(restored, business)
+
+
 def test_nothing_works_until_it_is_confirmed_and_then_only_that(restored, past):
     async def business(owner):
         async def confirm(*keys):
@@ -157,6 +170,7 @@ def test_the_page_confirms_one_or_all_but_all_leaves_out_the_unseen(restored, pa
 
     assert "suspended" in tenant()["error"]
     with chromium() as browser, open_tab(browser, restored.out("page", "--no-browser")) as tab:
+        tab.sees("keys are suspended", "#restored")
         tab.go("Loans")
         for name in ("Confirm scripted", "Confirm all"):
             tab.button(name).click()

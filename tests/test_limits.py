@@ -251,6 +251,23 @@ async def test_the_owner_revokes_while_borrowers_and_strangers_take_every_seat(
     assert (await failure(thing(owner, loans[0])))["error"] == "no such thing"
 
 
+@pytest.mark.parametrize("loans", [1, 3], ids=["its loan's seats", "all borrowers' seats"])
+async def test_revoking_frees_the_seats_that_a_key_holds(owner, shed_key, loan, loans):
+    hogs = [await lend(owner, loan if loans == 1 else shed_key) for _ in range(loans)]
+    await owner.loans()  # Its connection gives up its seat now, and not when it revokes.
+    with ExitStack() as stack:
+        for hog in hogs:
+            peers = [
+                stack.enter_context(RawPeer(hog.socket)) for _ in range(seats.MOST_CONNECTIONS // 4)
+            ]
+            questions = [peer.restore(hog.token) for peer in peers]
+            for peer, question in zip(peers, questions, strict=True):
+                peer.answer(question)
+        await owner.revoke(hogs[-1])
+        with borrower(loan):
+            peers[0].wait_for_hang_up()
+
+
 async def test_a_stranger_off_the_network_has_a_little_time_to_show_a_key(autojump_clock):
     table, seated = seats.Seats(), set()
 

@@ -9,7 +9,7 @@ import trio
 from support.postgres import PASSWORD, open_relay
 from support.world import eventually, lend, new_mower, thing, verdict
 
-from fence import daemon, lending, stores
+from fence import daemon, lending, replacing, stores
 from vats.errors import FenceError
 
 SCRIPT = (
@@ -114,6 +114,17 @@ async def test_a_database_that_hangs_freezes_nothing_and_a_revocation_holds(owne
     kinds = [entry.kind async for page in owner.ledger(0, loan, True) for entry in page]
     assert kinds == ["loan", "revocation"]
     eventually(lambda: not any(world.home.folder("governor").glob("owed/*")))
+
+
+async def test_a_replacement_that_lands_unheard_ends_the_old_key(owner, world, relay):
+    mower_key = world.home.keyring.get("mower")
+    key = await lend(owner, mower_key, "max_calls(9)")
+    old, own = await thing(owner, key), await thing(owner, mower_key)
+    relay.lose = "answer"
+    with pytest.raises(FenceError, match="ledger cannot be written"):
+        await replacing.replace(owner, key)
+    await until_allowed(own)
+    assert await verdict(old, "where") == "key"
 
 
 def test_a_copy_of_the_home_never_governs_beside_it(world, idle, relay):

@@ -11,6 +11,7 @@ from fence.backups import restoring, saving
 from fence.cli.inputs import read_loan, the_home
 from fence.cli.owning import as_owner
 from fence.cli.stores import StoreOption, read_url
+from fence.cli.updown import announce_port
 from fence.clock import local_now
 from fence.owner import Owner
 from vats.errors import FenceError, UsageError
@@ -51,6 +52,7 @@ def restore(file: FileArgument, store: StoreOption = None) -> None:
         daemon.start_if_down(home, os.environ, terminal.note)
     except FenceError as error:
         raise FenceError(f"the home is restored, but {error}; then run `fence up`") from None
+    announce_port(home)
 
 
 def confirm(

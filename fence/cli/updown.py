@@ -8,6 +8,7 @@ import typer
 from fence import daemon, terminal
 from fence.cli.inputs import AdvertiseOption, ListenOption, the_home
 from fence.cli.stores import StoreOption, choose_store
+from fence.home import Home
 from fence.settings import Settings, choose_model
 from vats.errors import FenceError
 
@@ -21,6 +22,14 @@ BaseUrlOption = Annotated[
     str | None,
     typer.Option(metavar="URL", help="An OpenAI-compatible endpoint. Its key is OPENAI_API_KEY."),
 ]
+
+
+def announce_port(home: Home) -> None:
+    if listening := Settings.load(home).listening():
+        terminal.note(
+            f"The governor serves TLS on {listening.bound}."
+            f" Keys that you lend lead to {listening.advertised}."
+        )
 
 
 def up(
@@ -65,11 +74,7 @@ def up(
 
     def announce(how_to_stop: str) -> None:
         terminal.note(f"{ready} {how_to_stop} stops them.")
-        if listening := Settings.load(home).listening():
-            terminal.note(
-                f"The governor serves TLS on {listening.bound}."
-                f" Keys that you lend lead to {listening.advertised}."
-            )
+        announce_port(home)
 
     if detach:
         daemon.start_detached(home, settings, choice, os.environ)

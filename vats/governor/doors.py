@@ -45,7 +45,9 @@ class GovernorVat:
             shares.admit(None)
             writer = identifier.removeprefix(identifiers.JOURNAL).decode()
             return Journal(self._office, NEIGHBOR_KINDS, writer).exported()
-        return self._membrane.govern(await self._key(token))
+        key = await self._key(token)
+        self._office.standing.require_live(key)
+        return self._membrane.govern(key)
 
     async def describe(self, token: str) -> Values:
         return await (await self._governor(token)).describe()
@@ -57,10 +59,11 @@ class GovernorVat:
         return LoanGovernor(self._office, self._membrane, await self._key(token))
 
     async def _key(self, token: str) -> Key:
-        key = self._office.keys.genuine(token)
-        self._office.standing.require_known(key)
+        """It may be suspended."""
+        key, standing = self._office.keys.genuine(token), self._office.standing
+        standing.require_known(key)
         # Before the listing, which may be slowed: a stranger's calls must not be kept waiting.
-        shares.admit(key.loans[0].id if key.loans else key.root)
+        shares.admit(key.loans[0].id if key.loans else key.root, standing.watch(key))
         return replace(await self._office.keys.listed(key, offline=True), via=self._via)
 
 
@@ -118,7 +121,9 @@ class LoanGovernor:
         return self._of(new_key)
 
     async def revoke(self) -> None:
-        if not self._live_key().loans:
+        # Even while it is suspended, or its holder could not do again what a backup has lost.
+        self._office.standing.require_known(self._key)
+        if not self._key.loans:
             raise Failed("that is the owner's key, which has no loan; `fence rotate` replaces it")
         await self._office.keys.revoke(self._key)
 
@@ -154,5 +159,7 @@ class LoanGovernor:
             with until_abandoned():
                 await self._office.standing.until_ended(self._key)
         except Refused as refusal:
+            if refusal.guard == "restore":  # It may yet be confirmed.
+                raise
             return str(refusal)
         return ""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from vats.errors import Failed
+from vats.errors import Failed, Refused
 from vats.governor.loans import Key, bound_rules, read_loan
 from vats.governor.meter import Meter
 from vats.governor.scripts import Scripts
@@ -98,7 +98,9 @@ class Keys:
         return name
 
     async def restore(self, token: str) -> Key:
-        return await self.listed(self.genuine(token), offline=True)
+        key = await self.listed(self.genuine(token), offline=True)
+        self._standing.require_live(key)
+        return key
 
     async def lend(self, key: Key, caveat: bytes) -> Key:
         return await self.listed(self._narrowed(key, caveat))
@@ -119,7 +121,11 @@ class Keys:
         changes.states[successor] = {"loan": new.id}
         entry = old_key.entry("revocation", self._clock())
         changes.extend(revocation(old.id, entry, {"replacedBy": new.id}))
-        await self._written(self._ledger.change(changes))
+        try:
+            await self._written(self._ledger.change(changes))
+        except Refused:
+            self._standing.doubt(old.id)
+            raise
         self._standing.revoked.add(old.id)
         self._standing.ended.send()
         return new_key
@@ -141,7 +147,8 @@ class Keys:
         return replace(key, loans=(*key.loans, loan), macaroon=macaroon)
 
     async def listed(self, key: Key, *, offline: bool = False) -> Key:
-        """The key, once each of its loans is on record. Offline ones are first seen here."""
+        """The key, once each of its loans is on record. Offline ones are first seen here.
+        It may be suspended."""
         self._standing.require_known(key)
         listed = replace(key, loans=())
         for loan, caveat in zip(key.loans, key.macaroon.caveats, strict=True):
@@ -161,7 +168,7 @@ class Keys:
                 await self._written(batch)
             assert row is not None
             listed = replace(key, loans=(*listed.loans, loan.as_listed(row)))
-        self._standing.require_live(key)
+        self._standing.require_known(key)
         return listed
 
     def _listing(self, key: Key, more: dict[str, str]) -> Changes:

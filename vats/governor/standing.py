@@ -25,7 +25,9 @@ from vats.tasks import Pulse
 class Standing:
     def __init__(self, ledger: Ledger, clock: Callable[[], datetime], owed: Owed) -> None:
         self._ledger, self._clock, self._owed = ledger, clock, owed
-        self.revoked = set(ledger.lookups.states_under("revoked"))  # Loans' ids, and roots.
+        self._revoked = set(ledger.lookups.states_under("revoked"))
+        self._in_doubt: set[str] = set()
+        self._failures_seen = 0
         self._tasks = ledger.lookups.states_under("task")
         for id_, state in (each for left in owed.take_up() for each in left.states.items()):
             folder, _, name = id_.partition("/")
@@ -39,11 +41,37 @@ class Standing:
         self.bad_keys = 0
         self.unrecorded = 0
 
+    @property
+    def revoked(self) -> set[str]:
+        """Loans' ids, and roots."""
+        # When the ledger finds that a lost commit has landed, it counts one more failure.
+        if self._in_doubt and self._failures_seen != self._ledger.failures:
+            self._failures_seen, state = self._ledger.failures, self._ledger.lookups.state
+            if landed := {id_ for id_ in self._in_doubt if state(f"next/{id_}")}:
+                self._in_doubt -= landed
+                self._revoked |= landed
+                self.ended.send()
+        return self._revoked
+
+    def doubt(self, loan: str) -> None:
+        """The commit that was to replace it failed, but a remote store may have it all the same."""
+        if self._ledger.is_remote:
+            self._in_doubt.add(loan)
+            self._failures_seen = 0
+
     def moment(self) -> Moment:
         return Moment(self._clock(), self._open)
 
     def is_live(self, key: Key) -> bool:
-        return key.root not in self.revoked and self.revoked.isdisjoint(key.loan_ids)
+        revoked = self.revoked
+        return key.root not in revoked and revoked.isdisjoint(key.loan_ids)
+
+    def watch(self, key: Key) -> Callable[[], bool]:
+        """Tells whether the key is revoked or suspended by then. It leads to no capability."""
+        revoked, why, root, ids = self._revoked, self.suspensions.why, key.root, key.loan_ids
+        return lambda: (
+            root in revoked or not revoked.isdisjoint(ids) or any(map(why.get, ids or [root]))
+        )
 
     def require_live(self, key: Key) -> None:
         if not self.is_live(key):

@@ -1,11 +1,12 @@
 """A vat's table of connections, for all its listeners.
 
 A connection is a stranger until it shows a good key. Borrowers can never have every seat, and a
-stranger gives up its own to a newcomer, so the owner can always get in to revoke.
+stranger gives up its own to a newcomer, so the owner can always get in to revoke. Nor is a seat
+that is needed left with a key that has ended, so revoking makes room.
 """
 
 import resource
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -43,8 +44,8 @@ class Seats:
 
     @contextmanager
     def taken(self, *, is_local: bool) -> Iterator[Share]:
-        """Round all that is done for a connection, its handshake included. The block is cancelled
-        if there is no seat, or when the seat goes to another."""
+        """Round all that is done for a connection. The block is cancelled if there is no seat, or
+        when the seat goes to another."""
         share, scope = Share(self._strangers, self._admit), trio.CancelScope()
         if len(self._seats) < self._most or self._unseat_a_stranger(is_local):
             self._seats[share] = _Seat(scope, trio.current_time(), is_local)
@@ -93,10 +94,21 @@ class Seats:
                 del self._borrowers[name]
         group = self._borrowers.setdefault(borrower, Group())
         if len(group.shares) >= self._most // 4:
+            self._unseat_the_ended(group.shares)
+        if len(group.shares) >= self._most // 4:
             raise Failed(f"this loan already has {len(group.shares)} connections; close some")
-        if len(self._seats) - len(self._strangers.shares) >= self._most * 3 // 4:
+        if self._borrowers_are_full():
+            self._unseat_the_ended(self._seats)
+        if self._borrowers_are_full():
             seated = ([s for s in g.shares if s in self._seats] for g in self._borrowers.values())
             if len(greediest := max(seated, key=len)) <= len(group.shares) + 1:
                 raise Failed("the vat has too many connections; try again later")
             self._unseat(greediest[-1])
         return group
+
+    def _borrowers_are_full(self) -> bool:
+        return len(self._seats) - len(self._strangers.shares) >= self._most * 3 // 4
+
+    def _unseat_the_ended(self, shares: Iterable[Share]) -> None:
+        for share in [each for each in shares if each.key_has_ended()]:
+            self._unseat(share)

@@ -45,6 +45,7 @@ class Share:
     def __init__(self, group: Group, admit: Callable[["Share", str | None], None]) -> None:
         self.group, self.admit = group, admit
         self.is_trusted = False
+        self.key_has_ended: Callable[[], bool] = bool  # The last good one that it showed.
         self.unanswered = self.running = self.capabilities = 0
         # In bytes: messages in the library, values being worked on, and what is on its way.
         self.asked = self.decoded = self.unsent = self._reserved = 0
@@ -172,10 +173,11 @@ def hold() -> Hold | None:
     return Hold(load.share, 1 + min(load.size, _LONGEST_KEY_BYTES) // 1024)
 
 
-def admit(borrower: str | None) -> None:
+def admit(borrower: str | None, key_has_ended: Callable[[], bool] = bool) -> None:
     """In a handler: the caller has shown a good key. None is for one whom no limit binds."""
     if (load := current.get()) is not None:
         load.share.admit(load.share, borrower)
+        load.share.key_has_ended = key_has_ended
 
 
 def _size(value: Any) -> int:

@@ -67,8 +67,8 @@ async function revoke(loan) {
 }
 
 export function drawLoans() {
-  if (byId("loans").hidden) return;
   drawSuspended();
+  if (byId("loans").hidden) return;
   const wanted = known.loans.filter((loan) => byId("show-ended").checked || !howEnded(loan));
   const lentFrom = Map.groupBy(wanted.toReversed(), (loan) => loan.parent);
   const drawn = new Set();

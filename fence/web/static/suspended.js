@@ -21,6 +21,7 @@ export const confirmButton = (id, name) =>
 /** Loans have their own rows, so only owner's keys and scheduled tenants are listed here. */
 export function drawSuspended() {
   const any = known.suspended.length > 0 || known.loans.some((loan) => loan.suspended === "restored");
+  byId("restored").hidden = !any || !byId("loans").hidden;
   const now = JSON.stringify([any, known.suspended]);
   if (now === drawn) return;
   drawn = now;
