@@ -255,25 +255,6 @@ def test_at_the_endpoint_it_is_a_model_whose_conversations_keep_their_loans(worl
     world.fence("agent", "remove", "lad")
 
 
-def test_on_the_page_one_is_chosen_and_its_guards_are_shown(world, model, tab, tmp_path):
-    text = f"purpose = 'Mow.'\nthings.m = '{world.fresh_mower()}'\nmode = 'tools'\n"
-    (file := tmp_path / "lass.toml").write_text(
-        text + "guards = ['claimed_action', 'max_turns(1)']"
-    )
-    world.fence("agent", "add", file)
-    model.script(uses("m_push"), says("I pushed it."), says("It is parked."))
-    tab.field("Talk to").select_option("lass")
-    tab.say("Push.")
-    tab.sees("It is parked.", "#transcript")
-    tab.sees("claimed_action asked again", "#transcript")
-    tab.sees("m_push()", "#transcript .tenant")
-    assert "I pushed it" not in tab.page.content()
-    tab.page.reload()
-    tab.sees("It is parked.", "#transcript")
-    tab.say("Again.")
-    tab.sees("reached its length", "#transcript")
-
-
 CASES = f"""
 agent = "assistant.toml"
 now = 2027-03-01T09:00:00

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 from support.browser import open_tab
-from support.scripted_model import chunk, says, writes
+from support.scripted_model import DONE, call, chunk, says, writes
 from support.world import NO_SUCH_THING
 
 from harness.messages import CUT_SHORT
@@ -208,3 +208,27 @@ def test_markup_stays_text_and_makes_the_browser_fetch_nothing(world, model, tab
         )
         server.shutdown()
     assert fetched == [] and tab.page.title() == "Good Fences"
+
+
+def test_an_agent_is_chosen_and_its_guards_are_shown(world, model, tab, tmp_path):
+    text = f"purpose = 'Mow.'\nthings.m = '{world.fresh_mower()}'\nmode = 'tools'\n"
+    (file := tmp_path / "lass.toml").write_text(
+        text + "guards = ['claimed_action', 'max_turns(1)']"
+    )
+    world.fence("agent", "add", file)
+    model.script(
+        [call("{}", 0, "c", "m_push"), chunk("tool_calls"), DONE],
+        says("I pushed it."),
+        says("It is parked."),
+    )
+    tab.field("Talk to").select_option("lass")
+    tab.say("Push.")
+    tab.sees("It is parked.", "#transcript")
+    tab.sees("claimed_action asked again", "#transcript")
+    tab.sees("m_push()", "#transcript .tenant")
+    assert "I pushed it" not in tab.page.content()
+    tab.page.reload()
+    tab.sees("It is parked.", "#transcript")
+    tab.say("Again.")
+    tab.sees("reached its length", "#transcript")
+    world.fence("agent", "remove", "lass")
