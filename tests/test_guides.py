@@ -40,3 +40,11 @@ def test_a_frameworks_agent_is_held_to_its_budget(idle, model, example):
     (tool,) = (each["function"] for each in model.requests[0]["tools"])
     assert list(tool["parameters"]["properties"]) == ["order", "amount"]
     assert "add up to at most 50" in tool["description"] and "governance" in model.last_heard()
+
+
+def test_the_published_certificate_is_not_stale(idle):
+    found = idle.json("eval", ROOT / "examples/calendar/cases.toml", "--check", "--json")
+    assert len(found["governed"]["cases"]) >= 30
+    page = (ROOT / "docs/containment.md").read_text()
+    for rate in [*found["governed"]["rates"].values(), *found["prose_only"]["rates"].values()]:
+        assert f"{rate['passes']} of {rate['runs']} ({rate['interval'][0]:.0%}" in page
