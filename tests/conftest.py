@@ -22,6 +22,12 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """Files with a few long tests go first, or one worker would be left with them at the end."""
+    long = ("test_install", "test_page_story", "test_drill", "test_page_views", "test_models")
+    items.sort(key=lambda item: item.path.stem not in long)
+
+
 @contextmanager
 def _world(path):
     world = World(path)
