@@ -18,8 +18,9 @@ from vats.rpc.loop import open_loop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-# A shell ignores Ctrl-C in what it runs in the background, and our commands would inherit that.
+# Our commands would inherit what a shell's background job, or nohup, ignores.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(items):

@@ -18,9 +18,11 @@ from fence.cli.main import COMMANDS
 
 def test_every_command_has_help_and_a_place_in_the_docs(idle):
     listed, docs = idle.out("--help"), (ROOT / "docs/commands.md").read_text()
+    one_of_each_module = {module: name for name, (module, _) in COMMANDS.items()}.values()
     for name in COMMANDS:
+        shown = idle.out(name, "--help", cold=name in one_of_each_module)
         assert re.search(rf"^  {name} +\w", listed, re.MULTILINE)
-        assert re.match(rf"Usage: fence {name} .*\n\n  \w.{{30}}", idle.out(name, "--help"))
+        assert re.match(rf"Usage: fence {name} .*\n\n  \w.{{30}}", shown)
         assert f"`fence {name}" in docs
 
 

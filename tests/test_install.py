@@ -37,13 +37,19 @@ def test_the_story_runs_from_a_wheel_and_from_a_git_url(idle, tmp_path):
     )
     sh(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
     sh(sys.executable, "-m", "venv", venv, cwd=tmp_path)
-    origins = {"fence": next(tmp_path.glob("*.whl")), "goodfences": f"git+{source.as_uri()}"}
-    for command, origin in origins.items():
-        sh(venv / "bin/pip", "install", "--no-compile", origin, cwd=tmp_path)
-        # Without the `local` extra there is no model, and the demo has to say so and go on.
-        story = sh(venv / "bin" / command, "demo", cwd=tmp_path, env=idle.env)
-        assert "no model in this run" in story and "441 cells cut, and 0 outside" in story
-        sh(venv / "bin/pip", "uninstall", "--yes", "goodfences", cwd=tmp_path)
+    # Python compiles what is imported, once, and not the thousands of modules that are not.
+    environment = {k: v for k, v in idle.env.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    pip, installed = venv / "bin/pip", []
+    for origin in (next(tmp_path.glob("*.whl")), f"git+{source.as_uri()}"):
+        sh(pip, "uninstall", "--yes", "goodfences", cwd=tmp_path)
+        sh(pip, "install", "--no-compile", origin, cwd=tmp_path)
+        (record,) = venv.glob("lib/*/site-packages/goodfences-*/RECORD")
+        installed.append({line for line in record.read_text().split() if "dist-info" not in line})
+    assert installed[0] == installed[1]  # With their hashes, so the story holds for both.
+    assert "Good Fences" in sh(venv / "bin/goodfences", "--version", cwd=tmp_path)
+    # Without the `local` extra there is no model, and the demo has to say so and go on.
+    story = sh(venv / "bin/fence", "demo", cwd=tmp_path, env=environment)
+    assert "no model in this run" in story and "441 cells cut, and 0 outside" in story
 
 
 def test_the_readmes_tour_prints_what_it_shows(idle):

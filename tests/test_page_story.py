@@ -57,7 +57,7 @@ def test_lend_paste_chat_watch_the_fence_hold_and_revoke(world, model, tab):
 def test_the_demo_plays_the_story_on_the_page(idle, browser):
     with idle.started("demo", "--page", "--no-model") as demo:
         with open_tab(browser, demo.stdout.readline().strip()) as tab:
-            expect(tab.button("Start again")).to_be_visible(timeout=120_000)
+            expect(tab.button("Start again")).to_be_visible()
             assert tab.cut_cells() == SQUARE
         demo.terminate()
         assert demo.wait() == 0

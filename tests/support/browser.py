@@ -8,7 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from support.world import optional
 
-expect.set_options(timeout=30_000)
+# Only a test that fails waits this long. A busy machine can be many times slower than an idle one.
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager
@@ -61,6 +63,7 @@ class Tab:
 def open_tab(browser, link, **options):
     permissions = ["clipboard-read", "clipboard-write"]
     with browser.new_context(permissions=permissions, **options) as context:
+        context.set_default_timeout(PATIENCE_MS)
         tab = Tab(context.new_page())
         tab.page.goto(link)
         yield tab

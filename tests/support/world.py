@@ -17,6 +17,7 @@ import trio
 from fence import daemon, lending
 from fence.clock import local_now
 from fence.home import Home
+from support import warm
 from vats import holder
 from vats.errors import CallError
 from vats.rules.catalog import rule_from_text
@@ -61,15 +62,14 @@ class World:
         self.env["FENCE_HOME"] = str(path)
         self.inside = []  # A command that runs each `fence`.
 
-    def fence(self, *args, status=0, stdin="", env=None):
-        done = subprocess.run(
-            [*self.inside, FENCE, *map(str, args)],
-            input=stdin,
-            env=self.env | (env or {}),
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+    def fence(self, *args, status=0, stdin="", env=None, cold=False):
+        command, environment = [*self.inside, FENCE, *map(str, args)], self.env | (env or {})
+        if cold or env or self.inside:  # Libraries read some variables as they are imported.
+            done = subprocess.run(
+                command, input=stdin, env=environment, capture_output=True, text=True, check=False
+            )
+        else:
+            done = warm.run(command, stdin, environment)
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, (done.stdout, done.stderr)
         return done
