@@ -8,7 +8,7 @@ from fence.demand import demand
 from fence.home import Home
 from fence.reach import reaching
 from vats import holder
-from vats.errors import FenceError, as_usage_error
+from vats.errors import Disconnected, FenceError, as_usage_error
 from vats.interfaces import Interface, Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
@@ -102,21 +102,16 @@ class Owner:
         return Macaroon.parse(loan.token).loan_id
 
     async def receipt(self, loan: Webkey | str) -> Receipt:
-        if (found := await self._listed(loan)) is not None:
-            return await Receipt.of(self.ledger(loan=found.id))
-        assert isinstance(loan, Webkey)
-        return await Receipt.of(holder.record(await holder.governor_of(self.dialer, loan)))
-
-    async def _listed(self, loan: Webkey | str) -> LoanView | None:
-        """None for a key that only its own governor can speak for: an owner's, one from
-        elsewhere, one made offline and never used, or a bad one."""
         if isinstance(loan, str):
-            return await self.find(loan)
-        try:
-            loan_id = Macaroon.parse(loan.token).loan_id
-            return await self.find(loan_id) if self.governs(loan) else None
-        except FenceError:
-            return None
+            return await Receipt.of(self.ledger(loan=(await self.find(loan)).id))
+        if self.governs(loan):
+            try:
+                return await Receipt.of(self.ledger(loan=Macaroon.parse(loan.token).loan_id))
+            except Disconnected:
+                raise
+            except FenceError:
+                pass  # It is not listed: an owner's, one made offline and never used, or a bad one.
+        return await Receipt.of(holder.record(await holder.governor_of(self.dialer, loan)))
 
     def ledger(
         self,
