@@ -4,6 +4,7 @@ import asyncio
 import gc
 import inspect
 import itertools
+import math
 import subprocess
 import sys
 import threading
@@ -17,9 +18,16 @@ import trio
 from support import notebook
 from support.notebook import Author, Note, Notebook
 from support.scripted_model import says, writes
-from support.world import NO_SUCH_THING, eventually, is_gone
+from support.world import NO_SUCH_THING, World, eventually, failure, is_gone
 
 import fence
+from fence import replacing
+from fence.api import calls
+from fence.chains import parse_chain
+from fence.home import Home
+from fence.owner import open_owner
+from vats.keys.webkey import Webkey
+from vats.rpc.capability import Capability
 
 NOW = [datetime(2030, 1, 1, 12, tzinfo=UTC)]
 _numbers = itertools.count()
@@ -268,3 +276,81 @@ def test_what_is_too_large_for_a_message_fails_in_plain_words(home):
     with pytest.raises(fence.Failed, match=r"^the answer is too large"):
         home.call(key, "repeat", "x", 17 << 20)
     assert [entry["outcome"] for entry in home.ledger(key)] == ["unknown"]
+
+
+def test_a_call_that_waits_for_approval_delays_no_other_on_its_key(home):
+    key = home.lend(new(home, Notebook()), "ask(wait)")
+    assert home.call(key, "notes") == []
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(home.call, key, "wait", 0)
+        (ask,) = home.asks(wait=True)
+        assert home.call(key, "notes") == []
+        home.approve(ask["id"])
+        assert waiting.result() == 0
+
+
+def test_new_methods_from_this_program_cost_its_other_loans_no_refusal(home):
+    def add(number: int, more: int = 1) -> int:
+        return number + more
+
+    lent = home.lend(key := new(home, [add]))
+    assert home.call(lent, "add", 1) == 2
+    home.tools(key, local=["more"])
+    assert home.call(lent, "add", 2) == 3
+    assert [entry["outcome"] for entry in home.ledger(lent)] == ["ok", "ok"]
+
+
+@pytest.fixture
+async def other(home, rpc, monkeypatch):
+    """Another program's steward, whose capabilities never grow old."""
+    monkeypatch.setattr(calls, "KEPT_SECONDS", math.inf)
+    async with open_owner(Home(home.path)) as owner:
+        steward = calls.Calls(owner)
+        yield lambda key, chain: steward.send(Webkey.parse(key), parse_chain(chain))
+
+
+async def test_a_burst_of_calls_describes_and_restores_its_key_once(home, other, monkeypatch):
+    sent, send = [], Capability.send
+    monkeypatch.setattr(Capability, "send", lambda *args: sent.append(args[1]) or send(*args))
+    key = new(home, Notebook())
+    assert [await other(key, "notes()") for _ in range(3)] == [[]] * 3
+    assert sent == ["describe", "restore", "notes", "notes", "notes"]
+    monkeypatch.setattr(calls, "MOST_KEPT", 1)
+    await other(home.lend(key), "notes()")
+    await other(key, "notes()")
+    assert sent[-2:] == ["restore", "notes"]
+
+
+async def test_new_methods_are_taken_up_and_no_call_is_made_twice(home, other):
+    made = []
+
+    def note(text: str, a: int = 0, b: int = 0) -> None:
+        made.append(text)
+        if text == "last":
+            home.tools(key, local=["b"])
+            raise NotImplementedError("Method not implemented")
+
+    kept, described = home.lend(key := new(home, [note])), home.lend(key)
+    await other(kept, "note(first)")
+    with pytest.raises(fence.UsageError):
+        await other(described, "note()")
+    home.tools(key, local=["a"])
+    await other(kept, "note(second)")
+    await other(described, "note(third)")
+    assert "not implemented" in (await failure(other(key, "note(last)")))["error"]
+    assert made == ["first", "second", "third", "last"]
+
+
+async def test_a_kept_capability_ends_with_its_key_and_outlives_no_governor(home, other):
+    key = new(home, Notebook())
+    revoked, replaced, lasting = (home.lend(key, "max_calls(9)") for _ in range(3))
+    for each in (revoked, replaced, lasting):
+        assert await other(each, "notes()") == []
+    home.revoke(revoked)
+    async with open_owner(Home(home.path)) as owner:
+        successor = (await replacing.replace(owner, Webkey.parse(replaced))).key.reveal()
+    for each in (revoked, replaced):
+        assert await failure(other(each, "notes()")) == NO_SUCH_THING
+    await trio.to_thread.run_sync(World(home.path).restart, "governor")
+    assert await other(lasting, "notes()") == await other(successor, "notes()") == []
+    assert len(home.ledger(lasting)) == 2

@@ -1,7 +1,5 @@
 """What the steward does for each method of `OpenHome`. Keys come as text, or as petnames."""
 
-import math
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -9,8 +7,9 @@ from typing import Any
 
 from fence import lending
 from fence.agents.running import Agent, Runner, new_conversation
+from fence.api.calls import Calls
 from fence.api.values import Listed, Ran
-from fence.chains import Link, parse_chain, send_chain
+from fence.chains import Link, parse_chain
 from fence.clock import clock_in
 from fence.keyring import is_petname
 from fence.kinds import calendar_needs
@@ -24,8 +23,8 @@ from harness.agents.spec import AgentSpec
 from harness.events import Event, Output, Reply
 from harness.messages import Lent, Message
 from vats import holder
-from vats.errors import Failed, UsageError
-from vats.interfaces import Interface, Values
+from vats.errors import UsageError
+from vats.interfaces import Values
 from vats.keys.macaroon import Macaroon
 from vats.keys.redact import redact_all
 from vats.keys.webkey import Webkey
@@ -34,15 +33,15 @@ from vats.rpc.plain import jsonable
 from vats.rules.catalog import rule_from_text
 
 _KINDS = ("yard", "mower", "calendar")
-_MOST_REMEMBERED = 1024
 
 
 class Errands:
-    def __init__(self, owner: Owner, ask_program: Callable[..., Awaitable[Any]]) -> None:
-        self._ask_program = ask_program
+    def __init__(
+        self, owner: Owner, calls: Calls, ask_program: Callable[..., Awaitable[Any]]
+    ) -> None:
+        self._calls, self._ask_program = calls, ask_program
         self._owner, self._talk = owner, Talk(owner.home, owner.dialer)
         self._now = clock_in(owner.home.run)
-        self._descriptions = OrderedDict[Webkey, holder.Description]()
 
     def by_name(self) -> dict[str, Callable[..., Awaitable[Any]]]:
         names = (name for name in vars(Errands) if not name.startswith("_") and name != "by_name")
@@ -94,37 +93,15 @@ class Errands:
     async def call(self, key: str, what: str, positional: list[Any], named: Values) -> Any:
         is_chain = "(" in what and not positional and not named
         links = parse_chain(what) if is_chain else [Link(what, positional, named, None)]
-        return jsonable(await self._send(self._key(key), links))
+        return jsonable(await self._calls.send(self._key(key), links))
 
     async def use(self, key: str, method: str, args: Values, ticket: int) -> Any:
         """A tool's call."""
         args |= {TICKET: ticket} if ticket else {}
-        return jsonable(await self._send(self._key(key), [Link(method, [], args, None)]))
-
-    async def _send(self, key: Webkey, links: list[Link]) -> Any:
-        for last_try in (False, True):
-            found = await self._described(key, afresh=last_try)
-            vat = (await self._owner.dialer.connect(key.socket)).vat
-            thing = vat.send("restore", {"token": key.token}).pipelined_as(found.interface)
-            try:
-                # The governor has a deadline for all that it waits for, an approval too.
-                return await send_chain(thing, _decoded(links, found.interface), math.inf)
-            except (UsageError, Failed) as error:
-                # Its methods may have changed since we asked, and then nothing was sent on.
-                stale = (await self._described(key, afresh=True)).interface is not found.interface
-                if last_try or not stale or not _was_not_made(error):
-                    raise
-        raise AssertionError
-
-    async def _described(self, key: Webkey, *, afresh: bool = False) -> holder.Description:
-        if afresh or key not in self._descriptions:
-            self._descriptions[key] = await self._owner.describe(key)
-            if len(self._descriptions) > _MOST_REMEMBERED:
-                self._descriptions.popitem(last=False)
-        return self._descriptions[key]
+        return jsonable(await self._calls.send(self._key(key), [Link(method, [], args, None)]))
 
     async def tools(self, key: str) -> tuple[str, list[Listed]]:
-        found = await self._described(self._key(key), afresh=True)
+        found = await self._calls.describe(self._key(key))
         return found.mark, [
             Listed(tool.method.name, *redact_all([tool.method.doc, tool.prose, tool.whole_schema]))
             for tool in tools.thing_tools("", found)
@@ -188,16 +165,3 @@ class Errands:
 
     async def receipt(self, loan: str) -> Values:
         return (await self._owner.receipt(self._loan(loan))).as_json()
-
-
-def _decoded(links: list[Link], interface: Interface) -> list[Link]:
-    """Arguments from Python come as JSON has them."""
-    if len(links) > 1:
-        return links
-    method = interface.method(links[0].method)
-    args = tools.from_json(method.bind(links[0].positional, links[0].named), method.params)
-    return [replace(links[0], positional=[], named=args)]
-
-
-def _was_not_made(error: Exception) -> bool:
-    return isinstance(error, UsageError) or "not implemented" in str(error).lower()

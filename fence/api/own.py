@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import trio
 
+from fence.api.calls import Calls
 from fence.owner import Owner
 from vats import holder
 from vats.errors import CallError, Failed, FenceError
@@ -26,11 +27,11 @@ _KIND = "own"
 
 
 class OwnThings:
-    def __init__(self, owner: Owner, link: Link, nursery: trio.Nursery) -> None:
+    def __init__(self, owner: Owner, calls: Calls, link: Link, nursery: trio.Nursery) -> None:
         self._owner, self._guests, self._nursery = owner, Guests(link), nursery
         self._secret, self._adding = owner.home.secret(_KIND), Turn()
         self._served: dict[str, Served] = {}
-        self._is_listening = False
+        self._calls, self._is_listening = calls, False
         self.socket = owner.home.socket(f"p{secrets.token_hex(4)}")
 
     def find(self, name: str) -> Served | None:
@@ -65,6 +66,7 @@ class OwnThings:
         self._served[name] = served
         owner_key = owner_key or await owner.add(name, ref)
         await owner.rebind(owner_key, ref)
+        self._calls.release_all()
         return owner_key
 
     async def _earlier(self, name: str) -> Webkey | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import trio
 
 from fence import daemon
+from fence.api.calls import Calls
 from fence.api.errands import Errands
 from fence.api.own import OwnThings
 from fence.clock import set_clock
@@ -43,9 +44,10 @@ async def _open(orders: Values, link: Link, stack: AsyncExitStack) -> Home:
     os.dup2(os.open(home.log("steward"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 2)
     nursery = await stack.enter_async_context(background())
     owner = Owner(home, Dialer(nursery, str(home.sockets)))
-    own = OwnThings(owner, link, nursery)
+    calls = Calls(owner)
+    own = OwnThings(owner, calls, link, nursery)
     stack.callback(own.socket.unlink, missing_ok=True)
-    link.operations |= Errands(owner, link.ask).by_name() | {"serve": own.serve}
+    link.operations |= Errands(owner, calls, link.ask).by_name() | {"serve": own.serve}
     return home
 
 
