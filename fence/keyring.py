@@ -11,6 +11,7 @@ from vats.interfaces import suggest
 from vats.keys.webkey import Webkey
 
 _PETNAME = re.compile(r"\w[\w.-]{0,49}")
+_LOAN_ID = re.compile(r"[0-9a-fA-F]{1,64}")
 
 
 def is_petname(text: str) -> bool:
@@ -33,6 +34,11 @@ class Keyring:
             raise FenceError(f"there is no key named {name} in the keyring; {hint}")
         text = (self._folder / name).read_text(encoding="utf-8", errors="replace")
         return Webkey.from_stored(text, self._sockets)
+
+    def as_loan_id(self, given: str) -> str:
+        """The start of a loan's id, or empty if it is something else. A petname comes first."""
+        given = given.strip()
+        return given.lower() if _LOAN_ID.fullmatch(given) and given not in self else ""
 
     def require_free(self, name: str) -> None:
         if not is_petname(name):

@@ -94,6 +94,7 @@ def test_functions_stay_here_and_their_tools_keep_their_signatures(home):
     assert refusal.value.guard == "max_calls" and "capnp" not in repr(lent)
     assert [e["args"] for e in home.ledger(lent)][-1] == {"query": "c", "limit": 3}
     assert home.receipt(lent)["refusals"] == {"arg": 1, "max_calls": 1}
+    assert home.receipt(f" {home.ledger(lent)[0]['loan'][:12].upper()}\n") == home.receipt(lent)
     home.revoke(lent)
     assert governed_search("d") == NO_SUCH_THING
 

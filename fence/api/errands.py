@@ -54,10 +54,8 @@ class Errands:
         return home.keyring.get(given) if is_petname(given) else inward(home, Webkey.parse(given))
 
     def _loan(self, given: object) -> Webkey | str:
-        if not isinstance(given, str):
-            return self._key(given)
-        is_id = given.isalnum() and given not in self._owner.home.keyring
-        return given if is_id and set(given) <= set("0123456789abcdef") else self._key(given)
+        id_ = isinstance(given, str) and self._owner.home.keyring.as_loan_id(given)
+        return id_ or self._key(given)
 
     def _things(self, things: dict[str, str]) -> tuple[Lent, ...]:
         return tuple(Lent(name, self._key(key)) for name, key in things.items())

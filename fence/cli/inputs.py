@@ -1,7 +1,6 @@
 """What commands are given: the home, keys and files."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,10 +76,7 @@ def read_key(home: Home, given: str) -> Webkey:
 
 def read_loan(home: Home, given: str) -> Webkey | str:
     """A key, or else a prefix of a loan's id."""
-    given = given.strip()
-    if re.fullmatch(r"[0-9a-fA-F]{1,64}", given) and given not in home.keyring:
-        return given.lower()
-    return read_key(home, given)
+    return home.keyring.as_loan_id(given) or read_key(home, given)
 
 
 def read_things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tuple[Lent, ...]:
