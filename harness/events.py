@@ -75,6 +75,22 @@ Emit: TypeAlias = Callable[[Event], None]
 _KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
 
 
+class Printed:
+    """An `Emit` that keeps a tenant's output, and passes every event on."""
+
+    def __init__(self, onward: Emit = lambda _: None) -> None:
+        self._onward, self._pieces = onward, list[str]()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Output):
+            self._pieces.append(event.text)
+        self._onward(event)
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+
 def to_json(event: Event) -> str:
     return json.dumps({"event": type(event).__name__.lower()} | vars(event))
 

@@ -15,7 +15,7 @@ import trio
 from harness import prompt
 from harness.borrowed import Borrowed
 from harness.code_blocks import find_code
-from harness.events import Emit, Event, Output, Reply, Text
+from harness.events import Emit, Printed, Reply, Text
 from harness.messages import Message
 from harness.models.model import Model, Said, ToolCall
 from harness.results import loans_of
@@ -189,19 +189,13 @@ class Turn:
         self._transcript.append({"role": role, "content": content})
 
     async def _run(self, code: str) -> str:
-        printed: list[str] = []
-
-        def emit(event: Event) -> None:
-            if isinstance(event, Output):
-                printed.append(event.text)
-            self._emit(event)
-
+        printed = Printed(self._emit)
         await self._things.restore_lost()
-        ending = await self._tenants.run(code, self._things.held(), emit, self._terms)
+        ending = await self._tenants.run(code, self._things.held(), printed, self._terms)
         failure, notes = await self._after(code, ending.failure)
         results, loans = self._terms.results, loans_of(self._things.held().values())
         shown = results.of_tenant(loans) if results else str
-        return prompt.report("".join(printed), replace(ending, failure=failure), shown) + notes
+        return prompt.report(printed.text, replace(ending, failure=failure), shown) + notes
 
     async def _after(self, act: str, failure: Values | None) -> tuple[Values | None, str]:
         """After a tool call or a tenant: the failure as the model is told it, and any notes."""

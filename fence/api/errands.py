@@ -20,7 +20,7 @@ from fence.talk import Talk
 from harness import tools
 from harness.agents.brief import Brief
 from harness.agents.spec import AgentSpec
-from harness.events import Event, Output, Reply
+from harness.events import Printed, Reply
 from harness.messages import Lent, Message
 from vats import holder
 from vats.errors import UsageError
@@ -106,14 +106,9 @@ class Errands:
         ]
 
     async def run(self, code: str, things: dict[str, str]) -> Ran:
-        printed: list[str] = []
-
-        def hear(event: Event) -> None:
-            if isinstance(event, Output):
-                printed.append(event.text)
-
-        ending = await self._talk.run(code, self._things(things), hear)
-        return Ran(ending.result, "".join(printed), ending.error, ending.failure)
+        printed = Printed()
+        ending = await self._talk.run(code, self._things(things), printed)
+        return Ran(ending.result, printed.text, ending.error, ending.failure)
 
     async def chat(self, said: list[dict[str, str]], things: dict[str, str], tools: bool) -> Reply:
         if not said or any(not {"role", "content"} <= each.keys() for each in said):

@@ -18,7 +18,7 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from fence.mcp.lent import Lendings
 from fence.talk import Talk
 from harness import prompt, results, tools
-from harness.events import Event, Output
+from harness.events import Printed
 from harness.messages import Lent
 from vats.errors import STALE, FenceError, Refused, UsageError
 from vats.interfaces import Values, suggest
@@ -148,20 +148,13 @@ class LoansServer(Server[Any]):
         things = [Lent(name, each.key) for name, each in self._lendings.live().items()]
         if not things:
             raise next(iter(self._lendings.ended.values())).with_traceback(None)
-        printed: list[str] = []
-
-        def hear(event: Event) -> None:
-            if isinstance(event, Output):
-                printed.append(event.text)
-
+        printed = Printed()
         shown = self._kept.of_tenant(self._loans(), results.LONGEST)
-        ending = await talk.run(code, things, hear, patience=self._lendings.patience)
+        ending = await talk.run(code, things, printed, patience=self._lendings.patience)
         if not ending.error:
             return {
-                "content": [
-                    {"type": "text", "text": prompt.account("".join(printed), ending, shown)}
-                ]
+                "content": [{"type": "text", "text": prompt.account(printed.text, ending, shown)}]
             }
         failure = ending.failure or tools.failure_of(UsageError(ending.error))
-        account = prompt.account("".join(printed), replace(ending, failure=None), shown)
+        account = prompt.account(printed.text, replace(ending, failure=None), shown)
         return self._error(RUN_CODE, failure, account)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import trio
 
-from harness.events import Event, Output, Scheduled
+from harness.events import Printed, Scheduled
 from harness.journal import Journal
 from harness.tenants.family import Tenants
 from harness.tenants.terms import SUSPENDED, Terms
@@ -163,22 +163,17 @@ class Schedules:
             await trio.sleep(min(schedule.seconds, _LONGEST_SLEEP))
 
     async def _run(self, schedule: _Schedule) -> None:
-        printed: list[str] = []
-
-        def emit(event: Event) -> None:
-            if isinstance(event, Output):
-                printed.append(event.text)
-
+        printed = Printed()
         async with open_dialer(self._sockets) as dialer:
             things, now = await self._things(dialer, schedule), self._now()
             await trio.lowlevel.checkpoint_if_cancelled()
             schedule.due = now + schedule.seconds - (now - schedule.due) % schedule.seconds
             self._save(schedule)
-            ending = await self._tenants.run(schedule.code, things, emit, Terms(self._journal))
+            ending = await self._tenants.run(schedule.code, things, printed, Terms(self._journal))
         await trio.lowlevel.checkpoint_if_cancelled()  # One that was stopped is not saved again.
         schedule.runs, schedule.error = schedule.runs + 1, ending.error[:_OUTPUT_KEPT]
         schedule.last = timestamp(datetime.fromtimestamp(now, UTC))
-        schedule.output = "".join(printed)[-_OUTPUT_KEPT:]
+        schedule.output = printed.text[-_OUTPUT_KEPT:]
         self._save(schedule)
 
     async def _things(self, dialer: Dialer, schedule: _Schedule) -> dict[str, Held]:
