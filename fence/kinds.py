@@ -17,8 +17,16 @@ from vats.things.mower import Factories, Mowers
 from vats.things.shelf import Shelf
 from vats.things.yard import Yards
 
-VAT_OF = {"yard": "yard", "mower": "mower", "factory": "mower", "calendar": "calendar"}
-VAT_OF |= {"folder": "folder", "mcp": "mcp", "python": "python", "http": "http"}
+VAT_OF = {
+    "yard": "yard",
+    "mower": "mower",
+    "factory": "mower",
+    "calendar": "calendar",
+    "folder": "folder",
+    "mcp": "mcp",
+    "python": "python",
+    "http": "http",
+}
 
 
 def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dict[str, Kind]:
@@ -55,7 +63,6 @@ def open_kinds(vat: str, folder: Path, home: Home, nursery: trio.Nursery) -> dic
 def _web_apis(folder: Path, home: Home, nursery: trio.Nursery) -> Kind:
     from httpcore2 import TrioBackend
 
-    from fence.settings import Settings
     from vats.things.http.apis import Apis
     from vats.things.http.public import system_resolver
 

@@ -1,10 +1,25 @@
 import argparse
 import importlib
 
-USUAL = ["commands", "pipeline", "endpoint", "page", "ledger", "calendars", "folders", "rollouts"]
-USUAL += ["agents", "drill", "stores", "peers"]
-ON_REQUEST = ["models", "agentdojo"]  # One downloads 4 GB, and the other needs its own extra.
-ON_REQUEST += ["soak"]  # It takes many minutes.
+USUAL = [
+    "commands",
+    "pipeline",
+    "endpoint",
+    "page",
+    "ledger",
+    "calendars",
+    "folders",
+    "rollouts",
+    "agents",
+    "drill",
+    "stores",
+    "peers",
+]
+ON_REQUEST = [
+    "models",  # It downloads 4 GB.
+    "agentdojo",  # It needs its own extra.
+    "soak",  # It takes many minutes.
+]
 
 parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(USUAL + ON_REQUEST)}")
