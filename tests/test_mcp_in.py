@@ -11,9 +11,10 @@ import trio
 from support import mcp_server
 from support.world import eventually, failure, is_gone, lend, optional, thing, verdict
 
+from fence import servers
 from fence.owner import open_owner
 from vats.credentials import Credentials, Secrets
-from vats.errors import Failed, UsageError
+from vats.errors import Failed, FenceError, UsageError
 from vats.sandbox.programs import why_no_jail
 from vats.things.keeper import Keeper
 
@@ -234,6 +235,19 @@ async def test_a_changed_or_new_tool_is_out_of_reach_until_accepted(world, owner
     server = await thing(owner, world.home.keyring.get("fickle-loan"))
     assert [await verdict(server, name) for name in ("pid", "added")] == ["ok", "ok"]
     assert "44 of 50 calls left" in world.out("inspect", "fickle-loan")
+
+
+def test_without_a_jail_the_owner_has_to_say_unjailed(tmp_path, monkeypatch):
+    def server(**flags):
+        return servers.by_command("s", [sys.executable], servers.Jail(**flags), tmp_path, "")
+
+    monkeypatch.setattr(servers, "why_no_jail", lambda: "the jail needs Linux")
+    for flags in ({}, {"net": True}):
+        with pytest.raises(FenceError, match=r"^the jail needs Linux; .* add --unjailed$"):
+            server(**flags)
+    assert not server(unjailed=True).jailed
+    monkeypatch.setattr(servers, "why_no_jail", lambda: "")
+    assert server().jailed
 
 
 async def test_a_call_under_way_cannot_start_a_removed_server_again(tmp_path, nursery):
