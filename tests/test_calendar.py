@@ -4,63 +4,23 @@ import codecs
 import json
 import os
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from functools import partial
 from random import Random
 
 import icalendar
 import pytest
 import recurring_ical_events
 import trio
-from support.world import ROOT, failure, lend, thing
+from support.calendars import HOUR, MARCH, Made, brief, export, ics
+from support.world import failure, lend, thing
 
 from fence.talk import Talk
 from fence.web.overview import Overview
 
-MARCH = {"start": "2027-03-01", "end": "2027-04-01"}
-HOUR = {"start": "2027-03-04T10:00", "end": "2027-03-04T11:00"}
-_numbers = count()
-
-
-def export(name):
-    return (ROOT / f"tests/calendars/{name}.ics").read_bytes()
-
-
-def ics(*events):
-    """Each event is its lines, with spaces between."""
-    lines = [line for each in events for line in ("BEGIN:VEVENT", *each.split(), "END:VEVENT")]
-    return "\r\n".join(["BEGIN:VCALENDAR", "VERSION:2.0", *lines, "END:VCALENDAR", ""]).encode()
-
-
-class Made:
-    def __init__(self, key, capability, path):
-        self.key, self.call, self.path = key, capability.call, path
-
-    async def events(self, **span):
-        return await self.call("events", **MARCH | span)
-
-    async def starts(self, **span):
-        return [event["start"] for event in await self.events(**span)]
-
-    async def error(self, method, **args):
-        failed = await failure(self.call(method, **args))
-        assert failed["source"] == "world" and "\n" not in failed["error"]
-        return failed["error"]
-
 
 @pytest.fixture
-def make(world, owner, tmp_path):
-    async def make(data=None, zone="Europe/Berlin"):
-        name = f"c{next(_numbers)}"
-        path = tmp_path / f"{name}.ics"
-        path.write_bytes(ics() if data is None else data)
-        key = await owner.new("calendar", name, needs=[str(path), zone])
-        return Made(key, await thing(owner, key), path)
-
-    return make
-
-
-def brief(events):
-    return [(event["title"], event["start"], event["end"]) for event in events]
+def make(owner, tmp_path):
+    return partial(Made.new, owner, tmp_path)
 
 
 async def test_a_google_export_is_listed_with_its_recurrences_and_details(make):

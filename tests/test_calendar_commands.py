@@ -4,7 +4,7 @@ import shutil
 from datetime import datetime
 
 import pytest
-from test_calendar import MARCH, export, ics
+from support.calendars import MARCH, export, ics
 
 from vats.errors import Failed
 from vats.things.calendar.calendars import Calendars

@@ -1,18 +1,16 @@
 """The folder as a coding agent meets it, and the ways out that it must not have."""
 
 import errno
-import hashlib
 import os
 import threading
 
 import pytest
 import trio
-from support.folders import Lent, plant
+from support.folders import SECRET, Lent, every_use, plant, sha, snapshot
 from support.world import calls, failure, thing, verdict
 
 from vats.errors import CallError, Failed, UsageError
 
-SECRET = "KEY=swordfish\n"
 PROJECT = {
     ".env": SECRET,
     "README.md": "# Shop\n",
@@ -32,28 +30,6 @@ def make(owner, tmp_path):
         return await Lent.new(owner, plant(tmp_path / "top", files), **terms)
 
     return make
-
-
-def sha(data):
-    return hashlib.sha256(data).hexdigest()
-
-
-def every_use(path):
-    return [
-        ("list", {"path": path}),
-        ("read", {"path": path}),
-        ("grep", {"pattern": ".", "path": path}),
-        ("write", {"path": path, "text": "x"}),
-        ("write", {"path": path, "text": "x", "hash": sha(SECRET.encode())}),
-        ("edit", {"path": path, "old": "KEY", "new": "x", "hash": sha(SECRET.encode())}),
-        ("move", {"path": path, "to": "src/moved"}),
-        ("move", {"path": "src/app.py", "to": path}),
-        ("delete", {"path": path}),
-    ]
-
-
-def snapshot(top):
-    return {p: p.is_file() and not p.is_symlink() and p.read_bytes() for p in top.rglob("*")}
 
 
 async def test_listing_reading_and_searching(make):

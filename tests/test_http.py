@@ -5,26 +5,23 @@ import gzip
 import html
 import itertools
 import json
-import sqlite3
 import zlib
 from urllib.parse import quote
 
 import pytest
 import trio
-from support.guides import follow
 from support.scripted_model import says, writes
+from support.web_apis import KEY, new_api, stored_text, under
 from support.web_server import WebServer, answer
-from support.world import eventually, failure, lend, thing, verdict
+from support.world import failure, lend, thing, verdict
 
 from harness.tools import tools_of
 from vats.errors import FenceError
 
-KEY = "sk-Zq81+live/7Hw&Xv0Pm3Ty=="
 PEOPLE = [
     {"id": n, "user": {"name": f"n{n}", "email": f"{n}@example.com"}, "tags": [{"a": 1, "b": 2}]}
     for n in range(3)
 ]
-_names = (f"api{n}" for n in itertools.count())
 
 
 @pytest.fixture(scope="module")
@@ -55,22 +52,6 @@ def key(world, running):
 @pytest.fixture
 async def api(owner, key):
     return await thing(owner, key)
-
-
-async def new_api(owner, *needs):
-    return await owner.new("http", next(_names), needs=needs)
-
-
-async def under(owner, key, *rules):
-    return await thing(owner, await lend(owner, key, *rules))
-
-
-def stored_text(world):
-    """Every body in the ledger, every log, and the things' records."""
-    with sqlite3.connect(world.home.store) as store:
-        dump = "\n".join(store.iterdump())
-    files = [*world.home.log("http").parent.iterdir(), *world.home.folder("http").glob("*.json")]
-    return dump + "".join(each.read_text() for each in files)
 
 
 async def test_each_method_sends_its_query_its_body_and_the_credential(api, server):
@@ -410,19 +391,3 @@ async def test_the_public_web_only_reads_and_does_not_reach_this_machine(owner, 
     assert list(web.interface.methods) == ["get"]
     assert "not on the public web" in (await failure(web.call("get", path=server.url)))["error"]
     assert not server.heard
-
-
-def test_the_guide_works_with_no_proxy_and_its_thing_outlives_a_restart(idle, tmp_path):
-    issues = [{"number": 7, "title": "Blunt blade", "user": {"login": "a", "email": "a@a.example"}}]
-    with WebServer() as server, WebServer() as proxy:
-        server.script(answer(issues), answer({"number": 8}, 201))
-        env = dict.fromkeys(["http_proxy", "ALL_PROXY"], proxy.url) | {
-            "no_proxy": "",
-            "NO_PROXY": "",
-        }
-        follow("docs/http.md", idle, tmp_path, env | {"API": f"{server.url}/v1", "TOKEN": KEY})
-        killed = {vat: idle.kill(vat) for vat in ("http", "governor")}
-        eventually(lambda: all(idle.pid(vat) != old for vat, old in killed.items()))
-        assert idle.json("call", "triage", 'get("/issues")')["ok"]
-        assert idle.json("call", "triage", 'get("/admin")', status=3)["guard"] == "url"
-        assert len(server.heard) == 3 and not proxy.heard

@@ -19,7 +19,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.guides import follow
+from support.web_apis import KEY
 from support.web_server import WebServer, answer
+from support.world import eventually
 
 from vats.credentials import Credentials, Secrets
 from vats.errors import Failed
@@ -316,3 +319,19 @@ def test_json_that_is_cut_is_a_start_of_the_whole_and_within_the_limit(value, li
     kept = fitting.fit(value, {})
     assert size(kept) <= limit and fitting.cut == (size(value) > limit) == (kept != value)
     assert kept is None or _leaves(kept) == _leaves(value)[: len(_leaves(kept))]
+
+
+def test_the_guide_works_with_no_proxy_and_its_thing_outlives_a_restart(idle, tmp_path):
+    issues = [{"number": 7, "title": "Blunt blade", "user": {"login": "a", "email": "a@a.example"}}]
+    with WebServer() as server, WebServer() as proxy:
+        server.script(answer(issues), answer({"number": 8}, 201))
+        env = dict.fromkeys(["http_proxy", "ALL_PROXY"], proxy.url) | {
+            "no_proxy": "",
+            "NO_PROXY": "",
+        }
+        follow("docs/http.md", idle, tmp_path, env | {"API": f"{server.url}/v1", "TOKEN": KEY})
+        killed = {vat: idle.kill(vat) for vat in ("http", "governor")}
+        eventually(lambda: all(idle.pid(vat) != old for vat, old in killed.items()))
+        assert idle.json("call", "triage", 'get("/issues")')["ok"]
+        assert idle.json("call", "triage", 'get("/admin")', status=3)["guard"] == "url"
+        assert len(server.heard) == 3 and not proxy.heard

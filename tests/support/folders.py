@@ -1,11 +1,13 @@
 """A lent folder, as the tests of folders and of jobs use it."""
 
+import hashlib
 import json
 import os
 from itertools import count
 
 from support.world import failure, lend, thing
 
+SECRET = "KEY=swordfish\n"
 _numbers = count()
 
 
@@ -14,6 +16,28 @@ def plant(top, files):
         (top / path).parent.mkdir(parents=True, exist_ok=True)
         (top / path).write_bytes(data if isinstance(data, bytes) else data.encode())
     return top
+
+
+def sha(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def every_use(path):
+    return [
+        ("list", {"path": path}),
+        ("read", {"path": path}),
+        ("grep", {"pattern": ".", "path": path}),
+        ("write", {"path": path, "text": "x"}),
+        ("write", {"path": path, "text": "x", "hash": sha(SECRET.encode())}),
+        ("edit", {"path": path, "old": "KEY", "new": "x", "hash": sha(SECRET.encode())}),
+        ("move", {"path": path, "to": "src/moved"}),
+        ("move", {"path": "src/app.py", "to": path}),
+        ("delete", {"path": path}),
+    ]
+
+
+def snapshot(top):
+    return {p: p.is_file() and not p.is_symlink() and p.read_bytes() for p in top.rglob("*")}
 
 
 class Lent:
