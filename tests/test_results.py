@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from support import mcp_server
 from support.scripted_model import DONE, call, chunk, says, writes
-from support.world import FENCE
+from support.world import FENCE, lend
 
 from harness import results
 from vats.errors import Failed
@@ -56,14 +56,22 @@ async def test_a_client_reads_back_its_own_result_as_it_was_answered(world, file
         assert (await client.call_tool("read_result", args | {"start": -1})).is_error
 
 
-async def test_a_handle_ends_as_soon_as_its_loan_is_revoked(world, file):
-    world.fence("lend", "server", "-r", "max_calls(9)", "--as", "brief")
+async def test_a_handle_outlasts_its_task_and_ends_as_soon_as_it_is_revoked(world, owner, file):
+    await owner.set_task("brief", is_open=True)
+    key = await lend(owner, world.home.keyring.get("server"), "task(brief)")
+    world.home.keyring.put("brief", key)
     started = StdioServerParameters(command=FENCE, args=["mcp", "-ts=brief"], env=world.env)
     async with Client(started) as client:
-        (cut,) = (await client.call_tool("s_read_file", {"path": str(file)})).content
-        world.fence("revoke", "brief")
-        (after,) = (await client.call_tool("read_result", {"handle": handle_in(cut.text)})).content
-    assert "no result of yours" in after.text
+
+        async def text(tool, **args):
+            return (await client.call_tool(tool, args)).content[0].text
+
+        handle = handle_in(await text("s_read_file", path=str(file)))
+        await owner.set_task("brief", is_open=False)
+        assert json.loads(await text("s_read_file", path=str(file)))["guard"] == "task"
+        assert await text("read_result", handle=handle, start=1, length=6) == "line 0"
+        await owner.revoke(key)
+        assert "no result of yours" in await text("read_result", handle=handle)
 
 
 def test_a_model_reads_back_in_a_later_turn_in_either_mode(world, model, file):
