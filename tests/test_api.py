@@ -108,6 +108,7 @@ def test_a_tool_gives_what_its_function_would_less_what_is_hidden(home):
     assert tools["given"](data=b"\xff") == "(None, 5, b'\\xff')"
     assert home.run("b.page().count()", b=key).result == 1
     assert home.call(key, "wait", 0) == 0
+    assert home.receipt(key)["reads"] == 2  # An owner's key, which no listed loan stands for.
 
 
 @pytest.mark.parametrize("where", ["new", "tools"])
