@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from vats.errors import UsageError
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
-from vats.ledger.entries import Changes, Entry, StoreError
+from vats.ledger.entries import Entry, StoreError, sha256
 from vats.ledger.ledger import Ledger
 from vats.ledger.sqlite import SqliteStore
-from vats.rpc import schemas
+from vats.rpc import frames, schemas
 from vats.rpc.capability import check_args
 from vats.rpc.plain import jsonable, to_json
 from vats.tasks import Turn, Turns, background
@@ -69,11 +69,51 @@ async def test_an_outcome_that_a_lone_call_fails_to_write_is_still_owed(tmp_path
         nursery.start_soon(ledger.keep_writing)
         await trio.testing.wait_all_tasks_blocked()
         ledger._writer._db.execute("PRAGMA query_only = ON")
-        changes = Changes().add(Entry("outcome", "2027-01-01T00:00:00Z", "id", "mower"), "{}")
-        owed = ledger.insist(changes, alone=True)
+        outcome = Entry("outcome", "2027-01-01T00:00:00Z", "id", "mower")
+        owed = ledger.conclude(outcome, "{}", {"seat": {"done": 1}}, alone=True)
         await ledger.write_now()
         with pytest.raises(StoreError):
             await owed.written()
         ledger._writer._db.execute("PRAGMA query_only = OFF")
         with trio.fail_after(30):
             await ledger.grown_past(0)
+        assert ledger.lookups.state("seat") == {"done": 1}
+
+
+def as_cxx_writes(text):
+    return bytes.fromhex(f"00000000{len(text.split()) + 1:02x}000000 0000000001000100 {text}")
+
+
+_CALL = """0200000000000000 0000000003000300 0700000002000000 cb58b564701520d6 0000000000000000
+    1000000001000100 0400000000000200 0000000000000000 fcffffff00000000 0000000000000000"""
+USUAL = [
+    as_cxx_writes(f"{_CALL} 0100000000000000 0000000000000000"),
+    as_cxx_writes(
+        f"{_CALL} 0000000001000000 0000000001000100 0600000000000000 010000000f000000"
+        " 0400000001000000 0100000000000000"
+    ),
+    as_cxx_writes("0400000000000000 0000000001000000 5a00000003000000"),
+    as_cxx_writes("0600000000000000 0000000001000000 0200000001000000"),
+]
+
+
+@pytest.mark.parametrize("usual", USUAL)
+def test_a_frame_is_read_the_same_whether_or_not_its_pointers_are_followed(usual):
+    assert frames._as_usual(bytearray(usual)) is not None
+    cut = [bytearray(usual[:size]) for size in range(8, len(usual), 8)]
+    spoilt = [
+        bytearray([*usual[:at], byte, *usual[at + 1 :]])
+        for at in range(8, len(usual))
+        for byte in (*range(9), 16, 128, 252, 255)
+    ]
+    for data in cut + spoilt:
+        if (quick := frames._as_usual(data)) is not None:
+            slow = frames._glance(data, 8)
+            assert quick._replace(is_bare=False) == slow
+            assert not quick.is_bare or frames.vetted(slow).capabilities == 0
+
+
+@given(st.builds(Entry, loan=st.none() | st.text(), reads=st.none() | st.integers(0, 1)))
+def test_an_entrys_hash_is_that_of_the_fields_that_are_set_as_canonical_json(entry):
+    fields = {k: v for k, v in vars(entry).items() if v is not None and k != "hash"}
+    assert entry.digest() == sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")))

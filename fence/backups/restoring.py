@@ -20,11 +20,11 @@ from vats.files import secret_in, write_private
 from vats.governor import papers, suspensions
 from vats.interfaces import Values
 from vats.ledger import proof
-from vats.ledger.entries import Entry, StoreError, sha256, timestamp
+from vats.ledger.entries import Changes, Entry, StoreError, sha256, timestamp
 from vats.ledger.opening import name_of
 from vats.ledger.postgres.place import Progress, Witness
 from vats.ledger.sqlite import SqliteStore
-from vats.ledger.store import TABLES, Row, Store, last_use
+from vats.ledger.store import TABLES, Row, Store, body_rows
 
 _ASIDE = ".restoring-"
 
@@ -143,7 +143,7 @@ def _record(store: Store, checkpoint: proof.Checkpoint, now: datetime) -> None:
     entry = Entry("restore", timestamp(now), "", "", seq=checkpoint.seq + 1, body=sha256(body))
     entry.previous = checkpoint.hash
     entry.hash = entry.digest()
-    store.load("bodies", [(entry.body, body, last_use(entry))])
+    store.load("bodies", body_rows(Changes([entry], {entry.body: body})))
     store.load("entries", [astuple(entry)])
 
 

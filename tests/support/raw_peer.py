@@ -55,8 +55,8 @@ class RawPeer:
         """Messages until the other end hangs up."""
         self.flush()
         while True:
-            for frame in take_frames(self._buffer):
-                with Message.from_bytes(bytes(frame.data)) as message:
+            while frames := take_frames(self._buffer, 1):
+                with Message.from_bytes(bytes(frames[0].data)) as message:
                     yield {"abort": None} if message.which() == "abort" else message.to_dict()
             try:
                 data = self.socket.recv(65536)

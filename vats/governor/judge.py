@@ -8,18 +8,18 @@ again with the answer.
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from dataclasses import replace
+from typing import Any, Protocol
 
 from vats.errors import CallError, Failed, Refused
 from vats.governor.line import Unanswered
 from vats.governor.loans import RULES_SECONDS, Key, Loan, filtered
 from vats.governor.office import Office
 from vats.interfaces import Method, Values
+from vats.ledger.entries import States
 from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
 
 log = logging.getLogger(__name__)
-
-States: TypeAlias = dict[str, State]  # By seat, or by `seat/slot`.
 
 
 class Books(Protocol):
@@ -149,24 +149,28 @@ class Hearing:
         seen: Mapping[str, Values],
         tried: Mapping[Trial, Values],
     ) -> States:
-        moment, spent, base = self._office.standing.moment(), {}, self._key.thing.base
-        via, began = self._key.via, time.thread_time() - self.seconds
-        for depth, loan in enumerate(loans):
-            for rule, seat in zip(loan.rules, loan.seats, strict=True):
-                if self.seconds > RULES_SECONDS:
-                    raise Refused(rule.name, "the rules took too long over this call")
-                try:
-                    if rule.covers(method):
-                        before = books.state(id_ := _state_id(rule, seat, method, args))
-                        if (trial := rule.trial(before)) is not None and trial not in tried:
-                            raise _MustTry(trial)
-                        answer = tried[trial] if trial else seen.get(seat)
-                        call = Call(method, args, moment.now, answer, moment.open_tasks, base, via)
-                        _apply(rule, call, after := _copy(before), depth, seat)
-                        if after != before:
-                            spent[id_] = after
-                finally:
-                    self.seconds = time.thread_time() - began
+        moment, spent, key = self._office.standing.moment(), {}, self._key
+        call = Call(method, args, moment.now, None, moment.open_tasks, key.thing.base, key.via)
+        began = time.thread_time() - self.seconds
+        # The wall's clock is far cheaper to read than the processor's, and is never behind it.
+        late = time.perf_counter() + RULES_SECONDS - self.seconds
+        try:
+            for depth, loan in enumerate(loans):
+                for rule, seat in zip(loan.rules, loan.seats, strict=True):
+                    if time.perf_counter() > late and time.thread_time() - began > RULES_SECONDS:
+                        raise Refused(rule.name, "the rules took too long over this call")
+                    if not rule.covers(method):
+                        continue
+                    before = books.state(id_ := _state_id(rule, seat, method, args))
+                    if (trial := rule.trial(before)) is not None and trial not in tried:
+                        raise _MustTry(trial)
+                    answer = tried[trial] if trial else seen.get(seat)
+                    told = call if answer is None else replace(call, seen=answer)
+                    _apply(rule, told, after := _copy(before) if before else {}, depth, seat)
+                    if after != before:
+                        spent[id_] = after
+        finally:
+            self.seconds = time.thread_time() - began
         return spent
 
     async def _look(self, rule: Rule, look: Look, earlier: Sequence[Loan]) -> Values:

@@ -9,11 +9,11 @@ import functools
 from collections.abc import Callable
 
 from vats.errors import CallError, Failed
-from vats.governor.judge import States
 from vats.governor.loans import Key, filtered
 from vats.governor.office import Office
 from vats.governor.passage import LoansTurns, Passage
 from vats.interfaces import Interface, Method, Values
+from vats.ledger.entries import States
 from vats.ledger.ledger import Ledger
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export_handler, until_abandoned

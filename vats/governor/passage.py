@@ -14,13 +14,13 @@ from collections.abc import Callable
 import trio
 
 from vats.errors import STALE, CallError, Failed, FenceError, Refused
-from vats.governor.judge import Books, Hearing, LookFailed, MustAsk, States, outcome_of, settled
+from vats.governor.judge import Books, Hearing, LookFailed, MustAsk, outcome_of, settled
 from vats.governor.line import Place
 from vats.governor.loans import Key, filtered, told_aside
 from vats.governor.office import Office
 from vats.interfaces import Method, Scalar, Values
 from vats.keys.redact import redact_all
-from vats.ledger.entries import Changes, Entry, StoreError
+from vats.ledger.entries import Entry, States, StoreError
 from vats.ledger.ledger import Batch
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dispatch import until_abandoned
@@ -83,7 +83,7 @@ class Passage:
             )
         except Refused as refusal:
             if refusal.guard != "ledger":
-                await self._on_disk(self._office.ledger.change(self._entry("call", refusal)), None)
+                await self._on_disk(self._office.ledger.append(*self._entry("call", refusal)), None)
             raise
         return await self._attempt(part, reverse)
 
@@ -99,7 +99,7 @@ class Passage:
                 refusal = Refused("ask", _WOULD_WAIT)
             if refusal is None:
                 scratch.set_states(settled(scratch, key.settling, method, args, "ok"))
-            batch = self._office.ledger.change(self._entry("check", refusal))
+            batch = self._office.ledger.append(*self._entry("check", refusal))
         await self._on_disk(batch, None)
         if refusal is not None:
             raise refusal
@@ -112,9 +112,8 @@ class Passage:
             await self._loans_turns.take(self._key, loans_turns)
             with Turns() as turn:
                 refusal, spent, looked = await self._hear(ledger, turn)
-                changes, alone = self._entry("call", refusal), current_loop().is_quiet
-                changes.states = spent
-                batch = ledger.change(changes, alone=alone)
+                (entry, body), alone = self._entry("call", refusal), current_loop().is_quiet
+                batch = ledger.append(entry, body, spent, alone=alone)
                 place = None if refusal else self._key.thing.line.queue(self._method)
                 # A call that looked keeps the thing to itself until its outcome.
                 if refusal or not looked:
@@ -130,7 +129,7 @@ class Passage:
                     answer: Values | CallError = await self._forward(part, reverse, place)
                 except CallError as error:
                     answer = error.with_traceback(None)
-            await self._record_outcome(changes.entries[0], answer)
+            await self._record_outcome(entry, answer)
         if isinstance(answer, CallError):
             raise answer
         return answer
@@ -174,7 +173,7 @@ class Passage:
         body: Values = json.loads(self._args_text)
         return body | self._more
 
-    def _entry(self, kind: str, refusal: Refused | LookFailed | None) -> Changes:
+    def _entry(self, kind: str, refusal: Refused | LookFailed | None) -> tuple[Entry, str]:
         entry, more = self._key.entry(kind, self._office.clock()), self._more
         entry.method, entry.reads = self._method.qualified, int(self._method.reads)
         entry.tag, entry.verdict = self._key.tag, "allowed"
@@ -186,7 +185,7 @@ class Passage:
         if more:
             text = json.dumps(self._body() | more)
             self._office.meter.charge(self._key.account, size=len(text) - len(self._args_text))
-        return Changes().add(entry, text)
+        return entry, text
 
     async def _on_disk(self, batch: Batch, place: Place | None) -> None:
         try:
@@ -243,9 +242,9 @@ class Passage:
             told = None if isinstance(answer, CallError) else answer
             states = settled(office.ledger, key.settling, self._method, self._args, outcome, told)
             alone = current_loop().is_quiet
-            owed = office.ledger.insist(Changes(states=states).add(entry, body), alone=alone)
+            batch = office.ledger.conclude(entry, body, states, alone=alone)
             if alone:
                 await office.ledger.write_now()
-            await owed.written()
+            await batch.written()
         except StoreError:
             raise Failed("the call was made, but its outcome could not be recorded") from None

@@ -2,17 +2,21 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+import operator
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any
+from itertools import compress, repeat
+from typing import Any, TypeAlias
 
 from vats.errors import FenceError
+
+States: TypeAlias = dict[str, dict[str, Any]]  # A rule's is under its seat, or `seat/slot`.
 
 GENESIS = "0" * 64
 # Their bodies say who held what authority, and are small. Pruning leaves them.
 KEPT_KINDS = ("loan", "revocation", "thing", "task", "prune", "restore", "confirmation")
 TEXT_KINDS = ("tenant", "note")  # Their bodies are plain text. All others are JSON.
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 class StoreError(FenceError):
@@ -49,8 +53,13 @@ class Entry:
 
     def digest(self) -> str:
         # Fields that are not set are left out, so that new ones can be added without a migration.
-        fields = {k: v for k, v in vars(self).items() if v is not None and k != "hash"}
-        return sha256(_CANONICAL.encode(fields))
+        values = _values_of(self)
+        are_set = map(operator.is_not, values, repeat(None))
+        return sha256(_COMPACT.encode(dict(compress(zip(_HASHED, values, strict=True), are_set))))
+
+
+_HASHED = sorted(each.name for each in fields(Entry) if each.name != "hash")
+_values_of = operator.attrgetter(*_HASHED)
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ class Changes:
     bodies: dict[str, str] = field(default_factory=dict)
     loans: list[LoanRow] = field(default_factory=list)
     task_loans: list[tuple[str, str]] = field(default_factory=list)
-    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+    states: States = field(default_factory=dict)
 
     def add(self, entry: Entry, body: str) -> "Changes":
         entry.body = sha256(body)

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 import trio
 
-from vats.ledger.entries import Changes, Entry, LoanRow, NoRoom, Query, StoreError
+from vats.ledger.entries import Changes, Entry, LoanRow, NoRoom, Query, States, StoreError
 from vats.ledger.reserve import Reserve
 from vats.ledger.store import Writer
 from vats.tasks import Latch, Pulse, Turn
@@ -36,6 +36,7 @@ class Batch:
         self.changes = changes or Changes()
         self.sync = self.urgent = urgent
         self.owed: list[Batch] = []  # The parts of it that are to be tried again.
+        self.outcomes: list[tuple[Entry, States]] = []  # So are these.
         self.done = Latch()
         self.error: str | None = None
 
@@ -44,6 +45,14 @@ class Batch:
         await self.done.wait()
         if self.error is not None:
             raise StoreError(self.error)
+
+    def arrears(self) -> list["Batch"]:
+        """What is owed if it fails."""
+        bodies = self.changes.bodies
+        return self.owed + [
+            Batch(Changes([entry], {entry.body: bodies[entry.body]}, states=states))
+            for entry, states in self.outcomes
+        ]
 
     def finish(self, error: str | None) -> None:
         self.error = error
@@ -66,19 +75,42 @@ class Ledger:
         self._arrears: list[Batch] = []
         self._grew = Pulse()
         self._is_due, self._came_due = False, Pulse()
-        self._states: dict[str, dict[str, Any]] = {}
+        self._states: States = {}
         self._unlisted: dict[str, tuple[LoanRow, Batch]] = {}
         self._running: set[int] = set()
 
-    def append(self, entry: Entry, body: str, *, sync: bool = True) -> Batch:
+    def append(
+        self,
+        entry: Entry,
+        body: str,
+        states: States | None = None,
+        *,
+        sync: bool = True,
+        alone: bool = False,
+    ) -> Batch:
         """Queue an entry, which has its `seq` once the batch is written.
 
-        Whatever else is changed before the next `await` goes in the same transaction.
+        Whatever else is changed before the next `await` goes in the same transaction. With `alone`,
+        the writer is not woken: await `write_now` next.
         """
-        return self.change(Changes().add(entry, body), sync=sync)
+        batch = self._next
+        batch.changes.add(entry, body)
+        batch.sync |= sync
+        if states:
+            batch.changes.states |= states
+            self._states |= states
+        self._is_due = True
+        if not alone:
+            self._came_due.send()
+        return batch
 
-    def change(self, changes: Changes, *, sync: bool = True, alone: bool = False) -> Batch:
-        """With `alone`, the writer is not woken: await `write_now` next."""
+    def conclude(self, outcome: Entry, body: str, states: States, *, alone: bool) -> Batch:
+        """Like `append`, but it is not synced, and if it fails it is owed."""
+        batch = self.append(outcome, body, states, sync=False, alone=alone)
+        batch.outcomes.append((outcome, states))
+        return batch
+
+    def change(self, changes: Changes, *, sync: bool = True) -> Batch:
         batch = self._next
         batch.changes.extend(changes)
         batch.sync |= sync
@@ -86,15 +118,14 @@ class Ledger:
         for loan in changes.loans:
             self._unlisted[loan.id] = loan, batch
         self._is_due = True
-        if not alone:
-            self._came_due.send()
+        self._came_due.send()
         return batch
 
-    def insist(self, changes: Changes, *, urgent: bool = False, alone: bool = False) -> Batch:
+    def insist(self, changes: Changes, *, urgent: bool = False) -> Batch:
         """Like `change`, but if it fails it is owed. If it is `urgent`, it is synced, and may use
         the reserve."""
         owed = Batch(changes, urgent=urgent)
-        self.change(changes, sync=urgent, alone=alone).owed.append(owed)
+        self.change(changes, sync=urgent).owed.append(owed)
         return owed
 
     def state(self, id_: str) -> dict[str, Any]:
@@ -103,7 +134,7 @@ class Ledger:
             self._states[id_] = self.lookups.state(id_)
         return self._states[id_]
 
-    def set_states(self, states: dict[str, dict[str, Any]]) -> None:
+    def set_states(self, states: States) -> None:
         if states:
             self.change(Changes(states=states), sync=False)
 
@@ -167,7 +198,7 @@ class Ledger:
             await self._write(batch)
         except StoreError as error:
             failed = [batch, self._take_batch()]
-            owed = [part for each in failed for part in each.owed]
+            owed = [part for each in failed for part in each.arrears()]
             self._arrears += owed
             self.failures += 1
             self._states = self._unwritten_states()
@@ -195,7 +226,7 @@ class Ledger:
             else:
                 owed.finish(str(error))
 
-    def _unwritten_states(self) -> dict[str, dict[str, Any]]:
+    def _unwritten_states(self) -> States:
         batches = [*self._arrears, self._next]
         return {id_: state for each in batches for id_, state in each.changes.states.items()}
 
@@ -218,10 +249,11 @@ class Ledger:
         for entry in batch.changes.entries:
             if entry.call is not None:
                 self._running.discard(entry.call)
-            elif (entry.kind, entry.verdict) == ("call", "allowed"):
+            elif entry.verdict == "allowed" and entry.kind == "call":
                 self._running.add(entry.seq)
-        for each in [batch, *batch.owed]:
-            self._finish(each, None)
+        self._finish(batch, None)
+        for owed in batch.owed:
+            self._finish(owed, None)
         self._grew.send()
 
     def _chain_and_commit(self, batch: Batch) -> tuple[int, str]:

@@ -13,7 +13,7 @@ from typing import Any
 from vats.ledger.entries import Changes, NoRoom, StoreError
 from vats.ledger.formats import DISGUISES, FORMAT, STEPS
 from vats.ledger.pages import Dialect
-from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, last_use
+from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows
 
 
 def _insert(table: str) -> str:
@@ -78,12 +78,11 @@ class SqliteStore(Store):
     def write(self, changes: Changes, *, sync: bool) -> None:
         """All or nothing. Unsynced, it survives this process, and is synced with the next."""
         db = self._db
-        bodies = ((e.body, changes.bodies[e.body], last_use(e)) for e in changes.entries)
         with _guarded():
             db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                db.executemany(_KEEP_BODY, bodies)
+                db.executemany(_KEEP_BODY, body_rows(changes))
                 db.executemany(_APPEND, map(_ROW_OF, changes.entries))
                 for loan in changes.loans:
                     db.execute(_LIST, astuple(loan))

@@ -170,9 +170,14 @@ class Store(ABC):
             yield from rows
 
 
-def last_use(entry: Entry) -> int:
-    """As `bodies.last`: its body stays until pruning passes that."""
-    return FOR_GOOD if entry.kind in KEPT_KINDS else entry.seq
+def body_rows(changes: Changes) -> list[Row]:
+    """One for each body, however many of the entries hold it. It stays until pruning passes its
+    `last`."""
+    lasts: dict[str, int] = {}
+    for entry in changes.entries:  # In the order of their `seq`.
+        is_kept = entry.kind in KEPT_KINDS or lasts.get(entry.body) == FOR_GOOD
+        lasts[entry.body] = FOR_GOOD if is_kept else entry.seq
+    return [(hash_, changes.bodies[hash_], last) for hash_, last in lasts.items()]
 
 
 def only_loan(prefix: str, found: Sequence[LoanRow]) -> LoanRow:

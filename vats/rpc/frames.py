@@ -6,7 +6,6 @@ pass for something else. The offsets are those of rpc.capnp.
 """
 
 import struct
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -21,6 +20,13 @@ _MAX_PATH = 64
 
 _U16, _U32, _POINTER = struct.Struct("<H"), struct.Struct("<I"), struct.Struct("<iHH")
 _LIST, _FAR_POINTER = struct.Struct("<iI"), struct.Struct("<II")
+_TABLE = _FAR_POINTER
+
+# Where the C++ library puts things. Its pointers are then always these same words.
+_USUAL_HEAD = struct.Struct("<I4xQH6xiHHI")
+_USUAL_CALL = struct.Struct("<56x16s16xQ4xH2xQ")
+_ONE_AND_ONE = 0x1_0001_0000_0000  # A word of data and a pointer, which come straight after.
+_TARGET_AND_PARAMS = _POINTER.pack(4 << 2, 1, 1) + _POINTER.pack(1 << 2, 0, 2)
 
 _Struct = tuple[int, int, int]  # Where it starts, its words of data, and its pointers.
 _EMPTY = (0, 0, 0)
@@ -36,36 +42,44 @@ class Frame(NamedTuple):
     question: int | None = None
     pipelined_on: int | None = None  # For a call on the answer to another question.
     body: _Struct = _EMPTY
+    is_bare: bool = False  # It is known to carry no capability and no path.
     capabilities: int = 0  # Known once it is `vetted`.
 
 
-def take_frames(buffer: bytearray) -> Iterator[Frame]:
-    """Remove each whole message from the front of the buffer."""
-    while len(buffer) >= 8:
-        if (segments := _U32.unpack_from(buffer)[0] + 1) > _MAX_SEGMENTS:
-            raise BadFrame
-        if len(buffer) < (header := segments // 2 * 8 + 8):
-            return
-        size = header + 8 * sum(struct.unpack_from(f"<{segments}I", buffer, 4))
-        if size > MAX_MESSAGE_BYTES:
+def take_frames(buffer: bytearray, most: int | None = None) -> list[Frame]:
+    """Remove whole messages from the front of the buffer."""
+    frames: list[Frame] = []
+    while len(buffer) >= 8 and len(frames) != most:
+        more_segments, words = _TABLE.unpack_from(buffer)
+        header = 8
+        if more_segments:
+            if more_segments >= _MAX_SEGMENTS:
+                raise BadFrame
+            if len(buffer) < (header := (more_segments + 1) // 2 * 8 + 8):
+                break
+            words += sum(struct.unpack_from(f"<{more_segments}I", buffer, 8))
+        if (size := header + 8 * words) > MAX_MESSAGE_BYTES:
             raise BadFrame
         if len(buffer) < size:
-            return
+            break
         data = buffer[:size]
         del buffer[:size]
-        yield _glance(data, header)
+        frames.append(_as_usual(data) or _glance(data, header))
+    return frames
 
 
 def awaited_bytes(buffer: bytearray) -> int:
-    """The size of the message that `take_frames` has left a part of, once its header has come."""
+    """The size of the next message that `take_frames` has left, once its header has come."""
     if len(buffer) < 8 or len(buffer) < _U32.unpack_from(buffer)[0] * 4 + 8:
         return 0
-    return _segment_starts(buffer)[-1]
+    return min(_segment_starts(buffer)[-1], MAX_MESSAGE_BYTES)
 
 
 def vetted(frame: Frame) -> Frame:
     """Raises BadFrame if it cannot be read, carries too many capabilities, or names one by too
     long a path: a list of empty structs is a few bytes here, and megabytes in the library."""
+    if frame.is_bare:
+        return frame
     data = frame.data
     try:
         if frame.tag == CALL:
@@ -92,6 +106,30 @@ def kept_bytes(answer: Frame) -> int | None:
         return None
     unseen = _number(answer.data, answer.body, _U16, 6) == _RESULTS_SENT_ELSEWHERE
     return MAX_MESSAGE_BYTES if unseen else len(answer.data)
+
+
+def _as_usual(data: bytearray) -> Frame | None:
+    """What `_glance` would find by following pointers, if they are the usual ones."""
+    if len(data) < _USUAL_HEAD.size:
+        return None
+    more_segments, root, tag, offset, words, pointers, question = _USUAL_HEAD.unpack_from(data)
+    if more_segments or root != _ONE_AND_ONE or offset or not words:
+        return None
+    if tag not in _NUMBERED:
+        return Frame(data, tag)
+    body = 32, words, pointers
+    if tag != CALL:
+        return Frame(data, tag, question, None, body)
+    if body != (32, 3, 3) or len(data) < _USUAL_CALL.size:
+        return None
+    children, capabilities, target, promised = _USUAL_CALL.unpack_from(data)
+    if children != _TARGET_AND_PARAMS:
+        return None
+    if target != _PROMISED:
+        return Frame(data, tag, question, None, body, not capabilities)
+    if promised != _ONE_AND_ONE or len(data) == _USUAL_CALL.size:
+        return None
+    return Frame(data, tag, question, _U32.unpack_from(data, _USUAL_CALL.size)[0], body)
 
 
 def _glance(data: bytearray, root: int) -> Frame:

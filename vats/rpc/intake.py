@@ -5,7 +5,7 @@ shows in Python, so both are counted here, from the messages that pass.
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from vats.rpc.frames import BOOTSTRAP, CALL, FINISH, RETURN, BadFrame, Frame, kept_bytes
 from vats.rpc.shares import Share
@@ -38,16 +38,17 @@ class Intake:
     def is_holding(self) -> bool:
         return bool(self._held)
 
-    def arrived(self, frames: Iterable[Frame], *, overdue: bool = False) -> Iterator[Frame]:
+    def arrived(self, frames: Iterable[Frame], *, overdue: bool = False) -> list[Frame]:
         """The frames that can go in now. Raises BadFrame if the connection has to be closed."""
-        held = self._held
+        held, going = self._held, []
         held.extend(frames)
         while held and (held[0].tag not in (CALL, BOOTSTRAP) or self.share.has_room(overdue)):
-            yield self._count(held.popleft())
+            going.append(self._count(held.popleft()))
         if len(self._unfinished) > MOST_UNFINISHED and not self.share.is_trusted:
             raise BadFrame
+        return going
 
-    def answered(self, written: Iterable[Frame], links: Iterable[Frame]) -> Iterator[Frame]:
+    def answered(self, written: Iterable[Frame], links: Iterable[Frame]) -> list[Frame]:
         """Of the links that follow these answers, those that can go in. They take the answered
         ones' places, and so wait only for what is held ahead of them."""
         for frame in written:
@@ -55,11 +56,10 @@ class Intake:
                 if (kept := kept_bytes(frame)) is None:
                     del self._unfinished[frame.question]
                 self._settle(question, 0 if kept is None else kept + question.links)
-        for link in links:
-            if self._held:
-                self._held.append(link)
-            else:
-                yield self._count(link)
+        if self._held:
+            self._held.extend(links)
+            return []
+        return list(map(self._count, links))
 
     def _count(self, frame: Frame) -> Frame:
         if frame.tag in (CALL, BOOTSTRAP) and frame.question not in self._unfinished:

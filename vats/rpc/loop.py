@@ -12,6 +12,7 @@ import functools
 import gc
 import itertools
 import logging
+import operator
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager
@@ -28,22 +29,19 @@ T = TypeVar("T")
 
 _GC_SECONDS = 0.5
 _FULL_GC_EVERY = 20
+_CALLS_A_TASK = 32  # Calls that never wait must not keep other tasks from running.
 
 
 class Incoming(Protocol):
     async def run(self) -> None: ...
 
 
-class _Callback:
-    """asyncio's Handle, less the context variables that nothing here uses."""
+class _Callback(list[Any]):
+    """asyncio's Handle, less the context variables: a function and its arguments, or nothing once
+    it is cancelled. A list is made and emptied without running any Python."""
 
-    __slots__ = ("args", "function")
-
-    def __init__(self, function: Callable[..., object] | None, args: tuple[Any, ...]) -> None:
-        self.function, self.args = function, args
-
-    def cancel(self) -> None:
-        self.function = None
+    __slots__ = ()
+    cancel = list.clear
 
 
 class Promise:
@@ -115,27 +113,30 @@ class Loop(trio.abc.Instrument):
         self._ready: deque[_Callback] = deque()
         self._unstarted: deque[Incoming] = deque()
         self._idle = trio.lowlevel.ParkingLot()
-        self._after_drain: dict[Callable[[], None], None] = {}
+        # Each is called once, however often it is added, when no other callback is left.
+        self.after_drain: dict[Callable[[], None], None] = {}
+        self._starters = 0  # Tasks that are on their way to take one of the unstarted calls.
+        self._relief: Callable[[], Awaitable[None]] | None = None
         self._clean_context = contextvars.copy_context()
         self.newest: Promise | None = None  # Only until it is awaited, or `promise_of` takes it.
         self._runnable = 1  # Tasks, with the one that is running.
 
     @property
     def is_quiet(self) -> bool:
-        """Whether no other task is about to run, and so might share a write or a commit."""
-        return self._runnable <= 1
+        """Whether nothing else is about to run, and so might share a write or a commit."""
+        return self._runnable <= 1 and not self._unstarted
 
     def hurry(self) -> None:
         """Send what is queued now, unless it may yet have company. The pump sends it otherwise."""
-        if self._runnable <= 1:
+        if self._runnable <= 1 and not self._unstarted:
             self.drain()
 
-    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> _Callback:
-        self._ready.append(handle := _Callback(callback, args))
+    def call_soon(self, *call: Any, context: Any = None) -> _Callback:
+        self._ready.append(handle := _Callback(call))
         return handle
 
     def wake_if_due(self) -> None:
-        if self._ready or self._after_drain:
+        if self._ready or self.after_drain:
             self._idle.unpark()
 
     def task_scheduled(self, task: object) -> None:
@@ -144,9 +145,39 @@ class Loop(trio.abc.Instrument):
     def after_task_step(self, task: object) -> None:
         if self._runnable:  # Tasks that were scheduled before the loop opened were not counted.
             self._runnable -= 1
+        if self._relief is not None:
+            self.start_soon(self._relief)
+            self._relief = None
+        if self._unstarted:
+            self.start_calls()
         # Most steps drain what they queue. Waking the pump as each callback came would cost a
         # round of the scheduler, to find nothing.
-        self.wake_if_due()
+        if self._ready or self.after_drain:
+            self._idle.unpark()
+
+    def start_soon(self, work: Callable[[], Awaitable[None]]) -> None:
+        """In none of this task's cancel scopes, and with none of its context variables."""
+        if self.nursery is not None:
+            self._clean_context.run(self.nursery.start_soon, work)
+
+    def start_calls(self) -> None:
+        while self._starters < len(self._unstarted):
+            self._starters += 1
+            self.start_soon(self._run_oldest_call)
+
+    async def run_calls(self, relief: Callable[[], Awaitable[None]] | None = None) -> bool:
+        """In a task from `start_soon`: run the calls that have come in, which spares each a task
+        and a round of the scheduler. One that has to wait keeps this task. `relief` is then
+        started, to go on with what this task was doing, and this gives False."""
+        is_relieved = False
+        for _ in range(_CALLS_A_TASK):
+            if len(self._unstarted) <= self._starters:
+                break
+            self._relief = None if is_relieved else relief
+            await self._unstarted.popleft().run()
+            is_relieved, self._relief = self._relief is None, None
+            self.hurry()  # Which may bring in the next link of a chain.
+        return not is_relieved
 
     def create_future(self) -> Promise:
         self.newest = Promise(self)
@@ -167,8 +198,6 @@ class Loop(trio.abc.Instrument):
             call.set_exception(Exception("the vat is stopping"))
         else:
             self._unstarted.append(call)
-            # Any task may be turning the loop; its context variables must not reach the call.
-            self._clean_context.run(self.nursery.start_soon, self._run_oldest_call)
         return call
 
     async def create_connection(self, make_protocol: Any, *_: Any, transport: Any) -> Any:
@@ -185,22 +214,18 @@ class Loop(trio.abc.Instrument):
     async def _run_oldest_call(self) -> None:
         # trio starts new tasks in no fixed order. Choosing the call only once the task is
         # running keeps calls starting in the order in which they arrived.
-        await self._unstarted.popleft().run()
-        self.hurry()
-
-    def after_drain(self, callback: Callable[[], None]) -> None:
-        """Call it once, however often it is asked for, when no other callback is left."""
-        self._after_drain[callback] = None
+        self._starters -= 1
+        await self.run_calls()
 
     def drain(self) -> None:
         """Run all queued callbacks. Calling this directly saves a trip through the scheduler."""
         ready = self._ready
-        while ready or self._after_drain:
+        while ready or self.after_drain:
             if not ready:
-                self._after_drain.popitem()[0]()
-            elif (callback := ready.popleft()).function is not None:
+                self.after_drain.popitem()[0]()
+            elif callback := ready.popleft():
                 try:
-                    callback.function(*callback.args)
+                    operator.call(*callback)
                 except Exception:
                     log.exception("a callback of the RPC loop failed")
 
@@ -210,8 +235,7 @@ class Loop(trio.abc.Instrument):
             await self._idle.park()
 
 
-def current_loop() -> Loop:
-    return cast(Loop, asyncio.get_running_loop())
+current_loop = cast(Callable[[], Loop], asyncio.get_running_loop)
 
 
 async def _collect_garbage() -> None:
@@ -238,9 +262,12 @@ async def open_loop() -> AsyncIterator[None]:
         async with background() as loop.nursery:
             loop.nursery.start_soon(loop.pump)
             loop.nursery.start_soon(_collect_garbage)
-            yield
+            try:
+                yield
+            finally:
+                loop.start_calls()  # So that each is ended.
+                loop.nursery = None
     finally:
-        loop.nursery = None
         trio.lowlevel.remove_instrument(loop)
         gc.collect()  # Free what we can while the KJ loop still exists.
         loop.drain()

@@ -6,7 +6,7 @@ changes, and nothing else ever waits: any other message takes the waiting links 
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from vats.rpc.frames import CALL, FINISH, RELEASE, Frame
 
@@ -19,39 +19,43 @@ class Pacer:
         self._open: set[int | None] = set()  # Questions that have arrived, and have no answer.
         self._unanswered: dict[int | None, int | None] = {}  # Those let in, to what each is on.
         self._waiting: deque[Frame] = deque()
-        self._waiting_bytes = 0
+        self.waiting_bytes = 0
         self._last_call: int | None = None
 
     @property
     def mid_chain(self) -> bool:
         return bool(self._waiting)
 
-    @property
-    def waiting_bytes(self) -> int:
-        return self._waiting_bytes
-
-    def arrived(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+    def arrived(self, frames: Iterable[Frame]) -> list[Frame]:
         """The frames that can go in now."""
+        going: list[Frame] = []
         for frame in frames:
-            can_wait = self._can_wait(frame) and self._waiting_bytes < _MOST_WAITING_BYTES
+            is_free = frame.pipelined_on is None and not self._waiting
+            can_wait = not is_free and self._can_wait(frame)
             if frame.tag == CALL:
                 self._open.add(frame.question)
                 self._last_call = frame.question
             elif frame.tag == FINISH:
                 self._open.discard(frame.question)
+            if is_free:
+                going.append(self._gone_in(frame))
+                continue
+            can_wait &= self.waiting_bytes < _MOST_WAITING_BYTES
             self._waiting.append(frame)
-            self._waiting_bytes += len(frame.data)
+            self.waiting_bytes += len(frame.data)
             while self._waiting and not can_wait:
-                yield self._next()
-        yield from self.answered(())
+                going.append(self._next())
+        return going + self.answered(()) if self._waiting else going
 
-    def answered(self, questions: Iterable[int | None]) -> Iterator[Frame]:
+    def answered(self, questions: Iterable[int | None]) -> list[Frame]:
         """The frames that can go in, now that these are answered."""
         for question in questions:
             self._open.discard(question)
             self._unanswered.pop(question, None)
+        going = []
         while self._waiting and not self._is_deep(self._waiting[0]):
-            yield self._next()
+            going.append(self._next())
+        return going
 
     def _can_wait(self, frame: Frame) -> bool:
         if frame.tag == CALL:
@@ -70,7 +74,10 @@ class Pacer:
 
     def _next(self) -> Frame:
         frame = self._waiting.popleft()
-        self._waiting_bytes -= len(frame.data)
+        self.waiting_bytes -= len(frame.data)
+        return self._gone_in(frame)
+
+    def _gone_in(self, frame: Frame) -> Frame:
         if frame.tag == CALL:
             self._unanswered[frame.question] = frame.pipelined_on
         elif frame.tag == FINISH:  # A call that is only to be pipelined on gets no answer.

@@ -7,7 +7,7 @@ can be: once for each turn of the C++ loop, and later still if nobody is waiting
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import trio
@@ -35,6 +35,8 @@ _STUCK_SECONDS = 2  # What is held back may be just what the calls in flight are
 _HOPELESS_SECONDS = 60  # Longer than a governor waits for a thing.
 _OVERHEAD = 3  # What a waiting link takes in memory, for each of its bytes.
 _READ_BYTES = 1 << 16
+# A crowd of calls goes on in parts, so that the next vat works on one while we work on another.
+_FRAMES_A_STEP = 32
 
 
 class Transport:
@@ -45,13 +47,15 @@ class Transport:
         self._intake = None if share is None else Intake(share)
         self.protocol: Any = None
         self.closed = trio.Event()
+        self.is_closing = self.closed.is_set
         self._loop, self._socket, self._descriptor = loop, socket, socket.fileno()
         self._scope = trio.CancelScope()
         # socket -> received -> pacer -> intake -> inbox -> C++ -> written -> outbox -> socket
         self._received, self._inbox = bytearray(), bytearray()
         self._written, self._outbox = bytearray(), bytearray()
         self._pacer = Pacer()
-        self._reading = False
+        self._reading = self._is_parked = self._has_ended = False
+        self._has_more = False  # There may be whole messages left in what was received.
         self._backed_up = False  # The socket took only part of what we had.
         self._reader, self._writer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
         self._lingering = trio.CancelScope()
@@ -61,16 +65,14 @@ class Transport:
 
     def resume_reading(self) -> None:
         self._reading = True
-        self._feed()
-        if self._reading:
+        if self._inbox:
+            self._feed()
+        if self._reading and self._is_parked:
             self._reader.unpark()
 
     def write(self, data: bytes) -> None:
         self._written += data
-        self._loop.after_drain(self._flush)
-
-    def is_closing(self) -> bool:
-        return self.closed.is_set()
+        self._loop.after_drain[self._flush] = None
 
     def close(self) -> None:
         if not self.closed.is_set():
@@ -88,7 +90,8 @@ class Transport:
     def disconnect(self) -> None:
         # Also used for end of file: a read that starts after eof_received() is fatal.
         self.close()
-        self._reading = False
+        self._reading, self._has_ended = False, True
+        self._reader.unpark()
         self.protocol.connection_lost("connection closed")
         self._loop.drain()
 
@@ -121,7 +124,10 @@ class Transport:
         """Read no more until there is room. The peer's own writes then wait."""
         share, since = intake.share, trio.current_time()
         while True:
-            if await share.eased() or share.is_resting or len(self._outbox) > _BEHIND_BYTES:
+            has_moved = await share.eased()
+            if self._has_ended:
+                return
+            if has_moved or share.is_resting or len(self._outbox) > _BEHIND_BYTES:
                 since = trio.current_time()
             if (waited := trio.current_time() - since) > _HOPELESS_SECONDS:
                 raise BadFrame
@@ -146,23 +152,28 @@ class Transport:
         # Nobody waits for us to let go of something, or for an answer in the middle of a chain.
         can_wait = (FINISH, RELEASE, RETURN) if self._pacer.mid_chain else (FINISH, RELEASE)
         try:
-            written = list(take_frames(self._written))
+            written = take_frames(self._written)
         except BadFrame:  # The peer would only drop the connection.
             self._written.clear()
             self.close()
             return
+        is_awaited, answered = False, []
         for frame in written:
             self._outbox += frame.data
-        if not self._backed_up and any(frame.tag not in can_wait for frame in written):
+            is_awaited |= frame.tag not in can_wait
+            if frame.tag == RETURN:
+                answered.append(frame.question)
+        if is_awaited and not self._backed_up:
             self._write_some()
-        links = self._pacer.answered(f.question for f in written if f.tag == RETURN)
+        links = self._pacer.answered(answered) if answered else []
         if (intake := self._intake) is not None:
             intake.share.unsent = len(self._outbox)
             links = intake.answered(written, links)
             if len(self._outbox) > _BEHIND_BYTES and intake.share.is_spent:
                 self._outbox.clear()
                 self.close()
-        self._deliver(links)
+        if links:
+            self._deliver(links)
         if len(self._outbox) > _MAX_UNSENT_BYTES:
             self.close()
         if self._outbox:
@@ -183,20 +194,43 @@ class Transport:
             self._intake.share.sent(len(self._outbox))
 
     async def _receive(self) -> None:
-        with suppress(OSError, BadFrame):
+        """It belongs to the loop, as the calls that it runs do, and so is told when to end."""
+        with suppress(OSError, BadFrame, trio.ClosedResourceError):
             while True:
-                await trio.lowlevel.wait_readable(self._descriptor)
-                with suppress(BlockingIOError):
-                    if not (data := os.read(self._descriptor, _READ_BYTES)):
-                        break
-                    self._received += data
-                frames = take_frames(self._received)
-                self._let_in(self._pacer.arrived(map(vetted, frames) if self._intake else frames))
                 if self._intake is not None and self._must_wait(self._intake):
                     await self._hold_back(self._intake)
-                while not self._reading:
+                while not (self._reading or self._has_ended):
+                    self._is_parked = True
                     await self._reader.park()
-        self.disconnect()
+                    self._is_parked = False
+                if self._has_ended:  # The descriptor may be another's by now.
+                    return
+                if self._has_more:
+                    await trio.lowlevel.checkpoint()
+                else:
+                    await trio.lowlevel.wait_readable(self._descriptor)
+                if self._has_ended or not (self._has_more or self._read_some()):
+                    break
+                self._take_in(_FRAMES_A_STEP)
+                if self._has_more and self._intake is not None and self._intake.is_holding:
+                    self._take_in(None)  # Or each part would be held back for as long again.
+                if not await self._loop.run_calls(relief=self._receive):
+                    return
+        if not self._has_ended:
+            self.disconnect()
+
+    def _take_in(self, most: int | None) -> None:
+        frames = take_frames(self._received, most)
+        self._has_more = len(frames) == most
+        self._let_in(self._pacer.arrived(map(vetted, frames) if self._intake else frames))
+
+    def _read_some(self) -> bool:
+        """False at the end of the stream."""
+        try:
+            self._received += (data := os.read(self._descriptor, _READ_BYTES))
+        except BlockingIOError:
+            return True
+        return bool(data)
 
     async def _send_the_rest(self) -> None:
         while self._outbox or not self.closed.is_set():
@@ -212,11 +246,9 @@ class Transport:
                 self._write_some()
 
     async def run(self) -> None:
-        with self._scope, self._socket:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._receive)
-                try:
-                    await self._send_the_rest()
-                finally:
-                    self.disconnect()
-                nursery.cancel_scope.cancel()
+        with self._scope, closing(self._socket):  # Only its own close() wakes the reader.
+            self._loop.start_soon(self._receive)
+            try:
+                await self._send_the_rest()
+            finally:
+                self.disconnect()

@@ -20,7 +20,7 @@ from vats.ledger.postgres.link import Connection, Link, escaped
 from vats.ledger.postgres.mirror import Mirror
 from vats.ledger.postgres.place import Place, Progress, Witness
 from vats.ledger.postgres.store import PostgresStore, Taken, latest, require_format, take_lock
-from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, last_use
+from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows
 
 log = logging.getLogger(__name__)
 
@@ -95,12 +95,9 @@ class PostgresWriter(PostgresStore):
     def write(self, changes: Changes, *, sync: bool) -> None:
         """All or nothing, and always synced. With no changes, it only keeps the lock."""
         states: list[Row] = [(id_, json.dumps(state)) for id_, state in changes.states.items()]
-        lasts: dict[str, int] = {}
-        for entry in changes.entries:
-            lasts[entry.body] = max(last_use(entry), lasts.get(entry.body, 0))
         tables: dict[str, Iterable[Row]] = {
             "entries": map(_ROW_OF, changes.entries),
-            "bodies": ((hash_, changes.bodies[hash_], last) for hash_, last in lasts.items()),
+            "bodies": body_rows(changes),
             "loans": map(astuple, changes.loans),
             "task_loans": changes.task_loans,
             "states": states,
