@@ -25,8 +25,8 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 def pytest_collection_modifyitems(items):
     """Files with a few long tests go first, or one worker would be left with them at the end."""
-    long = ("test_install", "test_page_story", "test_drill", "test_page_views", "test_models")
-    items.sort(key=lambda item: item.path.stem not in long)
+    long = ["test_install", "test_page_story", "test_models", "test_page_views", "test_drill"]
+    items.sort(key=lambda item: [*long, item.path.stem].index(item.path.stem))
 
 
 @contextmanager
