@@ -1,6 +1,7 @@
 """Vats that run only in a home that uses them, and so cost the others no memory or time.
 
-A command asks for one by leaving a file in the home, which the supervisor looks for.
+A command asks for one by leaving a file in the home, which the supervisor looks for. The page is
+asked for by connecting to its port.
 """
 
 from pathlib import Path
@@ -28,6 +29,8 @@ def forget_requests(home: Home) -> None:
 
 
 def is_wanted(home: Home, vat: str) -> bool:
+    if vat == "page":
+        return False
     if vat not in ON_DEMAND or _request(home, vat).exists():
         return True
     return any(home.folder(vat).glob("*.json"))

@@ -58,7 +58,7 @@ async def supervising(
     orders["neighbor"] = common | {"model": asdict(model) if model else None, "journal": journal}
     with ExitStack() as stack:
         if page:
-            # We hold the port, so it stays ours, and requests wait, while the page restarts.
+            # We hold the port, so it stays ours, and requests wait, while the page starts.
             listener = stack.enter_context(_listen(settings))
             settings = replace(settings, last_port=listener.getsockname()[1])
             orders["page"] = common | {"listener": listener.fileno(), "port": settings.last_port}
@@ -130,7 +130,10 @@ class _Supervisor:
         self._publish()
 
     async def keep_alive_on_demand(self, name: str, orders: dict[str, Any]) -> None:
-        await demand.until_requested(self._home, name)
+        if name == "page":
+            await trio.lowlevel.wait_readable(orders["listener"])
+        else:
+            await demand.until_requested(self._home, name)
         await self.keep_alive(name, orders, _Start())
 
     async def keep_alive(self, name: str, orders: dict[str, Any], first: _Start) -> None:

@@ -25,7 +25,7 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 def pytest_collection_modifyitems(items):
     """Files with a few long tests go first, or one worker would be left with them at the end."""
-    long = ["test_install", "test_page_story", "test_models", "test_page_views", "test_drill"]
+    long = ["test_install", "test_page_story", "test_machines", "test_tenants", "test_page_views"]
     items.sort(key=lambda item: [*long, item.path.stem].index(item.path.stem))
 
 

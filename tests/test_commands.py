@@ -6,6 +6,7 @@ import signal
 import stat
 import sys
 from datetime import datetime
+from urllib.request import urlopen
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -30,8 +31,10 @@ def test_status_names_a_process_for_each_vat(world):
     status = world.json("status", "--json")
     assert status["page"].startswith("http://127.0.0.1:") and status["model"] is None
     names = [vat["name"] for vat in status["vats"]]
-    assert names == ["governor", "yard", "mower", "neighbor", "page"]
-    assert len({vat["pid"] for vat in status["vats"]}) == 5
+    assert names == ["governor", "yard", "mower", "neighbor"]
+    with urlopen(status["page"]) as first_request:
+        assert b"Good Fences" in first_request.read()
+    assert len({world.pid("page"), *(vat["pid"] for vat in status["vats"])}) == 5
     assert "--model" in world.fence("chat", "Hello", status=1).stderr
 
 
@@ -229,14 +232,22 @@ def test_a_deep_home_works_is_private_and_can_be_moved(tmp_path):
         daemon.stop(moved.home)
 
 
-@pytest.mark.parametrize(
-    ("reply", "verdict"), [("mower.start().push(15)", "met the"), ("1", "did not reach the")]
-)
-def test_the_demo_says_whether_the_model_reached_the_fence(idle, model, tmp_path, reply, verdict):
-    model.script(writes(reply), says("So it went."))
+def test_the_demo_says_that_the_model_reached_the_fence_and_can_be_stopped(idle, model, tmp_path):
+    model.script(writes("mower.start().push(15)"), says("So it went."))
+    (scratch := tmp_path / "scratch").mkdir()
+    idle.env["TMPDIR"] = str(scratch)
+    with idle.started("demo", "--base-url", model.url, "--model", "m") as demo:
+        assert any("The model met the fence" in line for line in demo.stdout)
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait() == 130
+    assert eventually(lambda: not list(scratch.iterdir()))
+
+
+def test_the_demo_goes_on_if_the_model_does_not_reach_the_fence(idle, model, tmp_path):
+    model.script(writes("1"), says("So it went."))
     (scratch := tmp_path / "scratch").mkdir()
     story = idle.out("demo", "--base-url", model.url, "--model", "m", env={"TMPDIR": str(scratch)})
-    assert f"The model {verdict} fence" in story
+    assert "The model did not reach the fence" in story
     assert "441 cells cut, and 0 outside" in story and '"no such thing"' in story
     assert story.count("side: fence: 10 cells from start") == 4
     assert "capnp://" not in story + json.dumps(model.requests)

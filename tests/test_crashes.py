@@ -1,5 +1,6 @@
 import signal
 from contextlib import suppress
+from urllib.request import urlopen
 
 import pytest
 import trio
@@ -114,6 +115,7 @@ async def test_a_live_capability_outlives_its_things_vat(world, owner):
 def test_killing_the_supervisor_leaves_no_process_behind(idle, how):
     with idle.started("up") as supervisor:
         assert "The vats are up" in supervisor.stderr.readline()
+        urlopen(idle.page).close()
         with idle.started("run", "-") as tenant:
             tenant.stdin.write("import time\nprint(1)\ntime.sleep(0)\nwhile True: pass")
             tenant.stdin.close()

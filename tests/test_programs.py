@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import psutil
 import pytest
 import trio
 from support.jailed import Place, mcp_session, ran, write
-from support.world import is_gone, optional
+from support.world import eventually, is_gone, optional
 
 from vats.errors import FenceError
 from vats.sandbox.programs import (
@@ -209,8 +210,18 @@ trio.run(hold)
 STRAYS = "trap '' TERM HUP; (setsid sh -c 'sleep 99 & echo ready; wait' &); sleep 99"
 
 
+def family_of(pid):
+    """Once the script has started both of its sleeps."""
+
+    def when_whole():
+        family = psutil.Process(pid).children(recursive=True)
+        with suppress(psutil.NoSuchProcess):
+            return [each.name() for each in family].count("sleep") == 2 and family
+
+    return eventually(when_whole)
+
+
 async def all_end(processes):
-    assert len(processes) >= 4
     with trio.fail_after(30):
         while not all(map(is_gone, processes)):
             await trio.sleep(0.02)
@@ -222,7 +233,7 @@ async def test_nothing_is_left_behind_after_kill_9(place, jailed):
     holder = await trio.lowlevel.open_process(command, cwd=place.home, stdout=subprocess.PIPE)
     async with holder.stdout:
         assert b"ready" in await holder.stdout.receive_some()
-    family = psutil.Process(holder.pid).children(recursive=True)
+    family = family_of(holder.pid)
     holder.kill()
     await holder.wait()
     await all_end(family)
@@ -232,7 +243,7 @@ async def test_nothing_is_left_behind_after_kill_9(place, jailed):
 async def test_leaving_the_block_ends_every_descendant(place, warden_killed):
     async with running(place.program("sh", "-c", STRAYS)) as process:
         await process.stdout.receive_some()
-        family = psutil.Process(process.pid).children(recursive=True)
+        family = family_of(process.pid)
         if warden_killed:
             process.kill()
     await all_end(family)

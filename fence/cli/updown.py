@@ -54,7 +54,7 @@ def up(
     advertise: AdvertiseOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Start the governor, yard, mower, neighbor and page, and restart any that dies.
+    """Start the governor, yard, mower and neighbor, serve the page, and restart any that dies.
 
     Settings are remembered. The first time, it makes a yard and a mower, under those names.
     Everything but chat works without a model. `--listen none` closes the TLS port again.
