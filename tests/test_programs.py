@@ -197,13 +197,13 @@ async def test_a_program_gets_only_its_environment_and_no_arguments_show_it(plac
 
 
 HOLDER = """
-import sys, trio
+import os, sys, trio
 from pathlib import Path
 from vats.sandbox.programs import *
 async def hold():
     walls = Walls() if sys.argv[2] == "True" else None
     async with running(Program(("sh", "-c", sys.argv[1]), {}, Path(), Path("p"), walls)) as process:
-        print(await process.stdout.receive_some(), flush=True)
+        os.write(1, await process.stdout.receive_some())  # In one piece: its reader then leaves.
         await trio.sleep_forever()
 trio.run(hold)
 """
