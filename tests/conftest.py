@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import shutil
 import signal
@@ -24,9 +25,15 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(items):
-    """Files with a few long tests go first, or one worker would be left with them at the end."""
-    long = ["test_install", "test_page_story", "test_machines", "test_tenants", "test_page_views"]
-    items.sort(key=lambda item: [*long, item.path.stem].index(item.path.stem))
+    """The story goes first, beside tests that mostly wait, since its tenant has only a minute. Then
+    come files with long tests, or one worker would be left with them at the end."""
+    first = ["page_story", "machines", "approvals", "install", "tenants", "page_views"]
+    ranks = {f"test_{name}": rank for rank, name in enumerate(first)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each test that uses RPC ends with a collection, which can skip all the imports.
 
 
 @contextmanager
