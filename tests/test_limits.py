@@ -142,6 +142,16 @@ async def test_halves_of_large_messages_on_many_connections_are_not_all_read(loa
         assert await shed.call("size") == 3
 
 
+async def test_a_call_that_waits_keeps_nothing_of_its_closed_connection(owner, loan, shed, growth):
+    for count in range(1, 9):
+        with borrower(loan) as peer:
+            peer.call(peer.thing, shed.interface, "wait")
+            peer.flush()
+            await recorded(owner, loan, count)
+            peer.socket.sendall(struct.pack("<II", 0, 2_000_000) + bytes(15_000_000))
+    assert growth() < 70
+
+
 async def test_a_call_counts_by_its_values_and_fails_unread_once_they_are_too_many():
     """Pointers can share one text, so a message of 20 kB can be 15 MB once it is read."""
     with seats.Seats().taken(is_local=True) as share:

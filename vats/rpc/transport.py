@@ -252,3 +252,7 @@ class Transport:
                 await self._send_the_rest()
             finally:
                 self.disconnect()
+                # A call that began in the reader keeps us, but these no longer count as in flight.
+                self._pacer, self._intake = Pacer(), None
+                for buffer in (self._received, self._inbox, self._written, self._outbox):
+                    buffer.clear()
