@@ -1,7 +1,10 @@
 """One borrower costs the governor bounded memory, and never shuts another out."""
 
+import math
 import struct
+import tempfile
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,8 +14,10 @@ from support.world import calls, eventually, failure, lend, thing
 
 from fence.owner import open_owner
 from vats.errors import Failed
-from vats.rpc import intake, schemas, seats, shares
+from vats.rpc import intake, schemas, seats, shares, transport
+from vats.rpc.connections import listen
 from vats.rpc.frames import CALL, FINISH, MAX_CAPABILITIES, RETURN, Frame
+from vats.tasks import background
 
 VAT = schemas.builtin("Vat")
 
@@ -45,6 +50,16 @@ def borrower(key):
         peer.thing = peer.restore(key.token)
         assert "results" in peer.answer(peer.thing)
         yield peer
+
+
+@pytest.fixture
+async def stranger(rpc):
+    """A peer of a vat in this process, whose limits can be patched. The vat offers nothing."""
+    with tempfile.TemporaryDirectory() as folder:
+        async with background() as nursery:
+            await nursery.start(listen, path := Path(folder, "s"), object())
+            with RawPeer(str(path)) as peer:
+                yield peer
 
 
 def pour(peer, rounds=1):
@@ -150,6 +165,17 @@ async def test_a_call_that_waits_keeps_nothing_of_its_closed_connection(owner, l
             await recorded(owner, loan, count)
             peer.socket.sendall(struct.pack("<II", 0, 2_000_000) + bytes(15_000_000))
     assert growth() < 70
+
+
+async def test_messages_that_need_no_room_are_not_held_back_however_many(stranger, monkeypatch):
+    monkeypatch.setattr(transport, "_STUCK_SECONDS", math.inf)
+    monkeypatch.setattr(shares.Share, "has_room", lambda *_: False)
+    for _ in range(count := transport._FRAMES_A_STEP + 1):
+        stranger.say(join={})  # Which comes back as unimplemented.
+    heard = stranger.hear()
+    stranger.socket.settimeout(10)
+    echoes = await trio.to_thread.run_sync(lambda: [next(heard) for _ in range(count)])
+    assert all("unimplemented" in each for each in echoes)
 
 
 async def test_a_call_counts_by_its_values_and_fails_unread_once_they_are_too_many():

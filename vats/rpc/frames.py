@@ -69,10 +69,10 @@ def take_frames(buffer: bytearray, most: int | None = None) -> list[Frame]:
 
 
 def awaited_bytes(buffer: bytearray) -> int:
-    """The size of the next message that `take_frames` has left, once its header has come."""
+    """The size of the message that `take_frames` has left a part of, once its header has come."""
     if len(buffer) < 8 or len(buffer) < _U32.unpack_from(buffer)[0] * 4 + 8:
         return 0
-    return min(_segment_starts(buffer)[-1], MAX_MESSAGE_BYTES)
+    return _segment_starts(buffer)[-1]
 
 
 def vetted(frame: Frame) -> Frame:

@@ -197,7 +197,8 @@ class Transport:
         """It belongs to the loop, as the calls that it runs do, and so is told when to end."""
         with suppress(OSError, BadFrame, trio.ClosedResourceError):
             while True:
-                if self._intake is not None and self._must_wait(self._intake):
+                # What has been read needs no more room, and may be what makes some.
+                if not self._has_more and self._intake and self._must_wait(self._intake):
                     await self._hold_back(self._intake)
                 while not (self._reading or self._has_ended):
                     self._is_parked = True
