@@ -5,6 +5,7 @@ import struct
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -176,6 +177,17 @@ async def test_messages_that_need_no_room_are_not_held_back_however_many(strange
     stranger.socket.settimeout(10)
     echoes = await trio.to_thread.run_sync(lambda: [next(heard) for _ in range(count)])
     assert all("unimplemented" in each for each in echoes)
+
+
+@pytest.mark.parametrize("step", ["take_frames", "vetted"])
+async def test_a_borrower_is_charged_for_our_own_reading_too(stranger, monkeypatch, step):
+    seconds, charged, read = [], [], getattr(transport, step)
+    monkeypatch.setattr(transport, step, lambda *args: seconds.append(1) or read(*args))
+    monkeypatch.setattr(transport, "time", SimpleNamespace(thread_time=lambda: sum(seconds)))
+    monkeypatch.setattr(shares.Share, "charge", lambda _, spent: charged.append(spent))
+    stranger.say(bootstrap={"questionId": 0})
+    await trio.to_thread.run_sync(stranger.answer, 0)
+    assert sum(charged) == sum(seconds) > 0
 
 
 async def test_a_call_counts_by_its_values_and_fails_unread_once_they_are_too_many():

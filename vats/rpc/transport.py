@@ -100,14 +100,16 @@ class Transport:
             self._inbox += frame.data
         self._feed()
 
-    def _let_in(self, frames: Iterable[Frame], *, overdue: bool = False) -> None:
+    def _take_in(self, most: int | None, *, overdue: bool = False) -> None:
         """What has arrived, as far as there is room for it."""
-        if (intake := self._intake) is None:
-            self._deliver(frames)
+        began = time.thread_time() if (intake := self._intake) else 0
+        frames = take_frames(self._received, most)
+        self._has_more = len(frames) == most
+        if intake is None:
+            self._deliver(self._pacer.arrived(frames))
             self._loop.drain()
             return
-        began = time.thread_time()
-        self._deliver(intake.arrived(frames, overdue=overdue))
+        self._deliver(intake.arrived(self._pacer.arrived(map(vetted, frames)), overdue=overdue))
         self._loop.drain()
         intake.share.charge(time.thread_time() - began)
 
@@ -132,7 +134,7 @@ class Transport:
             if (waited := trio.current_time() - since) > _HOPELESS_SECONDS:
                 raise BadFrame
             if not share.is_resting:
-                self._let_in((), overdue=waited > _STUCK_SECONDS)
+                self._take_in(None, overdue=waited > _STUCK_SECONDS)
             if not self._must_wait(intake, overdue=waited > _STUCK_SECONDS):
                 return
 
@@ -219,11 +221,6 @@ class Transport:
                     return
         if not self._has_ended:
             self.disconnect()
-
-    def _take_in(self, most: int | None) -> None:
-        frames = take_frames(self._received, most)
-        self._has_more = len(frames) == most
-        self._let_in(self._pacer.arrived(map(vetted, frames) if self._intake else frames))
 
     def _read_some(self) -> bool:
         """False at the end of the stream."""
