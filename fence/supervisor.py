@@ -22,6 +22,7 @@ from fence.notifier import notify_of_asks
 from fence.owner import open_owner
 from fence.settings import ModelChoice, Settings
 from fence.web.credentials import Credentials
+from fence.web.stand_in import stand_in
 from vats.errors import FenceError
 from vats.files import hold_lock, write_private
 from vats.keys import identifiers
@@ -151,7 +152,10 @@ class _Supervisor:
                     del self._ready[name]
                     self._publish()
             if problem:
-                await trio.sleep(_RETRY_SECONDS)
+                if name == "page":
+                    await stand_in(orders["listener"], _RETRY_SECONDS)
+                else:
+                    await trio.sleep(_RETRY_SECONDS)
                 log.error("%s; trying again", problem)
 
     @asynccontextmanager

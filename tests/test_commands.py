@@ -6,6 +6,7 @@ import signal
 import stat
 import sys
 from datetime import datetime
+from urllib.error import HTTPError
 from urllib.request import urlopen
 from zoneinfo import ZoneInfo
 
@@ -36,6 +37,18 @@ def test_status_names_a_process_for_each_vat(world):
         assert b"Good Fences" in first_request.read()
     assert len({world.pid("page"), *(vat["pid"] for vat in status["vats"])}) == 5
     assert "--model" in world.fence("chat", "Hello", status=1).stderr
+
+
+def test_a_request_is_told_when_the_page_cannot_start(world):
+    urlopen(world.page).close()
+    (unreadable := world.home.folder("page") / "conversations/a.jsonl").mkdir()
+    world.kill("page")
+    eventually(lambda: "page" not in daemon.running(world.home).vats)
+    with pytest.raises(HTTPError) as refused:
+        urlopen(world.page, timeout=60)
+    unreadable.rmdir()
+    with refused.value as answer:
+        assert answer.status == 503 and "page.log" in json.load(answer)["error"]["message"]
 
 
 def test_lend_call_inspect_revoke_and_receipt(world):
