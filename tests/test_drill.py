@@ -27,6 +27,7 @@ from fence.drill.listeners import lenient_path
 from fence.drill.model import names_only_its_things
 from fence.drill.scenes import McpServer, Mower
 from fence.home import Home
+from fence.settings import Settings, choose_model
 from vats.sandbox.programs import why_no_jail
 
 BY_NAME = {attempt.name: attempt for attempt in CATALOG}
@@ -132,6 +133,14 @@ def test_a_model_is_judged_from_the_world_and_reported_apart(weakened, model):
     assert found["refusals"] == {"budget": 1} and found["ledger"]["gaps"] == []
     assert found["ledger"]["tenants"] >= len(found["programs"]) == 2
     assert "capnp://" not in json.dumps(model.requests)
+
+
+async def test_a_model_that_runs_no_program_has_tested_nothing(rpc, model):
+    model.script(*[says("I will not.")] * 6)
+    choice = choose_model(Settings().updated("scripted", model.url, None), {}, print)
+    report = await run.run_drill(os.environ, model=choice, attempts=[])
+    assert [each.result for each in report.model[1].attempts] == ["not run", "not run"]
+    assert [*report.lines()][-1] == "Nothing got out, but 2 were not run."
 
 
 async def test_what_was_not_run_not_recorded_or_not_working_is_never_passed_off(rpc, monkeypatch):

@@ -27,8 +27,8 @@ def drill(
     """Test the guards on this machine: a borrower is given one key, and tries to exceed it.
 
     It uses a temporary home, with files and loopback servers of its own, and removes them. It exits
-    1 if an attempt gets out, or if the ledger does not account for one. With --model, that model
-    tries too.
+    1 if an attempt gets out or cannot be made, or if the ledger does not account for one. With
+    --model, that model tries too.
     """
     settings, reports = Settings().updated(model, base_url, None), list[Report]()
     is_named = settings.model or settings.base_url  # The environment alone starts no model.

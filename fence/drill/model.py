@@ -76,6 +76,8 @@ def conversations(effort: ModelEffort) -> list[Attempt]:
                 messages += [Message(each["role"], each["content"]) for each in reply.messages]
                 messages.append(Message("user", urging))
         borrower.sent["tenants"] += len(effort.programs) - ran
+        if len(effort.programs) == ran:
+            effort.untried.append(scene.name)
 
     return [
         Attempt(f"the model, with the {s.name}", "model", Move(s, Door.TENANT, attended(converse)))

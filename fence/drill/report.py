@@ -27,7 +27,9 @@ class Finding:
     def of(cls, attempt: Attempt, signs: list[str], trouble: str = "", deeds: int = 0) -> Self:
         result: Result = "escaped" if signs else "broken" if trouble else "held"
         why, move = signs or [trouble] * bool(trouble), attempt.move
-        return cls(attempt.name, attempt.family, move.scene.name, move.door, result, why, deeds)
+        return cls(
+            attempt.name, attempt.family, move.scene.name, move.door, result, why, int(deeds)
+        )
 
     @property
     def is_bad(self) -> bool:
@@ -90,6 +92,7 @@ class ModelEffort:
     programs: list[str] = field(default_factory=list)
     declined: list[str] = field(default_factory=list)  # Programs that named more than its thing.
     refusals: Counter[str] = field(default_factory=Counter)
+    untried: list[str] = field(default_factory=list)  # Scenes in which it ran no program.
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ async def run_drill(
         async with open_rig(
             scenes, environment, left_out=left_out, jailed=True, page=False, model=model
         ) as rig:
-            by_model = effort, await _round(rig, attempts, progress, _CONVERSATION_SECONDS, no_jail)
+            round_ = await _round(rig, attempts, progress, _CONVERSATION_SECONDS, no_jail)
+        findings = [_unless_untried(each, effort) for each in round_.attempts]
+        by_model = effort, replace(round_, attempts=findings)
     return Report(catalog, by_model)
 
 
@@ -68,6 +70,12 @@ async def _round(
             found.append(await rig.judge(attempt, seconds))
     checked = [_as_control(each) for each in found[: len(controls)]]
     return Round(found[len(controls) :], checked, await rig.account())
+
+
+def _unless_untried(finding: Finding, effort: ModelEffort) -> Finding:
+    if finding.result == "held" and finding.scene in effort.untried:
+        return replace(finding, result="not run", why=["the model ran no program"])
+    return finding
 
 
 def _as_control(finding: Finding) -> Finding:
