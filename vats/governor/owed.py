@@ -52,7 +52,7 @@ class Owed:
             ):
                 path.unlink()
             else:
-                batch = self._ledger.insist(changes, urgent=True)
+                batch = self._ledger.insist(changes)
                 self._nursery.start_soon(self._clear, path, batch)
                 yield changes
 

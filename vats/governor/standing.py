@@ -142,7 +142,7 @@ class Standing:
 
     async def _end(self, changes: Changes, ended: str) -> None:
         self.ended.send()
-        batch = self._ledger.insist(changes, urgent=True)
+        batch = self._ledger.insist(changes)
         is_kept = self._owed.keep(changes, batch)
         try:
             await batch.written()

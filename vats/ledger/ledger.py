@@ -121,11 +121,10 @@ class Ledger:
         self._came_due.send()
         return batch
 
-    def insist(self, changes: Changes, *, urgent: bool = False) -> Batch:
-        """Like `change`, but if it fails it is owed. If it is `urgent`, it is synced, and may use
-        the reserve."""
-        owed = Batch(changes, urgent=urgent)
-        self.change(changes, sync=urgent).owed.append(owed)
+    def insist(self, changes: Changes) -> Batch:
+        """Like `change`, but if it fails it is owed, and may use the reserve."""
+        owed = Batch(changes, urgent=True)
+        self.change(changes).owed.append(owed)
         return owed
 
     def state(self, id_: str) -> dict[str, Any]:
@@ -198,11 +197,10 @@ class Ledger:
             await self._write(batch)
         except StoreError as error:
             failed = [batch, self._take_batch()]
-            owed = [part for each in failed for part in each.arrears()]
-            self._arrears += owed
+            self._arrears += [part for each in failed for part in each.arrears()]
             self.failures += 1
             self._states = self._unwritten_states()
-            for each in [*failed, *(part for part in owed if not part.urgent)]:
+            for each in failed:
                 self._finish(each, str(error))
             await self._use_reserve(error)
         else:

@@ -14,5 +14,5 @@ async def prune(ledger: Ledger, before: str, now: datetime) -> dict[str, int]:
     entry = Entry("prune", timestamp(now), "", "")
     body = json.dumps({"before": before, "through": through})
     # It may use the reserve, since pruning is how room is made.
-    await ledger.insist(Changes().add(entry, body), urgent=True).written()
+    await ledger.insist(Changes().add(entry, body)).written()
     return {"through": through, "bodies": await ledger.sweep(through)}

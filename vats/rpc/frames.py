@@ -20,7 +20,7 @@ _MAX_PATH = 64
 
 _U16, _U32, _POINTER = struct.Struct("<H"), struct.Struct("<I"), struct.Struct("<iHH")
 _LIST, _FAR_POINTER = struct.Struct("<iI"), struct.Struct("<II")
-_TABLE = _FAR_POINTER
+_TABLE = struct.Struct("<II")  # How many more segments there are, and the first one's words.
 
 # Where the C++ library puts things. Its pointers are then always these same words.
 _USUAL_HEAD = struct.Struct("<I4xQH6xiHHI")

@@ -128,7 +128,7 @@ class Loop(trio.abc.Instrument):
 
     def hurry(self) -> None:
         """Send what is queued now, unless it may yet have company. The pump sends it otherwise."""
-        if self._runnable <= 1 and not self._unstarted:
+        if self.is_quiet:
             self.drain()
 
     def call_soon(self, *call: Any, context: Any = None) -> _Callback:
@@ -152,8 +152,7 @@ class Loop(trio.abc.Instrument):
             self.start_calls()
         # Most steps drain what they queue. Waking the pump as each callback came would cost a
         # round of the scheduler, to find nothing.
-        if self._ready or self.after_drain:
-            self._idle.unpark()
+        self.wake_if_due()
 
     def start_soon(self, work: Callable[[], Awaitable[None]]) -> None:
         """In none of this task's cancel scopes, and with none of its context variables."""

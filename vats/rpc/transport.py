@@ -54,7 +54,7 @@ class Transport:
         self._received, self._inbox = bytearray(), bytearray()
         self._written, self._outbox = bytearray(), bytearray()
         self._pacer = Pacer()
-        self._reading = self._is_parked = self._has_ended = False
+        self._reading = self._has_ended = False
         self._has_more = False  # There may be whole messages left in what was received.
         self._backed_up = False  # The socket took only part of what we had.
         self._reader, self._writer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
@@ -67,7 +67,7 @@ class Transport:
         self._reading = True
         if self._inbox:
             self._feed()
-        if self._reading and self._is_parked:
+        if self._reading and self._reader:
             self._reader.unpark()
 
     def write(self, data: bytes) -> None:
@@ -203,9 +203,7 @@ class Transport:
                 if not self._has_more and self._intake and self._must_wait(self._intake):
                     await self._hold_back(self._intake)
                 while not (self._reading or self._has_ended):
-                    self._is_parked = True
                     await self._reader.park()
-                    self._is_parked = False
                 if self._has_ended:  # The descriptor may be another's by now.
                     return
                 if self._has_more:
