@@ -53,15 +53,32 @@ STEPS = [
         SELECT body, max(iif(kind IN {KEPT_KINDS}, {FOR_GOOD}, seq)) last FROM entries GROUP BY body
     ) used WHERE used.body = bodies.hash;
     """,
+    """
+    CREATE TABLE recent (
+        seq INTEGER PRIMARY KEY, time TEXT NOT NULL, kind TEXT NOT NULL,
+        thing_id TEXT NOT NULL, thing TEXT NOT NULL, loan TEXT, label TEXT, tag TEXT,
+        method TEXT, reads INTEGER, verdict TEXT, rule TEXT, call INTEGER, outcome TEXT,
+        body TEXT NOT NULL, previous TEXT NOT NULL, hash TEXT NOT NULL, about TEXT,
+        content TEXT NOT NULL
+    );
+    CREATE TRIGGER recent_never_change BEFORE UPDATE ON recent
+        BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
+    CREATE TRIGGER recent_go_once_filed BEFORE DELETE ON recent
+        WHEN NOT EXISTS (SELECT 1 FROM entries WHERE seq = old.seq AND hash = old.hash)
+        BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
+    """,
 ]
 FORMAT = len(STEPS)
 
 # Only the governor changes the store. For other readers, these make an old one look new.
+_NONE_RECENT = "CREATE TEMP VIEW recent AS SELECT *, NULL content FROM entries WHERE false;"
 DISGUISES = {
-    1: """
+    1: f"""
     CREATE TEMP VIEW entries AS SELECT *, NULL about FROM main.entries;
     CREATE TEMP VIEW loans AS
         SELECT *, NULL root, NULL thing, NULL origin, NULL seats FROM main.loans;
     CREATE TEMP TABLE task_loans (task, loan);
-    """
+    {_NONE_RECENT}
+    """,
+    2: _NONE_RECENT,
 }

@@ -1,6 +1,5 @@
 """Opens a governor's ledger on either store, and keeps it written."""
 
-import functools
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from vats.ledger.sqlite import SqliteStore
 if TYPE_CHECKING:
     from vats.ledger.postgres.writer import PostgresWriter
 
-_PULSE_SECONDS = 0.5
+_PULSE_SECONDS, _PAUSE_SECONDS = 0.5, 0.1
 
 
 def open_ledger(folder: Path, store: Path | Place, nursery: trio.Nursery) -> Ledger:
@@ -35,8 +34,9 @@ def open_ledger(folder: Path, store: Path | Place, nursery: trio.Nursery) -> Led
             " put it back, or start a new home"
         )
     else:
-        open_store = functools.partial(SqliteStore, store, create=True)
-        ledger = Ledger(open_store, Reserve(store.with_name("reserve")))
+        own = SqliteStore(store, create=True)
+        ledger = Ledger(lambda: own, Reserve(store.with_name("reserve")))
+        nursery.start_soon(_file_in_pauses, ledger, own)
     nursery.start_soon(ledger.keep_writing)
     return ledger
 
@@ -44,6 +44,18 @@ def open_ledger(folder: Path, store: Path | Place, nursery: trio.Nursery) -> Led
 def name_of(home: Path) -> str:
     """Among the homes of one database."""
     return f"{socket.gethostname()}:{home}".encode(errors="replace").decode()
+
+
+async def _file_in_pauses(ledger: Ledger, store: SqliteStore) -> NoReturn:
+    """So that no call pays for it, and at rest the whole ledger is in `entries`."""
+    while True:
+        head = ledger.head
+        await trio.sleep(_PAUSE_SECONDS)
+        if head == ledger.head:
+            with suppress(StoreError):  # They can stay where they are.
+                async with ledger.standstill():
+                    await trio.to_thread.run_sync(store.file_recent)
+            await ledger.grown_past(head)
 
 
 async def _keep_lock(ledger: Ledger, writer: "PostgresWriter") -> NoReturn:

@@ -12,8 +12,7 @@ from vats.views import PRUNED, EntryView
 PAGE_ROWS = 1000
 _LONGEST_BODY_SHOWN = 2 << 20  # A page has to fit in one message.
 
-# The rows are chosen first, so that bodies are read only for those that are shown.
-_PAGE = """
+_FAMILIES = """
 WITH RECURSIVE
     by_loan (id) AS (
         SELECT CAST(:loan AS TEXT) {collation}
@@ -24,19 +23,21 @@ WITH RECURSIVE
     by_task (id) AS (
         SELECT loan FROM task_loans WHERE task = :task
         UNION SELECT loans.id FROM loans JOIN by_task ON parent = by_task.id)
-SELECT e.seq, e.time, e.kind, e.loan, e.label, e.thing, e.method, e.reads, e.verdict, e.rule,
-    coalesce(o.outcome, e.outcome), asked.body,
-    CASE WHEN o.seq IS NULL THEN '' ELSE answered.body END
-FROM entries e
-LEFT JOIN bodies asked ON asked.hash = e.body
-LEFT JOIN entries o ON o.call = e.seq AND o.seq <= :head
-LEFT JOIN bodies answered ON answered.hash = o.body
-WHERE e.seq IN ({chosen} ORDER BY seq {order} LIMIT :rows) ORDER BY e.seq {order}
 """
-_SOME = "SELECT * FROM (SELECT seq FROM entries WHERE {} ORDER BY seq {} LIMIT :rows) AS way"
+# The rows are chosen first, so that bodies are read only for those that are shown.
+_ROWS = """
+SELECT e.seq, e.time, e.kind, e.loan, e.label, e.thing, e.method, e.reads, e.verdict, e.rule,
+    coalesce(o.outcome, e.outcome), {e_body}, CASE WHEN o.seq IS NULL THEN '' ELSE {o_body} END
+FROM {entries} e LEFT JOIN {entries} o ON o.call = e.seq AND o.seq <= :head
+"""
+_SOME = "SELECT * FROM (SELECT seq FROM {{entries}} WHERE {} ORDER BY seq {} LIMIT :rows) AS way"
 # Clocks can be set back, so these only narrow the search. The plus makes a store use the index.
-_FROM_START = "{}(:since, (SELECT min(+seq) - 1 FROM entries WHERE time >= :start))"
-_TO_END = "{}(:last, (SELECT max(+seq) FROM entries WHERE time < :end))"
+_FROM_START = "{}(:since, (SELECT min(+seq) - 1 FROM {{entries}} WHERE time >= :start))"
+_TO_END = "{}(:last, (SELECT max(+seq) FROM {{entries}} WHERE time < :end))"
+
+# A table of entries, and how to find the body of one of its rows.
+FILED = "entries", "(SELECT b.body FROM bodies b WHERE b.hash = {}.body)"
+RECENT = "recent", "{}.content"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Dialect:
     smaller: str
     items: str  # A table of the ids in `about`, as `value`.
     collation: str = ""  # That of ids.
+    tables: tuple[tuple[str, str], ...] = (FILED,)  # A call and its outcome are in the same one.
+
+    def across(self, select: str) -> str:
+        """The same SELECT from each table of `{entries}`, in one statement and so at one instant.
+        `{e_body}` and `{o_body}` are the bodies of its rows `e` and `o`."""
+        return " UNION ALL ".join(
+            select.format(entries=table, e_body=body.format("e"), o_body=body.format("o"))
+            for table, body in self.tables
+        )
 
 
 def page_sql(query: Query, head: int, dialect: Dialect) -> tuple[str, dict[str, Any]]:
@@ -81,9 +91,9 @@ def page_sql(query: Query, head: int, dialect: Dialect) -> tuple[str, dict[str, 
         "last": min(head, query.before - 1) if query.before else head,
         "rows": min(query.newest or PAGE_ROWS, PAGE_ROWS),
     }
-    return _PAGE.format(chosen=chosen, order=order, collation=dialect.collation), vars(
-        query
-    ) | bounds
+    rows = dialect.across(f"{_ROWS} WHERE e.seq IN ({chosen} ORDER BY seq {order} LIMIT :rows)")
+    sql = f"{_FAMILIES.format(collation=dialect.collation)} {rows} ORDER BY 1 {order} LIMIT :rows"
+    return sql, vars(query) | bounds
 
 
 def view_of(row: tuple[Any, ...], running: Container[int]) -> EntryView:

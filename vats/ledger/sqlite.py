@@ -12,7 +12,8 @@ from typing import Any
 
 from vats.ledger.entries import Changes, NoRoom, StoreError
 from vats.ledger.formats import DISGUISES, FORMAT, STEPS
-from vats.ledger.pages import Dialect
+from vats.ledger.pages import FILED, RECENT, Dialect
+from vats.ledger.recent import BODIES_AS_IF_FILED, Recent
 from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows
 
 
@@ -29,24 +30,30 @@ WHERE excluded.last > last"""
 _KEEP_STATE = "INSERT INTO states VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state"
 
 
+def _failure(error: Exception) -> StoreError:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    kind = NoRoom if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else StoreError
+    return kind(f"the ledger's store failed: {error}")
+
+
 @contextmanager
 def _guarded() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        kind = NoRoom if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else StoreError
-        raise kind(f"the ledger's store failed: {error}") from None
+        raise _failure(error) from None
 
 
 class SqliteStore(Store):
     is_remote = False
     # A plus keeps SQLite off an index. It has no statistics, so we choose: the likely smallest.
-    _dialect = Dialect(unindexed="+", larger="max", smaller="min", items="json_each(about)")
+    _dialect = Dialect(
+        unindexed="+", larger="max", smaller="min", items="json_each(about)", tables=(FILED, RECENT)
+    )
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
         """With `create`, which is for the governor, an old store is also brought up to date."""
-        self._path = path
+        self._path, self._recent = path, Recent()
         with _guarded():
             if create:
                 path.touch(mode=0o600)
@@ -57,6 +64,7 @@ class SqliteStore(Store):
             # So that verify() reports a damaged row, and does not stop at it.
             db.text_factory = lambda data: data.decode(errors="surrogateescape")
             db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone leaves a cache.
+            db.execute("PRAGMA secure_delete = ON")  # Or a pruned body could outlast its pruning.
             (found,) = db.execute("PRAGMA user_version").fetchone()
             self.is_old = not create and found in DISGUISES
             if create and found == 0:
@@ -78,18 +86,31 @@ class SqliteStore(Store):
     def write(self, changes: Changes, *, sync: bool) -> None:
         """All or nothing. Unsynced, it survives this process, and is synced with the next."""
         db = self._db
-        with _guarded():
-            db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            with db:
-                db.execute("BEGIN IMMEDIATE")
+        with self._transaction(sync=sync):
+            if not self._recent.take(db, changes):
                 db.executemany(_KEEP_BODY, body_rows(changes))
                 db.executemany(_APPEND, map(_ROW_OF, changes.entries))
-                for loan in changes.loans:
-                    db.execute(_LIST, astuple(loan))
-                for pair in changes.task_loans:
-                    db.execute("INSERT OR IGNORE INTO task_loans VALUES (?, ?)", pair)
-                for id_, state in changes.states.items():
-                    db.execute(_KEEP_STATE, (id_, json.dumps(state)))
+            for loan in changes.loans:
+                db.execute(_LIST, astuple(loan))
+            for pair in changes.task_loans:
+                db.execute("INSERT OR IGNORE INTO task_loans VALUES (?, ?)", pair)
+            for id_, state in changes.states.items():
+                db.execute(_KEEP_STATE, (id_, json.dumps(state)))
+
+    def file_recent(self) -> None:
+        with self._transaction(sync=False):
+            self._recent.file(self._db)
+
+    @contextmanager
+    def _transaction(self, *, sync: bool) -> Iterator[None]:
+        try:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
+        except BaseException as error:
+            self._recent = Recent()  # What it did was rolled back.
+            raise (_failure(error) if isinstance(error, sqlite3.Error) else error) from None
 
     def sweep(self, through: int, after: int) -> tuple[int, int | None]:
         """Delete a few of the bodies that no entry past `through` holds, so that no call waits
@@ -97,7 +118,7 @@ class SqliteStore(Store):
         few = "SELECT rowid FROM bodies WHERE rowid > ? ORDER BY rowid LIMIT ?"
         ((upto,),) = self._all(f"SELECT max(rowid) FROM ({few})", after, BODIES_A_SWEEP)
         with _guarded():
-            self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+            self._db.executescript("PRAGMA synchronous = NORMAL")
             old = "DELETE FROM bodies WHERE rowid > ? AND rowid <= ? AND last <= ?"
             count = self._db.execute(old, (after, upto, through)).rowcount
             self._db.executescript("PRAGMA incremental_vacuum")
@@ -118,6 +139,9 @@ class SqliteStore(Store):
             rows = self._db.execute(sql, values)
             yield rows
             rows.close()
+
+    def _dumping(self, table: str) -> str:
+        return BODIES_AS_IF_FILED if table == "bodies" else super()._dumping(table)
 
     def load(self, table: str, rows: Iterable[Row]) -> None:
         with _guarded():

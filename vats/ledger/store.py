@@ -27,9 +27,8 @@ TABLES: dict[str, dict[str, Any]] = {
 BODIES_A_SWEEP = 200
 _PAGE_BYTES = 4 << 20
 _LOANS = f"SELECT {', '.join(TABLES['loans'])} FROM loans"
-_WITH_BODIES = f"""
-SELECT {", ".join(f"e.{name}" for name in TABLES["entries"])}, b.body
-FROM entries e LEFT JOIN bodies b ON b.hash = e.body"""
+_COLUMNS = ", ".join(TABLES["entries"])
+_WITH_BODIES = f"SELECT {_COLUMNS}, {{e_body}} FROM {{entries}} e"
 
 
 class Lookups(Protocol):
@@ -91,14 +90,16 @@ class Store(ABC):
         """The rows, without holding them all."""
 
     def head(self) -> tuple[int, str]:
-        rows = self._all("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")
+        every = self._dialect.across("SELECT seq, hash FROM {entries}")
+        rows = self._all(f"{every} ORDER BY seq DESC LIMIT 1")
         return rows[0] if rows else (0, GENESIS)
 
     def last_before(self, time: str) -> int:
         """The last entry of those that all came before `time`, however the clock has been set."""
         head = self.head()[0]
-        ((first,),) = self._all("SELECT min(+seq) FROM entries WHERE time >= ?", time)
-        return head if first is None else min(head, int(first) - 1)
+        sql = self._dialect.across("SELECT min(+seq) FROM {entries} WHERE time >= :time")
+        with self._each(sql, {"time": time}) as firsts:
+            return min([head, *(int(first) - 1 for (first,) in firsts if first is not None)])
 
     def pruned(self) -> int:
         """The last entry whose body may have been pruned, by the ledger's own account."""
@@ -154,20 +155,25 @@ class Store(ABC):
 
     def whole(self, seq: int) -> list[tuple[Entry, str | None]]:
         """An entry with its body; and then, for a call, its outcome."""
-        seq = min(seq, FOR_GOOD)
-        rows = self._all(f"{_WITH_BODIES} WHERE e.seq = ? OR e.call = ? ORDER BY e.seq", seq, seq)
-        return [(Entry(*row), body) for *row, body in rows]
+        both = self._dialect.across(f"{_WITH_BODIES} WHERE seq = :seq OR call = :seq")
+        with self._each(f"{both} ORDER BY seq", {"seq": min(seq, FOR_GOOD)}) as rows:
+            return [(Entry(*row), body) for *row, body in rows]
 
     def chain(self) -> Iterator[tuple[Entry, str | None]]:
         """Every entry with its body, without holding them all."""
-        with self._each(f"{_WITH_BODIES} ORDER BY e.seq", {}) as rows:
+        with self._each(f"{self._dialect.across(_WITH_BODIES)} ORDER BY seq", {}) as rows:
             for *row, body in rows:
                 yield Entry(*row), body
 
     def dump(self, table: str) -> Iterator[Row]:
-        order = {"entries": "ORDER BY seq", "loans": "ORDER BY number"}.get(table, "")
-        with self._each(f"SELECT {', '.join(TABLES[table])} FROM {table} {order}", {}) as rows:
+        with self._each(self._dumping(table), {}) as rows:
             yield from rows
+
+    def _dumping(self, table: str) -> str:
+        if table == "entries":
+            return self._dialect.across(f"SELECT {_COLUMNS} FROM {{entries}}") + " ORDER BY seq"
+        order = "ORDER BY number" if table == "loans" else ""
+        return f"SELECT {', '.join(TABLES[table])} FROM {table} {order}"
 
 
 def body_rows(changes: Changes) -> list[Row]:
