@@ -15,8 +15,11 @@ from vats.interfaces import Interface, Method, Values
 from vats.keys.webkey import Webkey
 from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability, check_args
 from vats.rpc.dialer import Dialer
+from vats.rpc.loop import current_loop
 from vats.tasks import background
 from vats.views import AskView
+
+_FIRST_PART = 16
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,8 @@ async def _send(thing: Capability, links: Sequence[Link], patience: trio.CancelS
         out.append(thing.send(method.name, args))
         if method.yields is not None:
             thing = out[-1].pipelined()
+        if len(out) == _FIRST_PART:  # The vat can start on these while the rest are made.
+            current_loop().drain()
     return method.unwrap(await _settle(out, patience))
 
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from support.pty_child import in_terminal
+from support.world import eventually
 
 from vats.ledger.entries import Changes
 from vats.ledger.sqlite import SqliteStore
@@ -36,6 +37,7 @@ def copy(world, story, idle):
         closing(sqlite3.connect(world.home.store)) as db,
         closing(sqlite3.connect(idle.home.store)) as to,
     ):
+        eventually(lambda: not db.execute("SELECT seq FROM recent").fetchall())
         db.backup(to)
         to.executescript("DROP TRIGGER entries_never_change; DROP TRIGGER entries_never_go")
     return idle

@@ -48,10 +48,11 @@ async def test_an_entry_holds_the_hashes_of_its_forerunner_and_of_its_body(ledge
     assert verify(SqliteStore(path).chain())[0] == 5
 
 
-@pytest.mark.parametrize("sql", ["UPDATE entries SET verdict = 'refused'", "DELETE FROM entries"])
-async def test_it_is_append_only(ledger, path, sql):
+@pytest.mark.parametrize("table", ["entries", "recent"])
+@pytest.mark.parametrize("sql", ["UPDATE {} SET verdict = 'refused'", "DELETE FROM {}"])
+async def test_it_is_append_only(ledger, path, sql, table):
     with closing(sqlite3.connect(path)) as db, pytest.raises(sqlite3.Error, match="append-only"):
-        db.execute(sql)
+        db.execute(sql.format(table))
 
 
 @pytest.mark.parametrize(
@@ -64,11 +65,20 @@ async def test_it_is_append_only(ledger, path, sql):
         ("UPDATE bodies SET body = '{}' WHERE body LIKE '%3%'", "body of entry 4"),
         ("UPDATE bodies SET body = x'00' WHERE body LIKE '%3%'", "body of entry 4"),
         ("DELETE FROM bodies", "body of entry 1"),
+        ("UPDATE recent SET verdict = 'refused' WHERE seq = 3", "entry 3 was changed"),
+        ("DELETE FROM recent WHERE seq = 2", "entry 2 is missing"),
+        ("UPDATE recent SET content = '{}' WHERE seq = 4", "body of entry 4"),
     ],
 )
 async def test_verify_finds_tampering(ledger, path, sql, found):
+    if "recent" not in sql:
+        ledger._writer.file_recent()
     with closing(sqlite3.connect(path)) as db:
-        db.executescript(f"DROP TRIGGER entries_never_change; DROP TRIGGER entries_never_go; {sql}")
+        for (name,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+        ).fetchall():
+            db.execute(f"DROP TRIGGER {name}")
+        db.executescript(sql)
     with pytest.raises(FenceError, match=found):
         verify(SqliteStore(path).chain())
 
@@ -122,6 +132,27 @@ def test_an_old_ledger_is_read_and_verified_before_any_upgrade(idle):
     assert "whole" in idle.out("ledger", "verify")
     with closing(sqlite3.connect(idle.home.store)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+def test_a_home_of_format_3_opens_whole_with_its_last_calls_not_yet_filed(idle):
+    unpack("format-3", idle)
+    for _ in ("down", "up"):
+        assert [(e["method"], e["outcome"]) for e in idle.ledger()] == [
+            ("start", "ok"),
+            ("push", "ok"),
+            ("push", None),
+        ]
+        assert "whole: 8 entries" in idle.out("ledger", "verify")
+        idle.fence("up", "--detach")
+    assert "3 of 5 calls left" in idle.out("inspect", "fenced")
+    assert idle.json("call", "fenced", "push().push()", status=3)["guard"] == "within"
+    assert "whole" in idle.out("ledger", "verify")
+
+
+def test_an_old_ledger_of_format_2_is_read_before_any_upgrade(idle):
+    unpack("format-2", idle)
+    assert len(idle.ledger("--task", "T-1")) == 2
+    assert "whole" in idle.out("ledger", "verify", ROOT / "tests/homes/format-2.checkpoint")
 
 
 def test_a_home_of_format_2_opens_whole(idle):

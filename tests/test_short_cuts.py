@@ -1,6 +1,7 @@
 """Each quick path gives just what the long way would."""
 
 import json
+import threading
 
 import pytest
 import trio
@@ -17,7 +18,7 @@ from vats.ledger.sqlite import SqliteStore
 from vats.rpc import frames, schemas
 from vats.rpc.capability import check_args
 from vats.rpc.plain import jsonable, to_json
-from vats.tasks import Turn, Turns, background
+from vats.tasks import Latch, Turn, Turns, background, on_thread
 
 TOKEN = Macaroon.mint(bytes(32), identifiers.THING + b"0123456789abcdef").token()
 PIECES = st.sampled_from([TOKEN, f"capnp://insecure@/tmp/s/{TOKEN}", "capnp://x@y", "\n", '"', "é"])
@@ -117,3 +118,40 @@ def test_a_frame_is_read_the_same_whether_or_not_its_pointers_are_followed(usual
 def test_an_entrys_hash_is_that_of_the_fields_that_are_set_as_canonical_json(entry):
     fields = {k: v for k, v in vars(entry).items() if v is not None and k != "hash"}
     assert entry.digest() == sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")))
+
+
+async def test_work_that_outlasts_the_stand_by_holds_up_no_other_task():
+    may_end, heard = threading.Event(), []
+
+    async def hear():
+        heard.append(await on_thread(may_end.wait, 0.001))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(hear)
+        await trio.testing.wait_all_tasks_blocked()
+        assert not heard
+        may_end.set()
+    assert heard == [True] and await on_thread(threading.get_ident, 30) != threading.get_ident()
+    for stand_by in (0, 30):
+        with pytest.raises(ZeroDivisionError):
+            await on_thread(lambda: 1 / 0, stand_by)
+
+
+async def test_a_latch_wakes_those_who_still_wait_and_a_turn_outlives_one_who_gave_up():
+    latch, turn, done = Latch(), Turn(), []
+
+    async def wait(name, scope):
+        with scope:
+            await latch.wait()
+            async with turn:
+                done.append(name)
+
+    scopes = {name: trio.CancelScope() for name in ("early", "late", "patient")}
+    async with trio.open_nursery() as nursery, turn:
+        for each in scopes.items():
+            nursery.start_soon(wait, *each)
+        for step in (scopes["early"].cancel, latch.open, scopes["late"].cancel):
+            await trio.testing.wait_all_tasks_blocked()
+            step()
+    async with turn:
+        assert done == ["patient"]

@@ -1,9 +1,13 @@
-"""Small additions to trio: a nursery of helpers, and cheap locks and events."""
+"""Small additions to trio: a nursery of helpers, and cheap locks, events and threads."""
 
-from collections.abc import AsyncIterator
+import threading
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any, TypeVar
 
 import trio
+
+T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -21,6 +25,24 @@ async def background() -> AsyncIterator[trio.Nursery]:
             raise
         error = group.exceptions[0]
         raise error from error.__cause__
+
+
+async def on_thread(work: Callable[[], T], stand_by: float) -> T:
+    """trio's way back from a thread takes longer than a small job. So no task runs for up to
+    `stand_by` seconds, in case the work is done by then. It cannot be cancelled."""
+    outcomes: list[Any] = []
+    (unfinished := threading.Lock()).acquire()
+
+    def deliver(outcome: object) -> None:
+        outcomes.append(outcome)
+        unfinished.release()
+
+    trio.lowlevel.start_thread_soon(work, deliver)
+    if not unfinished.acquire(timeout=stand_by):
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(unfinished.acquire, limiter=trio.CapacityLimiter(1))
+    result: T = outcomes.pop().unwrap()
+    return result
 
 
 class Pulse:
@@ -42,36 +64,46 @@ class Latch:
     wait, and waiting when it is open is no checkpoint."""
 
     is_open = False
-    _waiting: trio.lowlevel.ParkingLot | None = None
+    _waiting: dict[trio.lowlevel.Task, None] | None = None
 
     def open(self) -> None:
         self.is_open = True
-        if self._waiting is not None:
-            self._waiting.unpark_all()
+        if waiting := self._waiting:
+            self._waiting = None
+            for task in waiting:
+                trio.lowlevel.reschedule(task)
 
     async def wait(self) -> None:
-        if not self.is_open:
-            if self._waiting is None:
-                self._waiting = trio.lowlevel.ParkingLot()
-            await self._waiting.park()
+        if self.is_open:
+            return
+        waiting = self._waiting = self._waiting or {}
+        waiting[task := trio.lowlevel.current_task()] = None
+
+        def give_up(_: object) -> trio.lowlevel.Abort:
+            del waiting[task]
+            return trio.lowlevel.Abort.SUCCEEDED
+
+        await trio.lowlevel.wait_task_rescheduled(give_up)
 
 
 class Turn:
     """A first-come, first-served lock. Unlike trio's, taking it when it is free is no checkpoint,
     which saves a round of the scheduler on every call."""
 
-    def __init__(self) -> None:
-        self._taken = False
-        self._queue = trio.lowlevel.ParkingLot()
+    _taken = False
+    _queue: trio.lowlevel.ParkingLot | None = None  # Only while anyone has had to wait.
 
     async def take(self) -> None:
         if self._taken:
+            if self._queue is None:
+                self._queue = trio.lowlevel.ParkingLot()
             await self._queue.park()
         self._taken = True
 
     def give_back(self) -> None:
         # Straight to the next, so none can cut in.
-        self._taken = bool(self._queue and self._queue.unpark())
+        if self._queue is None or not self._queue.unpark():
+            self._taken, self._queue = False, None
 
     __aenter__ = take
 

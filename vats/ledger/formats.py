@@ -61,6 +61,10 @@ STEPS = [
         body TEXT NOT NULL, previous TEXT NOT NULL, hash TEXT NOT NULL, about TEXT,
         content TEXT NOT NULL
     );
+    CREATE TRIGGER recent_can_be_filed BEFORE INSERT ON recent
+        WHEN new.seq <= (SELECT max(seq) FROM entries)
+            OR EXISTS (SELECT 1 FROM recent WHERE seq > new.call AND call = new.call)
+        BEGIN SELECT RAISE(ABORT, 'the ledger has that entry already'); END;
     CREATE TRIGGER recent_never_change BEFORE UPDATE ON recent
         BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
     CREATE TRIGGER recent_go_once_filed BEFORE DELETE ON recent

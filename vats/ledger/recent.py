@@ -37,6 +37,10 @@ class Recent:
     def __init__(self) -> None:
         self._room, self._last, self._filed_through = 0, FOR_GOOD, FOR_GOOD
 
+    @property
+    def is_empty(self) -> bool:
+        return self._room == _ROOM_BYTES
+
     def take(self, db: sqlite3.Connection, changes: Changes) -> bool:
         """Add the entries, if they belong here. Otherwise file what is here, to go before them."""
         if not self._belong(changes):
@@ -49,7 +53,7 @@ class Recent:
         return True
 
     def file(self, db: sqlite3.Connection) -> None:
-        if self._room < _ROOM_BYTES:
+        if not self.is_empty:
             for statement in _FILE:
                 db.execute(statement)
             self._room, self._filed_through = _ROOM_BYTES, self._last

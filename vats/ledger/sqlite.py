@@ -98,8 +98,9 @@ class SqliteStore(Store):
                 db.execute(_KEEP_STATE, (id_, json.dumps(state)))
 
     def file_recent(self) -> None:
-        with self._transaction(sync=False):
-            self._recent.file(self._db)
+        if not self._recent.is_empty:
+            with self._transaction(sync=False):
+                self._recent.file(self._db)
 
     @contextmanager
     def _transaction(self, *, sync: bool) -> Iterator[None]:

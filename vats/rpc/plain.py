@@ -4,7 +4,6 @@ import base64
 import json
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from vats.keys.redact import Namer, may_hold_key, redact_all, unnamed
@@ -32,9 +31,11 @@ def holds_opaque(value: Any) -> bool:
 def to_json(value: Any, name: Namer = unnamed) -> str:
     """Strict JSON with no key in it. A capability shows as its interface, and bytes as base64."""
     # Nearly every value is JSON as it stands, and has no key: one pass in C then does for three.
-    with suppress(TypeError, ValueError):
+    try:
         if not may_hold_key(text := _STRICT.encode(value)):
             return text
+    except (TypeError, ValueError):
+        pass
     return json.dumps(jsonable(value, name))
 
 

@@ -36,20 +36,22 @@ def list_paths(walk: Walk, path: str, glob: str, after: str, watch: Watch) -> Va
         if kind == "file":
             return {"paths": [path], "next": ""}
         _require_inside(path, after)
-        choice = _Choice(top, glob)
-        found = walk.files(top, after, choice.enters) if glob else walk.children(top, after)
+        choice = _Choice(top, glob) if glob else None
+        found = (
+            walk.children(top, after) if choice is None else _all_files(walk, top, after, choice)
+        )
         with closing(found):
             last = after
-            for spot, kind in found:
-                if spot.path == after:
+            for shown in found:
+                if (each := shown.removesuffix("/")) == after:
                     continue
-                is_full = len(paths) == MAX_PATHS or chars + len(spot.path) >= MAX_PAGE_PATH_CHARS
+                is_full = len(paths) == MAX_PATHS or chars + len(each) >= MAX_PAGE_PATH_CHARS
                 if is_full or (last != after and watch.is_page_over()):
                     return {"paths": paths, "next": last}
-                last = spot.path
-                if not glob or choice.takes(spot):
-                    paths.append(f"{last}/" if kind == "folder" else last)
-                    chars += len(paths[-1])
+                last = each
+                if choice is None or choice.takes(each):
+                    paths.append(shown)
+                    chars += len(shown)
     return {"paths": paths, "next": ""}
 
 
@@ -65,11 +67,16 @@ def grep(walk: Walk, pattern: str, path: str, glob: str, after: str, watch: Watc
         found = walk.files(top, first, choice.enters) if kind == "folder" else _only(top)
         with closing(found):
             for spot, each in found:
-                if each == "file" and (kind == "file" or choice.takes(spot)):
+                if each == "file" and (kind == "file" or choice.takes(spot.path)):
                     start = int(line) if spot.path == first else 1
                     if stop := search.file(spot, start, named=kind == "file"):
                         return search.page(f"{stop}:{spot.path}")
     return search.page("")
+
+
+def _all_files(walk: Walk, top: Spot, after: str, choice: "_Choice") -> Generator[str, None, None]:
+    with closing(walk.files(top, after, choice.enters)) as files:
+        yield from (spot.path for spot, _ in files)
 
 
 def _only(spot: Spot) -> Generator[tuple[Spot, Kind], None, None]:
@@ -95,8 +102,8 @@ class _Choice:
     def enters(self, folder: Spot) -> bool:
         return folder.name != ".git" and self._scope.leads_through(folder.path[self._cut :])
 
-    def takes(self, file: Spot) -> bool:
-        return self._scope.has_file(file.path[self._cut :])
+    def takes(self, path: str) -> bool:
+        return self._scope.has_file(path[self._cut :])
 
 
 def _spelt_out(glob: str) -> tuple[str, ...]:

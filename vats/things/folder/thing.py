@@ -1,8 +1,7 @@
 """The `Folder` interface: it keeps calls in order, and does their work on threads."""
 
 import builtins
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import trio
@@ -10,6 +9,7 @@ import trio
 from vats.errors import Failed
 from vats.interfaces import Values
 from vats.rules.scopes import scope_of
+from vats.tasks import Latch, on_thread
 from vats.things.folder import reading, searches
 from vats.things.folder.changes import Changes
 from vats.things.folder.jobs import Jobs
@@ -19,13 +19,14 @@ from vats.things.folder.walks import Walk
 
 T = TypeVar("T")
 _THREADS = 4  # Each folder has its own, so a busy one keeps no other waiting.
+_STAND_BY_SECONDS = 0.002  # For a folder's only call. It is all that a hung disk costs the others.
 
 
 class Folder:
     def __init__(self, tree: Tree, changes: Changes, jobs: Jobs) -> None:
         self._tree, self._changes, self._jobs = tree, changes, jobs
         self._threads = trio.CapacityLimiter(_THREADS)
-        self._under_way: dict[trio.Event, bool] = {}  # Whether each call only reads.
+        self._under_way: dict[Latch, bool] = {}  # Whether each call only reads.
         self._closed = False
 
     async def list(self, path: str, glob: str, after: str, scopes: Sequence[Values] = ()) -> Values:
@@ -85,36 +86,37 @@ class Folder:
         return Walk(self._tree, told, watch)
 
     async def _read(self, work: Callable[[Watch], T]) -> T:
-        watch = Watch()
-        async with self._in_order(reads=True):
-            return await self._on_thread(lambda: work(watch), watch)
+        return await self._in_order(work, reads=True)
 
     async def _change(self, work: Callable[[], T]) -> T:
-        watch = Watch()
-        async with self._in_order(reads=False):
-            return await self._on_thread(work, watch)
+        return await self._in_order(lambda _: work(), reads=False)
 
-    @asynccontextmanager
-    async def _in_order(self, *, reads: bool) -> AsyncIterator[None]:
+    async def _in_order(self, work: Callable[[Watch], T], *, reads: bool) -> T:
+        watch = Watch()
         ahead = [call for call, only_reads in self._under_way.items() if not (reads and only_reads)]
-        self._under_way[done := trio.Event()] = reads
+        self._under_way[done := Latch()] = reads
         try:
             for call in reversed(ahead):
-                if not call.is_set():
-                    await call.wait()
-            yield
+                await call.wait()
+            return await self._on_thread(work, watch)
         finally:
             del self._under_way[done]
-            done.set()
+            done.open()
 
-    async def _on_thread(self, work: Callable[[], T], watch: Watch) -> T:
+    async def _on_thread(self, work: Callable[[Watch], T], watch: Watch) -> T:
         def if_still_wanted() -> T:
             if self._closed:
                 raise Failed("no such thing")
             watch.require_time()
-            return work()
+            return work(watch)
 
         try:
-            return await trio.to_thread.run_sync(if_still_wanted, limiter=self._threads)
+            if len(self._under_way) > 1:
+                return await trio.to_thread.run_sync(if_still_wanted, limiter=self._threads)
+            self._threads.acquire_nowait()
+            try:
+                return await on_thread(if_still_wanted, _STAND_BY_SECONDS)
+            finally:
+                self._threads.release()
         except OSError as error:
             raise Failed(f"the disk says: {error.strerror}") from None

@@ -45,25 +45,32 @@ class Walk:
                 self._tree.plain_file(spot)
                 yield spot, "file"
 
-    def children(self, spot: Spot, first: str) -> Generator[tuple[Spot, Kind], None, None]:
-        for child, kind in self._entries(spot, _below(spot, first)[:1]):
-            if kind != "folder" or self._shows_folder(child):
-                yield child, kind
+    def children(self, spot: Spot, first: str) -> Generator[str, None, None]:
+        """Their paths, from `first` on. A folder's ends in a slash."""
+        for folder, kinds in self._entries(spot, first):
+            for path, kind in kinds.items():
+                if kind != "folder":
+                    yield path
+                elif self._shows_folder(_spot(folder, path)):
+                    yield f"{path}/"
 
     def files(
         self, spot: Spot, first: str = "", enters: Callable[[Spot], bool] = bool
     ) -> Generator[tuple[Spot, Kind], None, None]:
         """All that is not a folder, at any depth, from the path `first` on. A spot is good until
         the next is asked for. `enters` chooses among the folders."""
-        for child, kind in self._entries(spot, _below(spot, first)[:1]):
-            if kind != "folder":
-                yield child, kind
-            elif enters(child):
-                with suppress(Missing, FileNotFoundError, NotADirectoryError, PermissionError):
-                    yield from self.files(child, first, enters)
+        for folder, kinds in self._entries(spot, first):
+            for path, kind in kinds.items():
+                child = _spot(folder, path)
+                if kind != "folder":
+                    yield child, kind
+                elif enters(child):
+                    with suppress(Missing, FileNotFoundError, NotADirectoryError, PermissionError):
+                        yield from self.files(child, first, enters)
 
-    def _entries(self, spot: Spot, first: list[str]) -> Iterator[tuple[Spot, Kind]]:
-        """The files that are shown, and the folders that might be."""
+    def _entries(self, spot: Spot, first: str) -> Iterator[tuple[int, dict[str, Kind]]]:
+        """The open folder, with a batch of the files that are shown and the folders that might
+        be."""
         if spot.path.count("/") + 1 >= MAX_DEPTH:
             return
         with self._tree.inner(spot) as folder:
@@ -72,35 +79,42 @@ class Walk:
             if len(entries) > MAX_FOLDER_ENTRIES:
                 raise Failed(f"a folder there has over {MAX_FOLDER_ENTRIES:,} entries")
             entries.sort(key=_NAME)
-            prefix, least = f"{spot.path}/" if spot.path else "", "".join(first)
+            prefix = f"{spot.path}/" if spot.path else ""
+            least = first[len(prefix) :].partition("/")[0] if first.startswith(prefix) else ""
             for at in range(bisect_left(entries, least, key=_NAME), len(entries), _BATCH):
                 self._watch.require_time()
-                yield from self._shown(folder, prefix, entries[at : at + _BATCH])
+                yield folder, self._shown(folder, prefix, entries[at : at + _BATCH])
 
-    def _shown(
-        self, folder: int, prefix: str, entries: list[os.DirEntry[str]]
-    ) -> Iterator[tuple[Spot, Kind]]:
-        kinds = {
-            Spot(folder, entry.name, path): _kind(entry)
+    def _shown(self, folder: int, prefix: str, entries: list[os.DirEntry[str]]) -> dict[str, Kind]:
+        names = "/".join(map(_NAME, entries))
+        if DRAFT in names or UNSPEAKABLE.search(names):
+            entries = [
+                e for e in entries if not (e.name.startswith(DRAFT) or UNSPEAKABLE.search(e.name))
+            ]
+        kinds: dict[str, Kind] = {
+            path: "file" if entry.is_file(follow_symlinks=False) else _other_kind(entry)
             for entry in entries
             if len(path := prefix + entry.name) < MAX_PATH_CHARS
-            if not entry.name.startswith(DRAFT) and not UNSPEAKABLE.search(entry.name)
         }
-        files = [spot.path for spot, kind in kinds.items() if kind != "folder"]
+        files = [path for path, kind in kinds.items() if kind != "folder"]
         doubtful = [scope for scope in self._scopes if not scope.has_files(files)]
-        for spot, kind in kinds.items():
-            if kind == "folder":
-                if self._is_open(spot) and all(s.leads_through(spot.path) for s in self._scopes):
-                    yield spot, kind
-            elif not doubtful or all(scope.has_file(spot.path) for scope in doubtful):
-                yield spot, kind
+        return {
+            path: kind
+            for path, kind in kinds.items()
+            if (
+                self._may_enter(_spot(folder, path))
+                if kind == "folder"
+                else not doubtful or all(scope.has_file(path) for scope in doubtful)
+            )
+        }
 
-    def _is_open(self, spot: Spot) -> bool:
+    def _may_enter(self, spot: Spot) -> bool:
         try:
             found = os.stat(spot.name, dir_fd=spot.folder, follow_symlinks=False)
         except OSError:
             return False
-        return not self._tree.is_closed(found)
+        is_open = not self._tree.is_closed(found)
+        return is_open and all(scope.leads_through(spot.path) for scope in self._scopes)
 
     def _shows_file(self, path: str) -> bool:
         return all(scope.has_file(path) for scope in self._scopes)
@@ -115,13 +129,9 @@ class Walk:
         return False
 
 
-def _below(spot: Spot, path: str) -> list[str]:
-    """The names that lead from the spot to that path, if it is inside."""
-    prefix = f"{spot.path}/" if spot.path else ""
-    return path[len(prefix) :].split("/") if path and path.startswith(prefix) else []
+def _spot(folder: int, path: str) -> Spot:
+    return Spot(folder, path.rpartition("/")[2], path)
 
 
-def _kind(entry: os.DirEntry[str]) -> Kind:
-    if entry.is_file(follow_symlinks=False):
-        return "file"
+def _other_kind(entry: os.DirEntry[str]) -> Kind:
     return "folder" if entry.is_dir(follow_symlinks=False) else "other"
