@@ -16,6 +16,13 @@ from support.world import NO_SUCH_THING, ROOT, World, eventually
 
 from fence import daemon
 from fence.cli.main import COMMANDS
+from fence.stores import open_store
+from vats.ledger.store import TABLES
+
+
+def stored(world):
+    with open_store(world.home) as store, store.snapshot():
+        return [sorted(store.dump(table), key=str) for table in TABLES]
 
 
 def test_every_command_has_help_and_a_place_in_the_docs(idle):
@@ -141,11 +148,11 @@ def test_files_and_keys_work_as_people_save_them(world, tmp_path):
     ids=lambda value: " ".join(value)[:40] if isinstance(value, list) else "",
 )
 def test_a_mistake_gets_one_line_and_does_nothing(world, command, status, error):
-    before = world.home.store.with_name("ledger.sqlite-wal").read_bytes()
+    before = stored(world)
     done = world.fence(*command, status=status)
     assert error in done.stderr and len(done.stderr.splitlines()) == 1
     assert done.stdout == ""
-    assert world.home.store.with_name("ledger.sqlite-wal").read_bytes() == before
+    assert stored(world) == before
 
 
 def test_the_ledger_can_be_followed_through_a_restart(world):
