@@ -1,9 +1,11 @@
 """Jobs: what a run sees, its limits, and its end. The guide and the example run here too."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,6 +17,7 @@ from support.world import FENCE, ROOT, eventually, failure, is_gone, optional
 from vats.errors import Failed
 from vats.sandbox.programs import why_no_jail
 from vats.things.folder import recipes
+from vats.things.folder.strain import Strain
 from vats.things.folder.tree import Tree
 
 EXAMPLE = """\
@@ -143,6 +146,30 @@ async def test_a_run_is_stopped_at_its_time_and_leaves_nothing(make):
         "[stopped: it ran for over 1 s]",
     )
     assert not psutil.pid_exists(int(said.split()[0])) and not Path(said.split()[1]).parent.exists()
+
+
+async def test_a_run_with_too_many_processes_is_stopped_with_all_of_them(make):
+    crowd = "for n in $(seq {}); do sleep 99 & done"
+    folder = await make(few=f"{crowd.format(200)}; sleep 1", many=f"{crowd.format(300)}; wait")
+    assert await folder.run("few") == {"state": "exited", "status": 0, "output": ""}
+    run = await folder.run("many")
+    assert (run["state"], run["output"]) == ("stopped", "[stopped: it had over 256 processes]")
+
+
+@pytest.mark.parametrize(
+    ("gauge", "field", "floor", "why"),
+    [
+        ("shutil.disk_usage", "free", 1 << 30, "nearly full"),
+        ("psutil.virtual_memory", "available", 512 << 20, "out of memory"),
+    ],
+)
+@pytest.mark.parametrize("is_roomy", [True, False])
+async def test_a_run_is_stopped_once_it_leaves_too_little(
+    monkeypatch, tmp_path, gauge, field, floor, why, is_roomy
+):
+    readings = [8 * floor, floor, floor - 1] if is_roomy else [1000, 500, 499]
+    monkeypatch.setattr(gauge, lambda *_: SimpleNamespace(**{field: readings.pop(0)}))
+    assert why in await Strain(tmp_path).too_much(os.getpid()) and not readings
 
 
 async def test_a_restart_ends_its_runs_says_so_and_keeps_earlier_results(make, world):

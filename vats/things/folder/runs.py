@@ -11,7 +11,9 @@ from vats.errors import FenceError
 from vats.files import write_private
 from vats.interfaces import Values
 from vats.sandbox.programs import Program, running
+from vats.tasks import background
 from vats.things.folder.limits import JOB_HEAD_BYTES, JOB_OUTPUT_BYTES, JOB_TAIL_BYTES
+from vats.things.folder.strain import Strain
 
 _RESTARTED = "[stopped: its vat restarted; start it again]"
 
@@ -55,9 +57,17 @@ class Run:
 
     async def carry_out(self, program: Program, seconds: int) -> None:
         status, why = None, "its folder was removed"
+
+        async def stop_if_too_much(strain: Strain, warden: int) -> None:
+            nonlocal why
+            why = await strain.too_much(warden)
+            self.stop()
+
         try:
             with self._scope:
-                async with running(program) as process:
+                strain = Strain(self.space)
+                async with running(program) as process, background() as nursery:
+                    nursery.start_soon(stop_if_too_much, strain, process.pid)
                     status, why = await self._follow(process, seconds)
         except (FenceError, OSError) as error:
             why = str(error)
