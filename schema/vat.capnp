@@ -40,6 +40,7 @@ interface Vat {
   # A governor connects this way, so that a call which it sent before it crashed, and which
   # still lies in a socket's buffer, cannot land between a later call's look and its effect.
   # It also hands over the thing's own journal, which takes notes, and which the thing may keep.
+  # Results marked `$itself` may be left null, which spares both sides a capability for each call.
 
   facet @4 (token :Text, name :Text) -> (token :Text);
   # A sturdy ref to a weaker part of the thing: what its method `name` returns. This is how a

@@ -114,3 +114,11 @@ def test_pruned_bodies_are_gone_from_the_disk_and_excuse_no_others(idle):
     idle.fence("down")
     tamper(idle, """DELETE FROM bodies WHERE body LIKE '%"x": 1%'""")
     assert "changed or removed" in idle.fence("ledger", "verify", status=1).stderr
+
+
+def test_a_result_that_is_the_thing_itself_is_recorded_as_the_caller_heard_it(world, story):
+    first = world.ledger("--thing", "mower")[0]
+    shown = world.out("ledger", "show", first["seq"])
+    assert first["method"] == "start" and '{"mower":{"interface":"Mower"}}' in "".join(
+        shown.split()
+    )

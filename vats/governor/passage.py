@@ -18,7 +18,7 @@ from vats.governor.judge import Books, Hearing, LookFailed, MustAsk, outcome_of,
 from vats.governor.line import Place
 from vats.governor.loans import Key, filtered, told_aside
 from vats.governor.office import Office
-from vats.interfaces import Method, Scalar, Values
+from vats.interfaces import Interface, Method, Scalar, Values
 from vats.keys.redact import redact_all
 from vats.ledger.entries import Entry, States, StoreError
 from vats.ledger.ledger import Batch
@@ -217,8 +217,11 @@ class Passage:
             raise Failed(error) from None
         current_loop().hurry()
         results = await place.results()
-        if not method.results.is_data and holds_opaque(results):
-            raise Failed(f"the call was made, but in its result {_UNTYPED}")
+        if not method.results.is_data:
+            if holds_opaque(results):
+                raise Failed(f"the call was made, but in its result {_UNTYPED}")
+            if part is None:
+                results = _with_itself(results, self._key.thing.interface, method)
         if self._key.asking:
             self._office.asks.context.note(self._key.thing.id, self._args, results)
         return filtered(self._key.loans, method.results, results, method)
@@ -248,3 +251,13 @@ class Passage:
             await batch.written()
         except StoreError:
             raise Failed("the call was made, but its outcome could not be recorded") from None
+
+
+def _with_itself(results: Values, thing: Interface, method: Method) -> Values:
+    """For the rules and the record, in place of what `Vat.claim` lets a thing leave out. These
+    lead nowhere: the caller is given its own capability again."""
+    return results | {
+        name: Capability(type_, None)
+        for name, type_ in method.marked_itself
+        if type_.id in thing.lineage
+    }

@@ -28,13 +28,16 @@ def export(interface: Interface, target: object) -> Capability:
     return export_handler(interface, methods_of(target))
 
 
-def export_handler(interface: Interface, handler: Handler) -> Capability:
+def export_handler(
+    interface: Interface, handler: Handler, *, gives_itself: bool = True
+) -> Capability:
     """A capability that passes every call to one function.
 
     The handler must not keep it: C++ holds the handler, so that cycle would never be freed.
-    Results that the schema marks `$itself` are filled in for it.
+    Results that the schema marks `$itself` are filled in for it, if it `gives_itself`.
     """
     server = Server(interface, handler, shares.hold())
+    server.gives_itself = gives_itself
     return Capability(interface, _module(interface)._new_client(server))
 
 
@@ -85,6 +88,8 @@ def _module(interface: Interface) -> Any:
 
 
 class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
+    gives_itself = True
+
     def __init__(self, interface: Interface, handler: Handler, hold: shares.Hold | None) -> None:
         self.schema = interface.native
         self.interface, self.handler, self.hold = interface, handler, hold
@@ -139,8 +144,9 @@ class _Call(asyncio.Future[None]):
                     values.write(self._context.results, method.results, results, where)
                 except UsageError as error:
                     raise Failed(f"{error}{MAY_HAVE_EFFECT}") from None
-                for name in self._server.interface.itself(method):
-                    self._context.results._set(name, self._server)
+                if self._server.gives_itself:
+                    for name in self._server.interface.itself(method):
+                        self._context.results._set(name, self._server)
             failure = None
         except FenceError as error:
             failure = failures.to_wire(error if isinstance(error, CallError) else Failed(error))

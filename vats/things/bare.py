@@ -167,4 +167,4 @@ class _Claims:
                 self._running.discard(done)
                 done.open()
 
-        return export_handler(served.interface, handle_while_latest)
+        return export_handler(served.interface, handle_while_latest, gives_itself=False)
