@@ -72,6 +72,21 @@ async def test_a_full_disk_refuses_loses_nothing_lets_me_revoke_and_recovers(cra
     assert "whole" in cramped.out("ledger", "verify")
 
 
+async def test_pruning_makes_room_on_a_full_disk(cramped, rpc):
+    async with open_owner(cramped.home) as owner:
+        mower_key = cramped.home.keyring.get("mower")
+        mower = await thing(owner, await lend(owner, mower_key, "deny(push)"))
+        for cells in range(450):
+            assert await verdict(mower, "push", cells=cells) == "deny"
+        assert cramped.run("cat /dev/zero >> ballast 2> /dev/null") != 0
+        # The log may have room left in it.
+        while await verdict(mower, "push", cells=(cells := cells + 1)) != "ledger":
+            pass
+    assert f"{cells:,} bodies" in cramped.fence("ledger", "prune", "--before", "now").stderr
+    assert cramped.run("grep -q cells...44 ledger.sqlite*") == 1
+    assert "whole" in cramped.out("ledger", "verify")
+
+
 def test_a_revocation_that_no_disk_takes_holds_and_is_written_later(idle):
     optional(sys.platform == "linux", "limiting another process's files needs Linux")
     idle.fence("up", "--detach")

@@ -148,27 +148,44 @@ async def test_a_run_is_stopped_at_its_time_and_leaves_nothing(make):
     assert not psutil.pid_exists(int(said.split()[0])) and not Path(said.split()[1]).parent.exists()
 
 
-async def test_a_run_with_too_many_processes_is_stopped_with_all_of_them(make):
-    crowd = "for n in $(seq {}); do sleep 99 & done"
-    folder = await make(few=f"{crowd.format(200)}; sleep 1", many=f"{crowd.format(300)}; wait")
-    assert await folder.run("few") == {"state": "exited", "status": 0, "output": ""}
-    run = await folder.run("many")
-    assert (run["state"], run["output"]) == ("stopped", "[stopped: it had over 256 processes]")
+async def test_a_run_with_too_many_processes_or_threads_is_stopped_whole(make):
+    crowd = "for n in $(seq {}); do sleep 99 & done; echo $!"
+    threads = (
+        "import threading, time; threading.stack_size(1 << 16)\n"
+        "for _ in range(2100): threading.Thread(target=time.sleep, args=[99]).start()"
+    )
+    folder = await make(
+        few=f"{crowd.format(200)}; sleep 1",
+        many=f"{crowd.format(1)}; {crowd.format(300)}; wait",
+        threads=[sys.executable, "-c", threads],
+    )
+    assert (await folder.run("few"))["status"] == 0
+    first, *_, last = (await folder.run("many"))["output"].splitlines()
+    assert last == "[stopped: it had over 256 processes]" and not psutil.pid_exists(int(first))
+    assert (await folder.run("threads"))["output"] == "[stopped: it had over 2,048 threads]"
 
 
 @pytest.mark.parametrize(
-    ("gauge", "field", "floor", "why"),
+    ("field", "floor", "why"),
     [
-        ("shutil.disk_usage", "free", 1 << 30, "nearly full"),
-        ("psutil.virtual_memory", "available", 512 << 20, "out of memory"),
+        ("f_bavail", 1 << 30, "nearly full"),
+        ("f_favail", 10_000, "few more files"),
+        ("available", 512 << 20, "out of memory"),
     ],
 )
 @pytest.mark.parametrize("is_roomy", [True, False])
 async def test_a_run_is_stopped_once_it_leaves_too_little(
-    monkeypatch, tmp_path, gauge, field, floor, why, is_roomy
+    monkeypatch, tmp_path, field, floor, why, is_roomy
 ):
     readings = [8 * floor, floor, floor - 1] if is_roomy else [1000, 500, 499]
-    monkeypatch.setattr(gauge, lambda *_: SimpleNamespace(**{field: readings.pop(0)}))
+    machine = SimpleNamespace(f_frsize=1, f_bavail=0, f_favail=0, available=0)
+
+    def read_afresh(_):
+        setattr(machine, field, readings.pop(0))
+        return machine
+
+    monkeypatch.setattr(os, "statvfs", read_afresh)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
     assert why in await Strain(tmp_path).too_much(os.getpid()) and not readings
 
 

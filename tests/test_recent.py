@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from vats.errors import FenceError
 from vats.ledger.entries import GENESIS, Changes, Entry, LoanRow, Query, StoreError
 from vats.ledger.proof import verify
 from vats.ledger.sqlite import SqliteStore
@@ -105,7 +106,7 @@ def test_it_stays_small_however_long_the_calls_go_on(scribe):
     for _ in range(400):
         scribe.write(a_call())
         most = max(most, len(scribe.recent()))
-    assert 100 < most < 200
+    assert most == 64
 
 
 def test_it_takes_nothing_that_could_not_be_filed(scribe):
@@ -115,6 +116,37 @@ def test_it_takes_nothing_that_could_not_be_filed(scribe):
         scribe.write(an_outcome(2))
     scribe.write(a_call())
     assert not scribe.recent() and verify(scribe.store.chain()) == scribe.head
+
+
+def test_a_second_writer_can_neither_double_an_entry_nor_part_an_outcome_from_its_call(scribe):
+    rival = Scribe(scribe.path)
+    rival.head = scribe.head
+    rival.write(Entry("note", DAYS[0], "", ""))
+    scribe.head = rival.head
+    scribe.write(a_call())
+    with pytest.raises(StoreError):
+        rival.write(Entry("note", DAYS[0], "", ""))
+    rival.store.file_recent()
+    with pytest.raises(StoreError):
+        scribe.write(an_outcome(3))
+    scribe.write(an_outcome(3))
+    rival.store.close()
+    assert not scribe.recent() and verify(scribe.store.chain()) == scribe.head
+
+
+@pytest.mark.parametrize("seq", [2, 3, 5])
+def test_verify_finds_an_entry_that_was_moved_back(scribe, seq):
+    for entry in (a_call(), an_outcome(2), a_call(), an_outcome(4)):
+        scribe.write(entry)
+    scribe.store.file_recent()
+    with closing(sqlite3.connect(scribe.path)) as db:
+        db.executescript(
+            "DROP TRIGGER entries_never_go; DROP TRIGGER recent_can_be_filed;"
+            f" INSERT INTO recent SELECT *, '{{}}' FROM entries WHERE seq = {seq};"
+            f" DELETE FROM entries WHERE seq = {seq}"
+        )
+    with pytest.raises(FenceError, match=f"entry {seq} was moved"):
+        verify(scribe.store.chain())
 
 
 def test_a_filing_that_was_rolled_back_is_done_again(scribe):

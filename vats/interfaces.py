@@ -170,9 +170,9 @@ class Interface:
             raise UsageError(f"{self.name} has no method {name[:40]!r}; {hint}")
         return self.methods[name]
 
-    def itself(self, method: Method) -> list[str]:
-        """The names of the method's results that are the object that was called."""
-        return [name for name, type_ in method.marked_itself if type_.id in self.lineage]
+    def itself(self, method: Method) -> dict[str, "Interface"]:
+        """The method's results that are the object that was called, with their types."""
+        return {name: type_ for name, type_ in method.marked_itself if type_.id in self.lineage}
 
     def reachable(self) -> list["Type"]:
         """This interface, then every type that its parameters and results can lead to."""

@@ -29,7 +29,8 @@ async def background() -> AsyncIterator[trio.Nursery]:
 
 async def on_thread(work: Callable[[], T], stand_by: float) -> T:
     """trio's way back from a thread takes longer than a small job. So no task runs for up to
-    `stand_by` seconds, in case the work is done by then. It cannot be cancelled."""
+    `stand_by` seconds, in case the work is done by then. Once begun, it is not cancelled."""
+    await trio.lowlevel.checkpoint_if_cancelled()
     outcomes: list[Any] = []
     (unfinished := threading.Lock()).acquire()
 

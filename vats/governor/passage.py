@@ -256,8 +256,4 @@ class Passage:
 def _with_itself(results: Values, thing: Interface, method: Method) -> Values:
     """For the rules and the record, in place of what `Vat.claim` lets a thing leave out. These
     lead nowhere: the caller is given its own capability again."""
-    return results | {
-        name: Capability(type_, None)
-        for name, type_ in method.marked_itself
-        if type_.id in thing.lineage
-    }
+    return results | {name: Capability(type_, None) for name, type_ in thing.itself(method).items()}

@@ -19,7 +19,7 @@ import trio
 
 from vats.ledger.entries import Changes, Entry, LoanRow, NoRoom, Query, States, StoreError
 from vats.ledger.reserve import Reserve
-from vats.ledger.store import Writer
+from vats.ledger.store import BODIES_A_SWEEP, Writer
 from vats.tasks import Latch, Pulse, Turn
 from vats.views import EntryView
 
@@ -155,13 +155,25 @@ class Ledger:
 
     async def sweep(self, through: int) -> int:
         """Delete the bodies that no entry past `through` holds. Gives how many."""
-        total = 0
+        total, most = 0, BODIES_A_SWEEP
         after: int | None = 0
         while after is not None:
             async with self._writing:
-                count, after = await trio.to_thread.run_sync(self._writer.sweep, through, after)
-            total += count
+                count, after, most = await self._sweep_some(through, after, most)
+            total, most = total + count, min(2 * most, BODIES_A_SWEEP)
         return total
+
+    async def _sweep_some(self, through: int, after: int, most: int) -> tuple[int, int | None, int]:
+        """As the store's `sweep`, and last how many there was room to look at."""
+        while True:
+            try:
+                return *await trio.to_thread.run_sync(
+                    self._writer.sweep, through, after, most
+                ), most
+            except NoRoom:  # Deleting takes room before it gives any.
+                if self._reserve is None or not self._reserve.give(sparingly=True):
+                    raise NoRoom("the disk is too full to prune; free a few MB") from None
+                most = max(most // 2, 1)
 
     def standstill(self) -> Turn:
         """Nothing is written, and so no call is forwarded, while this is held."""

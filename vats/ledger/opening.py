@@ -47,7 +47,7 @@ def name_of(home: Path) -> str:
 
 
 async def _file_in_pauses(ledger: Ledger, store: SqliteStore) -> NoReturn:
-    """So that no call pays for it, and at rest the whole ledger is in `entries`."""
+    """So that as a rule no call pays for it."""
     while True:
         head = ledger.head
         await trio.sleep(_PAUSE_SECONDS)

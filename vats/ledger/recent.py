@@ -10,12 +10,12 @@ import sqlite3
 from operator import attrgetter
 
 from vats.ledger.entries import Changes
-from vats.ledger.formats import FOR_GOOD
 from vats.ledger.store import TABLES
 
-# Small, since readers scan it, and a revocation on a full disk has to file it first.
-_ROOM_BYTES = 96 << 10
-_ROW_BYTES, _LARGEST_BODY_BYTES, _MOST_AT_ONCE = 512, 16 << 10, 4
+# Little, since readers scan it, and a revocation on a full disk has to file it out of the reserve.
+# That can take a few pages for each row, so there are 64 at most.
+_ROOM_BYTES, _ROW_BYTES = 96 << 10, 1536
+_LARGEST_BODY_BYTES, _MOST_AT_ONCE = 16 << 10, 4
 
 _COLUMNS, _ROW_OF = ", ".join(TABLES["entries"]), attrgetter(*TABLES["entries"])
 _ADD = f"INSERT INTO recent ({_COLUMNS}, content) VALUES ({'?, ' * len(TABLES['entries'])}?)"
@@ -25,40 +25,25 @@ _FILE = (
     f"INSERT INTO entries ({_COLUMNS}) SELECT {_COLUMNS} FROM recent ORDER BY seq",
     "DELETE FROM recent",
 )
+MISPLACED = """
+SELECT min(seq) FROM recent WHERE min(seq, coalesce(call, seq)) <= (SELECT max(seq) FROM entries)"""
 BODIES_AS_IF_FILED = f"""
 WITH new AS ({_BODIES})
 SELECT hash, b.body, max(b.last, coalesce(new.last, 0)) FROM bodies b LEFT JOIN new USING (hash)
 UNION ALL SELECT * FROM new WHERE hash NOT IN (SELECT hash FROM bodies)"""
 
 
+def has_rows(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM recent LIMIT 1").fetchall())
+
+
 class Recent:
-    """The writer's account of the table. A new one knows nothing, and so files before it adds."""
+    """The writer's account of the table. A new one knows nothing, and so has room for nothing."""
 
     def __init__(self) -> None:
-        self._room, self._last, self._filed_through = 0, FOR_GOOD, FOR_GOOD
+        self._room = self._filed_through = 0
 
-    @property
-    def is_empty(self) -> bool:
-        return self._room == _ROOM_BYTES
-
-    def take(self, db: sqlite3.Connection, changes: Changes) -> bool:
-        """Add the entries, if they belong here. Otherwise file what is here, to go before them."""
-        if not self._belong(changes):
-            self.file(db)
-            self._last = self._filed_through = changes.entries[-1].seq
-            return False
-        for entry in changes.entries:
-            db.execute(_ADD, (*_ROW_OF(entry), body := changes.bodies[entry.body]))
-            self._room, self._last = self._room - _ROW_BYTES - len(body), entry.seq
-        return True
-
-    def file(self, db: sqlite3.Connection) -> None:
-        if not self.is_empty:
-            for statement in _FILE:
-                db.execute(statement)
-            self._room, self._filed_through = _ROOM_BYTES, self._last
-
-    def _belong(self, changes: Changes) -> bool:
+    def suits(self, changes: Changes) -> bool:
         for entry in changes.entries:
             # An outcome goes where its call is, so that each table can be read by itself.
             call = entry.seq if entry.kind == "call" else entry.call
@@ -67,3 +52,15 @@ class Recent:
             if len(changes.bodies[entry.body]) > _LARGEST_BODY_BYTES:
                 return False
         return len(changes.entries) <= _MOST_AT_ONCE
+
+    def add(self, db: sqlite3.Connection, changes: Changes) -> None:
+        for entry in changes.entries:
+            db.execute(_ADD, (*_ROW_OF(entry), body := changes.bodies[entry.body]))
+            self._room -= _ROW_BYTES + len(body)
+
+    def file(self, db: sqlite3.Connection, head: int) -> None:
+        """`head` is the last entry that will be in `entries` when the transaction ends."""
+        if has_rows(db):
+            for statement in _FILE:
+                db.execute(statement)
+        self._room, self._filed_through = _ROOM_BYTES, head

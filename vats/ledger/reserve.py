@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-_SLICE = 32 << 10  # About what one revocation needs.
-_SIZE = 64 * _SLICE
+_SLICE = 32 << 10  # About what one revocation needs, once the recent entries are filed.
+_SIZE, _LAST_PART = 64 * _SLICE, 8 * _SLICE
 
 
 class Reserve:
@@ -24,11 +24,14 @@ class Reserve:
         self._is_whole = True
         return True
 
-    def give(self) -> bool:
-        """Free a slice, and no more: whatever filled the disk would take the rest."""
+    def give(self, *, sparingly: bool = False) -> bool:
+        """Free a slice, and no more: whatever filled the disk would take the rest. `sparingly`
+        keeps the last part, for revocations."""
         self._is_whole = False
         try:
             size = self._path.stat().st_size
+            if sparingly and size <= _LAST_PART:
+                return False
             os.truncate(self._path, max(size - _SLICE, 0))
         except OSError:
             return False

@@ -10,10 +10,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from vats.ledger.entries import Changes, NoRoom, StoreError
+from vats.errors import FenceError
+from vats.ledger.entries import Changes, Entry, NoRoom, StoreError
 from vats.ledger.formats import DISGUISES, FORMAT, STEPS
 from vats.ledger.pages import FILED, RECENT, Dialect
-from vats.ledger.recent import BODIES_AS_IF_FILED, Recent
+from vats.ledger.recent import BODIES_AS_IF_FILED, MISPLACED, Recent, has_rows
 from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows
 
 
@@ -87,7 +88,10 @@ class SqliteStore(Store):
         """All or nothing. Unsynced, it survives this process, and is synced with the next."""
         db = self._db
         with self._transaction(sync=sync):
-            if not self._recent.take(db, changes):
+            if self._recent.suits(changes):
+                self._recent.add(db, changes)
+            else:
+                self._recent.file(db, changes.entries[-1].seq)
                 db.executemany(_KEEP_BODY, body_rows(changes))
                 db.executemany(_APPEND, map(_ROW_OF, changes.entries))
             for loan in changes.loans:
@@ -98,9 +102,10 @@ class SqliteStore(Store):
                 db.execute(_KEEP_STATE, (id_, json.dumps(state)))
 
     def file_recent(self) -> None:
-        if not self._recent.is_empty:
-            with self._transaction(sync=False):
-                self._recent.file(self._db)
+        with _guarded():
+            if has_rows(self._db):
+                with self._transaction(sync=False):
+                    self._recent.file(self._db, self.head()[0])
 
     @contextmanager
     def _transaction(self, *, sync: bool) -> Iterator[None]:
@@ -113,22 +118,31 @@ class SqliteStore(Store):
             self._recent = Recent()  # What it did was rolled back.
             raise (_failure(error) if isinstance(error, sqlite3.Error) else error) from None
 
-    def sweep(self, through: int, after: int) -> tuple[int, int | None]:
-        """Delete a few of the bodies that no entry past `through` holds, so that no call waits
-        long. Gives how many, and the `after` to go on with, unless that was all."""
+    def sweep(self, through: int, after: int, most: int) -> tuple[int, int | None]:
+        """Look at up to `most` bodies, so that no call waits long, and delete those that no entry
+        past `through` holds. Gives how many, and the `after` to go on with, unless that was all."""
         few = "SELECT rowid FROM bodies WHERE rowid > ? ORDER BY rowid LIMIT ?"
-        ((upto,),) = self._all(f"SELECT max(rowid) FROM ({few})", after, BODIES_A_SWEEP)
-        with _guarded():
-            self._db.executescript("PRAGMA synchronous = NORMAL")
+        ((upto,),) = self._all(f"SELECT max(rowid) FROM ({few})", after, most)
+        if upto is None:
+            self._empty_log()  # It has copies.
+            return 0, None
+        if most < BODIES_A_SWEEP:  # The disk is short of room, which the log may give back.
+            with suppress(NoRoom):
+                self._empty_log()
+        with self._transaction(sync=False):
             old = "DELETE FROM bodies WHERE rowid > ? AND rowid <= ? AND last <= ?"
             count = self._db.execute(old, (after, upto, through)).rowcount
+        with suppress(NoRoom), _guarded():  # The next sweep does it, then.
             self._db.executescript("PRAGMA incremental_vacuum")
-            if upto is None:  # The log has copies. A long reader may keep it for a while yet.
-                self._db.executescript(
-                    "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE);"
-                    " PRAGMA busy_timeout = 2000"
-                )
         return count, upto
+
+    def _empty_log(self) -> None:
+        """A long reader may keep it for a while yet."""
+        with _guarded():
+            try:
+                self._db.executescript("PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._db.execute("PRAGMA busy_timeout = 2000")
 
     def _all(self, sql: str, *values: object) -> list[Any]:
         with _guarded():
@@ -140,6 +154,12 @@ class SqliteStore(Store):
             rows = self._db.execute(sql, values)
             yield rows
             rows.close()
+
+    def chain(self) -> Iterator[tuple[Entry, str | None]]:
+        yield from super().chain()
+        ((misplaced,),) = self._all(MISPLACED)
+        if misplaced is not None:  # Its hash would hold, but a page would part it from its call.
+            raise FenceError(f"entry {misplaced} was moved")
 
     def _dumping(self, table: str) -> str:
         return BODIES_AS_IF_FILED if table == "bodies" else super()._dumping(table)

@@ -20,7 +20,7 @@ from vats.ledger.postgres.link import Connection, Link, escaped
 from vats.ledger.postgres.mirror import Mirror
 from vats.ledger.postgres.place import Place, Progress, Witness
 from vats.ledger.postgres.store import PostgresStore, Taken, latest, require_format, take_lock
-from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows
+from vats.ledger.store import TABLES, Lookups, Row, Store, body_rows
 
 log = logging.getLogger(__name__)
 
@@ -122,8 +122,8 @@ class PostgresWriter(PostgresStore):
                 raise
             self._landed(commit)
 
-    def sweep(self, through: int, after: int) -> tuple[int, int | None]:
-        ((count, upto),) = self._all(_SWEEP, after, BODIES_A_SWEEP, through)
+    def sweep(self, through: int, after: int, most: int) -> tuple[int, int | None]:
+        ((count, upto),) = self._all(_SWEEP, after, most, through)
         return count, upto
 
     def _landed(self, commit: _Commit) -> None:

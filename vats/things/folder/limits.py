@@ -18,8 +18,9 @@ CALL_SECONDS = 20  # Then any call fails, well before a governor gives up on it.
 JOB_SECONDS = 600
 JOB_MEMORY_BYTES = 2 << 30
 JOB_FILE_BYTES = 1 << 30
-JOB_PROCESSES = 256
-SPARE_DISK_BYTES, SPARE_MEMORY_BYTES = 1 << 30, 512 << 20  # What a run must leave to others.
+JOB_PROCESSES, JOB_THREADS = 256, 2048
+# What a run must leave to others.
+SPARE_DISK_BYTES, SPARE_FILES, SPARE_MEMORY_BYTES = 1 << 30, 10_000, 512 << 20
 JOB_OUTPUT_BYTES = 16 << 20
 JOB_HEAD_BYTES, JOB_TAIL_BYTES = 8 << 10, 24 << 10  # What is kept of it.
 MAX_COPIED_FILES, MAX_COPIED_BYTES = 20_000, 256 << 20

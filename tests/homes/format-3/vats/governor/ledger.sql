@@ -46,9 +46,9 @@ CREATE INDEX entries_by_time ON entries (time);
 CREATE INDEX refusals ON entries (verdict) WHERE verdict = 'refused';
 CREATE INDEX journals ON entries (seq) WHERE about NOTNULL;
 CREATE TRIGGER recent_can_be_filed BEFORE INSERT ON recent
-        WHEN new.seq <= (SELECT max(seq) FROM entries)
+        WHEN coalesce(new.call, new.seq) <= (SELECT max(seq) FROM entries)
             OR EXISTS (SELECT 1 FROM recent WHERE seq > new.call AND call = new.call)
-        BEGIN SELECT RAISE(ABORT, 'the ledger has that entry already'); END;
+        BEGIN SELECT RAISE(ABORT, 'that entry could not be filed'); END;
 CREATE TRIGGER recent_never_change BEFORE UPDATE ON recent
         BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END;
 CREATE TRIGGER recent_go_once_filed BEFORE DELETE ON recent
