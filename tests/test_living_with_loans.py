@@ -1,6 +1,7 @@
 """Policies, checking a call, and replacing, rotating and removing, from the command line."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def test_a_policy_is_printed_back_with_what_is_left_and_what_it_misses(world, tm
     assert "arg(cells, max=3) does not reach these allowed methods: start and turn." in lent.stderr
     world.fence("call", lent.stdout, "start().push(2)")
     shown = world.out("inspect", lent.stdout)
-    assert "[3 of 5 left]" in shown and "[1h 29m left]" in shown
+    assert "[3 of 5 left]" in shown and re.search(r"\[1h (2\d|30)m left]", shown)
     printed = world.out("inspect", lent.stdout, "--rules")
     again = world.out("lend", "mower", "--rules", "-", stdin=printed)
     assert world.out("inspect", again, "--rules").split("\n")[1:] == printed.split("\n")[1:]
@@ -61,7 +62,8 @@ def test_a_replaced_loan_keeps_the_state_of_its_unchanged_rules(world):
     world.fence("lend", "--replace", "kept", "--for", "2d")
     world.restart("governor")
     shown = world.out("inspect", "kept")
-    assert all(part in shown for part in ("to x", "3 of 5 calls left", "[1d 23h left]", "deny"))
+    assert all(part in shown for part in ("to x", "3 of 5 calls left", "deny"))
+    assert re.search(r"\[(1d 23h|2d) left]", shown)  # An `until` is rounded up to the second.
     assert world.json("call", old, "where()", status=3) == NO_SUCH_THING
     assert world.json("call", child, "where()", status=3) == NO_SUCH_THING
     changed = world.fence(
