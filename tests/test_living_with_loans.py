@@ -63,7 +63,7 @@ def test_a_replaced_loan_keeps_the_state_of_its_unchanged_rules(world):
     world.restart("governor")
     shown = world.out("inspect", "kept")
     assert all(part in shown for part in ("to x", "3 of 5 calls left", "deny"))
-    assert re.search(r"\[(1d 23h|2d) left]", shown)  # An `until` is rounded up to the second.
+    assert re.search(r"\[(1d 23h|2d) left]", shown)  # An `until` is rounded to the second.
     assert world.json("call", old, "where()", status=3) == NO_SUCH_THING
     assert world.json("call", child, "where()", status=3) == NO_SUCH_THING
     changed = world.fence(
