@@ -30,7 +30,7 @@ def test_a_policy_is_printed_back_with_what_is_left_and_what_it_misses(world, tm
     assert "arg(cells, max=3) does not reach these allowed methods: start and turn." in lent.stderr
     world.fence("call", lent.stdout, "start().push(2)")
     shown = world.out("inspect", lent.stdout)
-    assert "[3 of 5 left]" in shown and re.search(r"\[1h (2\d|30)m left]", shown)
+    assert "[3 of 5 left]" in shown and re.search(r"\[1h (29|30)m left]", shown)
     printed = world.out("inspect", lent.stdout, "--rules")
     again = world.out("lend", "mower", "--rules", "-", stdin=printed)
     assert world.out("inspect", again, "--rules").split("\n")[1:] == printed.split("\n")[1:]

@@ -23,19 +23,16 @@ class Meter:
         self._rate = rate
         self._paid_until: dict[str, float] = {}
 
-    def charge(
-        self, account: str | None, rows: int = 0, size: int = 0, compute: float = 0
-    ) -> float:
-        """Gives how many seconds the account is now in debt. The owner has no account."""
-        if account is None:
-            return 0
-        rate, now = self._rate, trio.current_time()
-        cost = rows / rate.rows + size / rate.bytes + compute * _COMPUTE_PRICE
-        rested = now - rate.burst_seconds
-        paid = self._paid_until[account] = max(self._paid_until.get(account, rested), rested) + cost
-        return paid - now
+    def charge(self, account: str | None, rows: int = 0, size: int = 0, compute: float = 0) -> None:
+        """The owner has no account."""
+        if account is not None:
+            rate = self._rate
+            cost = rows / rate.rows + size / rate.bytes + compute * _COMPUTE_PRICE
+            rested = trio.current_time() - rate.burst_seconds
+            self._paid_until[account] = max(self._paid_until.get(account, rested), rested) + cost
 
     async def pay(self, account: str | None, rows: int, size: int) -> None:
         """Charge, and wait until that is earned. Within the rate, this is no checkpoint."""
-        if self.charge(account, rows, size) > 0 and account is not None:
+        self.charge(account, rows, size)
+        if account is not None and self._paid_until[account] > trio.current_time():
             await trio.sleep_until(self._paid_until[account])

@@ -167,9 +167,8 @@ class Ledger:
         """As the store's `sweep`, and last how many there was room to look at."""
         while True:
             try:
-                return *await trio.to_thread.run_sync(
-                    self._writer.sweep, through, after, most
-                ), most
+                swept = await trio.to_thread.run_sync(self._writer.sweep, through, after, most)
+                return *swept, most
             except NoRoom:  # Deleting takes room before it gives any.
                 if self._reserve is None or not self._reserve.give(sparingly=True):
                     raise NoRoom("the disk is too full to prune; free a few MB") from None

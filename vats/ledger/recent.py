@@ -7,22 +7,20 @@ readers read both tables, and all that is recent comes after all that is filed.
 """
 
 import sqlite3
-from operator import attrgetter
 
 from vats.ledger.entries import Changes
-from vats.ledger.store import TABLES
+from vats.ledger.store import ENTRY_COLUMNS, TABLES, entry_row
 
 # Little, since readers scan it, and a revocation on a full disk has to file it out of the reserve.
 # That can take a few pages for each row, so there are 64 at most.
 _ROOM_BYTES, _ROW_BYTES = 96 << 10, 1536
 _LARGEST_BODY_BYTES, _MOST_AT_ONCE = 16 << 10, 4
 
-_COLUMNS, _ROW_OF = ", ".join(TABLES["entries"]), attrgetter(*TABLES["entries"])
-_ADD = f"INSERT INTO recent ({_COLUMNS}, content) VALUES ({'?, ' * len(TABLES['entries'])}?)"
+_ADD = f"INSERT INTO recent ({ENTRY_COLUMNS}, content) VALUES ({'?, ' * len(TABLES['entries'])}?)"
 _BODIES = "SELECT body hash, content body, max(seq) last FROM recent GROUP BY recent.body"
 _FILE = (
     f"INSERT INTO bodies {_BODIES} ON CONFLICT DO UPDATE SET last = max(last, excluded.last)",
-    f"INSERT INTO entries ({_COLUMNS}) SELECT {_COLUMNS} FROM recent ORDER BY seq",
+    f"INSERT INTO entries ({ENTRY_COLUMNS}) SELECT {ENTRY_COLUMNS} FROM recent ORDER BY seq",
     "DELETE FROM recent",
 )
 MISPLACED = """
@@ -55,7 +53,7 @@ class Recent:
 
     def add(self, db: sqlite3.Connection, changes: Changes) -> None:
         for entry in changes.entries:
-            db.execute(_ADD, (*_ROW_OF(entry), body := changes.bodies[entry.body]))
+            db.execute(_ADD, (*entry_row(entry), body := changes.bodies[entry.body]))
             self._room -= _ROW_BYTES + len(body)
 
     def file(self, db: sqlite3.Connection, head: int) -> None:

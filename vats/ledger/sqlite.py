@@ -6,7 +6,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from vats.ledger.entries import Changes, Entry, NoRoom, StoreError
 from vats.ledger.formats import DISGUISES, FORMAT, STEPS
 from vats.ledger.pages import FILED, RECENT, Dialect
 from vats.ledger.recent import BODIES_AS_IF_FILED, MISPLACED, Recent, has_rows
-from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows
+from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows, entry_row
 
 
 def _insert(table: str) -> str:
@@ -23,7 +22,6 @@ def _insert(table: str) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
-_ROW_OF = attrgetter(*TABLES["entries"])
 _APPEND, _LIST = _insert("entries"), _insert("loans")
 _KEEP_BODY = """
 INSERT INTO bodies VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET last = excluded.last
@@ -31,18 +29,14 @@ WHERE excluded.last > last"""
 _KEEP_STATE = "INSERT INTO states VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state"
 
 
-def _failure(error: Exception) -> StoreError:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    kind = NoRoom if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else StoreError
-    return kind(f"the ledger's store failed: {error}")
-
-
 @contextmanager
 def _guarded() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        raise _failure(error) from None
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        kind = NoRoom if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR) else StoreError
+        raise kind(f"the ledger's store failed: {error}") from None
 
 
 class SqliteStore(Store):
@@ -93,7 +87,7 @@ class SqliteStore(Store):
             else:
                 self._recent.file(db, changes.entries[-1].seq)
                 db.executemany(_KEEP_BODY, body_rows(changes))
-                db.executemany(_APPEND, map(_ROW_OF, changes.entries))
+                db.executemany(_APPEND, map(entry_row, changes.entries))
             for loan in changes.loans:
                 db.execute(_LIST, astuple(loan))
             for pair in changes.task_loans:
@@ -110,22 +104,19 @@ class SqliteStore(Store):
     @contextmanager
     def _transaction(self, *, sync: bool) -> Iterator[None]:
         try:
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            with self._db:
+            with _guarded(), self._db:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._db.execute("BEGIN IMMEDIATE")
                 yield
-        except BaseException as error:
+        except BaseException:
             self._recent = Recent()  # What it did was rolled back.
-            raise (_failure(error) if isinstance(error, sqlite3.Error) else error) from None
+            raise
 
     def sweep(self, through: int, after: int, most: int) -> tuple[int, int | None]:
         """Look at up to `most` bodies, so that no call waits long, and delete those that no entry
         past `through` holds. Gives how many, and the `after` to go on with, unless that was all."""
         few = "SELECT rowid FROM bodies WHERE rowid > ? ORDER BY rowid LIMIT ?"
         ((upto,),) = self._all(f"SELECT max(rowid) FROM ({few})", after, most)
-        if upto is None:
-            self._empty_log()  # It has copies.
-            return 0, None
         if most < BODIES_A_SWEEP:  # The disk is short of room, which the log may give back.
             with suppress(NoRoom):
                 self._empty_log()
@@ -134,6 +125,8 @@ class SqliteStore(Store):
             count = self._db.execute(old, (after, upto, through)).rowcount
         with suppress(NoRoom), _guarded():  # The next sweep does it, then.
             self._db.executescript("PRAGMA incremental_vacuum")
+        if upto is None:
+            self._empty_log()  # It has copies.
         return count, upto
 
     def _empty_log(self) -> None:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
 
 from vats.errors import Failed
@@ -27,8 +28,9 @@ TABLES: dict[str, dict[str, Any]] = {
 BODIES_A_SWEEP = 200
 _PAGE_BYTES = 4 << 20
 _LOANS = f"SELECT {', '.join(TABLES['loans'])} FROM loans"
-_COLUMNS = ", ".join(TABLES["entries"])
-_WITH_BODIES = f"SELECT {_COLUMNS}, {{e_body}} FROM {{entries}} e"
+ENTRY_COLUMNS = ", ".join(TABLES["entries"])
+entry_row = attrgetter(*TABLES["entries"])
+_WITH_BODIES = f"SELECT {ENTRY_COLUMNS}, {{e_body}} FROM {{entries}} e"
 
 
 class Lookups(Protocol):
@@ -171,7 +173,9 @@ class Store(ABC):
 
     def _dumping(self, table: str) -> str:
         if table == "entries":
-            return self._dialect.across(f"SELECT {_COLUMNS} FROM {{entries}}") + " ORDER BY seq"
+            return (
+                self._dialect.across(f"SELECT {ENTRY_COLUMNS} FROM {{entries}}") + " ORDER BY seq"
+            )
         order = "ORDER BY number" if table == "loans" else ""
         return f"SELECT {', '.join(TABLES[table])} FROM {table} {order}"
 

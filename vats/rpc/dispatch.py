@@ -36,8 +36,7 @@ def export_handler(
     The handler must not keep it: C++ holds the handler, so that cycle would never be freed.
     Results that the schema marks `$itself` are filled in for it, if it `gives_itself`.
     """
-    server = Server(interface, handler, shares.hold())
-    server.gives_itself = gives_itself
+    server = Server(interface, handler, shares.hold(), gives_itself=gives_itself)
     return Capability(interface, _module(interface)._new_client(server))
 
 
@@ -88,10 +87,15 @@ def _module(interface: Interface) -> Any:
 
 
 class Server(capnp.lib.capnp._DynamicCapabilityServer):  # type: ignore[misc]
-    gives_itself = True
-
-    def __init__(self, interface: Interface, handler: Handler, hold: shares.Hold | None) -> None:
-        self.schema = interface.native
+    def __init__(
+        self,
+        interface: Interface,
+        handler: Handler,
+        hold: shares.Hold | None,
+        *,
+        gives_itself: bool = True,
+    ) -> None:
+        self.schema, self.gives_itself = interface.native, gives_itself
         self.interface, self.handler, self.hold = interface, handler, hold
 
     def __getattr__(self, name: str) -> Callable[[Any], "_Call"]:

@@ -12,7 +12,6 @@ import logging
 import secrets
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
-from operator import attrgetter
 from typing import NoReturn
 
 from vats.ledger.entries import Changes, LoanRow, StoreError
@@ -20,7 +19,7 @@ from vats.ledger.postgres.link import Connection, Link, escaped
 from vats.ledger.postgres.mirror import Mirror
 from vats.ledger.postgres.place import Place, Progress, Witness
 from vats.ledger.postgres.store import PostgresStore, Taken, latest, require_format, take_lock
-from vats.ledger.store import TABLES, Lookups, Row, Store, body_rows
+from vats.ledger.store import TABLES, Lookups, Row, Store, body_rows, entry_row
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,6 @@ _SESSION = "SET idle_session_timeout = '30s'; SET idle_in_transaction_session_ti
 _END_OLD_SESSIONS = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()"""
-_ROW_OF = attrgetter(*TABLES["entries"])
 
 
 def _insert(table: str) -> str:
@@ -96,7 +94,7 @@ class PostgresWriter(PostgresStore):
         """All or nothing, and always synced. With no changes, it only keeps the lock."""
         states: list[Row] = [(id_, json.dumps(state)) for id_, state in changes.states.items()]
         tables: dict[str, Iterable[Row]] = {
-            "entries": map(_ROW_OF, changes.entries),
+            "entries": map(entry_row, changes.entries),
             "bodies": body_rows(changes),
             "loans": map(astuple, changes.loans),
             "task_loans": changes.task_loans,
