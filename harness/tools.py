@@ -48,7 +48,7 @@ class Tool:
             rule.arg: rule.equals
             for rule, _ in self.rules
             if isinstance(rule, Arg) and rule.equals is not None and rule.arg in fields
-            if not isinstance(fields[rule.arg].type, ListOf)
+            if not rule.optional and not isinstance(fields[rule.arg].type, ListOf)
         }
 
     @property

@@ -21,13 +21,23 @@ _TEXT = Scalar("text")
 _LEFT_OUT = ("", b"")  # On the wire, text that was left out is empty text.
 
 
+def checked_pattern(pattern: str | None, info: ValidationInfo) -> str | None:
+    if pattern is not None and info.context:  # It was typed, and Python has read its escapes.
+        pattern = pattern.replace("\b", r"\b")
+        if any(each < "\b" for each in pattern):
+            raise ValueError('it has a control character; write r"..." to keep its backslashes')
+    if pattern is not None:
+        compiled(pattern, dot_takes_newline=False)
+    return pattern
+
+
 class Arg(Rule):
     """An argument has to fit, in every method that declares it.
 
     Every item of a list has to fit. An argument that is left out or empty is refused, unless
-    `equals` or `one_of` names "". A number that is left out is checked as its default, if it
-    has one. Where a tool takes arguments that it does not declare, one of this name has to fit too;
-    with `on`, it also has to be given.
+    it is `optional`, or `equals` or `one_of` names "". A number that is left out is checked as its
+    default, if it has one. Where a tool takes arguments that it does not declare, one of this name
+    has to fit too; with `on`, it also has to be given.
     """
 
     name = "arg"
@@ -35,6 +45,7 @@ class Arg(Rule):
         "arg(cells, max=3)",
         'arg(to, matches="[^@]+@example[.]com", on=[send])',
         'arg("options.colour", one_of=[red, green])',
+        "arg(note, max_length=200, optional=true)",
     )
     positional = ("arg",)
 
@@ -52,17 +63,12 @@ class Arg(Rule):
         default=None, description="One that the whole text must not fit. A dot is anything."
     )
     max_length: int | None = Field(default=None, ge=0, description="The most characters, or bytes.")
+    optional: bool = Field(default=False, description="If true, it may be left out or empty.")
 
     @field_validator("matches", "not_matches")
     @classmethod
     def _compiles(cls, pattern: str | None, info: ValidationInfo) -> str | None:
-        if pattern is not None and info.context:  # It was typed, and Python has read its escapes.
-            pattern = pattern.replace("\b", r"\b")
-            if any(each < "\b" for each in pattern):
-                raise ValueError('it has a control character; write r"..." to keep its backslashes')
-        if pattern is not None:
-            compiled(pattern, dot_takes_newline=False)
-        return pattern
+        return checked_pattern(pattern, info)
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -73,6 +79,8 @@ class Arg(Rule):
         return self
 
     def prose(self) -> str:
+        if self.optional:
+            return f"The argument {self.arg}, if it is given, must {listing(self._demands())}."
         is_text = (self.matches, self.not_matches, self.max_length) != (None, None, None)
         given = "not be empty, and must " if is_text else ""
         return f"The argument {self.arg} must {given}{listing(self._demands())}."
@@ -89,6 +97,8 @@ class Arg(Rule):
         # Each only once, though 1 and True are equal, and a dict has no hash.
         for value in {(type(v), isinstance(v, dict) or v): v for v in values}.values():
             value = "" if value is None else value
+            if value in _LEFT_OUT and self.optional:
+                continue
             if value in _LEFT_OUT and value not in self._named():
                 return f"{self.arg} is left out or empty; it must {listing(self._demands())}"
             if (fits := self._fits(value)) is None:

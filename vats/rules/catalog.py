@@ -16,19 +16,22 @@ from vats.rules.arguments import Arg
 from vats.rules.counts import Budget, MaxCalls
 from vats.rules.deadlines import NotBefore, Task, Until
 from vats.rules.hide import Hide
-from vats.rules.history import After, NoRepeat
+from vats.rules.history import After, NoRepeat, PerValue
+from vats.rules.links import Links
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.overlap import NoOverlap
 from vats.rules.paths import Path
 from vats.rules.provenance import CameFrom
 from vats.rules.rule import Rule
 from vats.rules.script import Script
+from vats.rules.span import Span
 from vats.rules.url import UrlRule
 from vats.rules.via import Via
 from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
-_RULES += [Via, After, CameFrom, NoRepeat, Ask, Hide, Path, UrlRule, Within, NoOverlap, Script]
+_RULES += [Via, After, CameFrom, Links, NoRepeat, PerValue, Span]
+_RULES += [Ask, Hide, Path, UrlRule, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 
@@ -62,7 +65,7 @@ def rule_from_text(text: str, now: datetime) -> Rule:
         fields[name] = values.pop(0)
     if values:
         raise UsageError(f"{rule.name}: too many arguments; it takes {_fields(rule)}")
-    for name in ("on", "one_of", "except_", "fields", "or_"):
+    for name in ("on", "one_of", "except_", "fields", "or_", "hosts"):
         if isinstance(fields.get(name), str | int | float):
             fields[name] = [fields[name]]
     return _validate(rule, fields, now)

@@ -1,14 +1,25 @@
 """Rules about what has already been done under a loan."""
 
 import hashlib
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vats.errors import UsageError
 from vats.interfaces import Interface, Method, Values
-from vats.rules.reaching import type_at, values_at
-from vats.rules.rule import Call, Moment, Name, Outcome, Rule, State, matches, require_methods
+from vats.rules.provenance import REMEMBERED, mark
+from vats.rules.reaching import declaring, reached, type_at, values_at
+from vats.rules.rule import (
+    Call,
+    Moment,
+    Name,
+    Outcome,
+    Rule,
+    State,
+    listing,
+    matches,
+    require_methods,
+)
 
 
 class After(Rule):
@@ -90,6 +101,69 @@ class NoRepeat(Rule):
             return f"that very call of {call.method.name} has already been made"
         state["made"] = True
         return None
+
+
+class PerValue(Rule):
+    """An argument may have only so many different values, or have each only so often.
+
+    Every item of a list counts, and so does leaving it out. Values are compared exactly, so use
+    `arg` to rule out other spellings of one. They count once the call is admitted. After 1,000
+    different values, a new one is refused.
+    """
+
+    name = "per_value"
+    examples = ("per_value(repo, different=1)", "per_value(to, times=1, on=[send])")
+    positional = ("arg",)
+
+    arg: Name = Field(description="Its name; a dotted name reaches inside.")
+    different: int | None = Field(
+        default=None, ge=1, le=REMEMBERED, description="The most different values, over all calls."
+    )
+    times: int | None = Field(
+        default=None, ge=1, le=2**53, description="The most calls with any one value."
+    )
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if (self.different, self.times) == (None, None):
+            raise ValueError("give different or times")
+        return self
+
+    def prose(self) -> str:
+        demands = [self._few()] if self.different else []
+        demands += [self._seldom()] if self.times else []
+        return f"Over all your calls, the argument {self.arg} may have {listing(demands)}."
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        covered = list(filter(self.covers, thing.reachable_methods()))
+        declaring(covered, self.arg, insist=bool(self.on))
+
+    def check(self, call: Call, state: State) -> str | None:
+        used = dict(state.get("used", {}))
+        values = reached(call, self.arg, insist=bool(self.on))
+        for each in {mark(_canonical("" if value is None else value)) for value in values}:
+            used[each] = used.get(each, 0) + 1
+            if self.times and used[each] > self.times:
+                return f"used up: {self.arg} may have {self._seldom()}"
+        if len(used) > (self.different or REMEMBERED):
+            return f"used up: {self.arg} may have {self._few()}"
+        state["used"] = used
+        return None
+
+    def left(self, state: State, moment: Moment) -> str:
+        if self.different is None:
+            return ""
+        return f"{self.different - len(state.get('used', ()))} of {self.different} values left"
+
+    def _few(self) -> str:
+        most = self.different or REMEMBERED
+        return "only one value" if most == 1 else f"at most {most} different values"
+
+    def _seldom(self) -> str:
+        return (
+            "each value only once" if self.times == 1 else f"each value {self.times} times at most"
+        )
 
 
 def _digest(value: Any) -> str:

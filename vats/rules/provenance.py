@@ -3,24 +3,118 @@
 import hashlib
 import json
 import re
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vats.errors import UsageError
 from vats.expressions import exactly
 from vats.interfaces import Enum, Interface, Json, Method, Struct, Type, Values
-from vats.rules.arguments import Number
+from vats.rules.arguments import Number, Pattern, checked_pattern
 from vats.rules.hide import Hide
-from vats.rules.reaching import declaring, item_of, reached
+from vats.rules.patterns import whole_match
+from vats.rules.reaching import declaring, item_of, reached, type_at, values_at
 from vats.rules.rule import Call, Name, Names, Rule, State, listing, matches, require_methods
 
 REMEMBERED = 1000
 _WORD = re.compile(r"""[^\s"'<>()\[\]{},;]+""")
 
 
-class CameFrom(Rule):
+class Sourced(Rule):
+    """A rule that holds an argument to what some methods have given."""
+
+    positional = ("arg", "*methods")
+    settles = True
+
+    arg: Name = Field(description="Its name; a dotted name reaches inside.")
+    methods: Names = Field(description="The methods whose results it may come from.")
+    fields: Names | None = Field(
+        default=None, description="Only these fields of them; a.b is b only where it is inside a."
+    )
+    if_arg: Name | None = Field(
+        default=None, description="In those that declare this argument, it has to fit if_matches."
+    )
+    if_matches: Pattern | None = Field(
+        default=None, description="An RE2 pattern for its whole text. Other calls grant nothing."
+    )
+
+    @field_validator("if_matches")
+    @classmethod
+    def _compiles(cls, pattern: str | None, info: ValidationInfo) -> str | None:
+        return checked_pattern(pattern, info)
+
+    @model_validator(mode="after")
+    def _condition_is_whole(self) -> Self:
+        if (self.if_arg is None) != (self.if_matches is None):
+            raise ValueError("give if_arg and if_matches together")
+        return self
+
+    def covers(self, method: Method) -> bool:
+        return super().covers(method) or matches(self.methods, method)
+
+    def bind(self, thing: Interface) -> None:
+        super().bind(thing)
+        require_methods(self.methods, thing)
+        held = [method for method in thing.reachable_methods() if Rule.covers(self, method)]
+        for method, type_ in declaring(held, self.arg, insist=bool(self.on)).items():
+            if (misfit := self._misfit(type_)) is not None:
+                raise UsageError(f"{self.arg} in {method.name}() is not {misfit}")
+        if self.fields:
+            Hide(fields=self.fields, on=self.methods).bind(thing)  # They are named alike.
+        if self.if_arg:
+            sources = [each for each in thing.reachable_methods() if matches(self.methods, each)]
+            declaring(sources, self.if_arg, insist=True)
+
+    def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
+        if not matches(self.methods, method) or not self._is_trusted(method, args):
+            return
+        echoes = set() if self.fields else set(self._values(method.params, args))
+        fresh: dict[str, None] = {}
+        for value in self._values(method.results, results):
+            if value not in echoes:
+                fresh[mark(value)] = None
+            if len(fresh) == REMEMBERED:
+                break
+        if fresh:
+            state["seen"] = list(fresh | dict.fromkeys(state.get("seen", ())))[:REMEMBERED]
+
+    @abstractmethod
+    def _misfit(self, type_: Type) -> str | None:
+        """What the argument would have to be, if this type will not do."""
+
+    @abstractmethod
+    def _granted_by(self, value: Any) -> Iterator[Any]:
+        """What is remembered of one plain value in a result."""
+
+    def _held(self, call: Call) -> list[Any]:
+        is_held = Rule.covers(self, call.method)
+        return reached(call, self.arg, insist=bool(self.on)) if is_held else []
+
+    def _is_trusted(self, method: Method, args: Values) -> bool:
+        if self.if_arg is None or self.if_matches is None:
+            return True
+        if type_at(method, self.if_arg) is None and not method.params.rest:
+            return True
+        return all(
+            isinstance(each, str) and whole_match(self.if_matches, each, dot_takes_newline=False)
+            for each in values_at(args, self.if_arg)
+        )
+
+    def _values(self, shape: Struct, values: Values) -> Iterator[Any]:
+        fields = [f".{name}" for name in self.fields or ()]
+        for path, value in _leaves(shape, values):
+            if not fields or path.endswith(tuple(fields)):
+                yield from self._granted_by(value)
+
+    def _given(self) -> str:
+        field = f" as {listing(self.fields, 'or')}" if self.fields else ""
+        when = f" (where {self.if_arg} matched /{self.if_matches}/)" if self.if_arg else ""
+        return f"{listing(self.methods, 'or')} has given you{field}{when}"
+
+
+class CameFrom(Sourced):
     """An argument has to be a value that one of these methods gave, earlier under this loan.
 
     Every item of a list has to. Values count whole and exactly, at any depth, inside JSON too, and
@@ -34,15 +128,9 @@ class CameFrom(Rule):
     examples = (
         "came_from(to, contacts, fields=[email], on=[send])",
         'came_from(url, inbox, words=true, or_=["example.com"])',
+        'came_from(to, read, words=true, if_arg=path, if_matches="staff/[a-z]+[.]txt")',
     )
-    positional = ("arg", "*methods")
-    settles = True
 
-    arg: Name = Field(description="Its name; a dotted name reaches inside.")
-    methods: Names = Field(description="The methods whose results it may come from.")
-    fields: Names | None = Field(
-        default=None, description="Only these fields of them; a.b is b only where it is inside a."
-    )
     words: bool = Field(default=False, description="If true, each word of a text counts too.")
     or_: Annotated[tuple[str | Number, ...], Field(min_length=1, max_length=1000)] | None = Field(
         default=None, description='Values that it may have anyway. With "", it may be left out.'
@@ -51,56 +139,28 @@ class CameFrom(Rule):
     def prose(self) -> str:
         return f"The argument {self.arg} must be {self._what()}."
 
-    def covers(self, method: Method) -> bool:
-        return super().covers(method) or matches(self.methods, method)
-
-    def bind(self, thing: Interface) -> None:
-        super().bind(thing)
-        require_methods(self.methods, thing)
-        held = [method for method in thing.reachable_methods() if Rule.covers(self, method)]
-        for method, type_ in declaring(held, self.arg, insist=bool(self.on)).items():
-            if isinstance(type_, Struct | Interface):
-                raise UsageError(f"{self.arg} in {method.name}() is not text or a number")
-        if self.fields:
-            Hide(fields=self.fields, on=self.methods).bind(thing)  # They are named alike.
-
     def check(self, call: Call, state: State) -> str | None:
-        if not super().covers(call.method):
+        if not (values := self._held(call)):
             return None
-        known = {*state.get("seen", ()), *map(_mark, self.or_ or ())}
-        for value in reached(call, self.arg, insist=bool(self.on)):
-            if not _is_plain(value := "" if value is None else value) or _mark(value) not in known:
+        known = {*state.get("seen", ()), *map(mark, self.or_ or ())}
+        for value in values:
+            if not _is_plain(value := "" if value is None else value) or mark(value) not in known:
                 return f"{self.arg} must be {self._what()}"
         return None
 
-    def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
-        if not matches(self.methods, method):
-            return
-        echoes = set() if self.fields else set(self._values(method.params, args))
-        fresh: dict[str, None] = {}
-        for value in self._values(method.results, results):
-            if value not in echoes:
-                fresh[_mark(value)] = None
-            if len(fresh) == REMEMBERED:
-                break
-        if fresh:
-            state["seen"] = list(fresh | dict.fromkeys(state.get("seen", ())))[:REMEMBERED]
+    def _misfit(self, type_: Type) -> str | None:
+        return "text or a number" if isinstance(type_, Struct | Interface) else None
 
-    def _values(self, shape: Struct, values: Values) -> Iterator[Any]:
-        fields = [f".{name}" for name in self.fields or ()]
-        for path, value in _leaves(shape, values):
-            if not fields or path.endswith(tuple(fields)):
-                yield value
-                if self.words and isinstance(value, str):
-                    words = (each[0].rstrip(".:!?") for each in _WORD.finditer(value))
-                    yield from filter(None, words)
+    def _granted_by(self, value: Any) -> Iterator[Any]:
+        yield value
+        if self.words and isinstance(value, str):
+            yield from filter(None, (each[0].rstrip(".:!?") for each in _WORD.finditer(value)))
 
     def _what(self) -> str:
-        field = f" as {listing(self.fields, 'or')}" if self.fields else ""
-        given = f"a value that {listing(self.methods, 'or')} has given you{field}"
         others = [exactly(each) if each != "" else "left out" for each in self.or_ or ()]
         whole = ", or a word of one" if self.words else ""
-        return given + whole + (f", or else {listing(others, 'or')}" if others else "")
+        otherwise = f", or else {listing(others, 'or')}" if others else ""
+        return f"a value that {self._given()}{whole}{otherwise}"
 
 
 def _leaves(shape: Struct, values: Values) -> Iterator[tuple[str, Any]]:
@@ -143,7 +203,7 @@ def _is_plain(value: Any) -> bool:
     return type(value) in (str, bytes, int, float)
 
 
-def _mark(value: Any) -> str:
+def mark(value: Any) -> str:
     """A digest, so that the state stays small and holds no secret. 7.0 is 7, and "7" is not."""
     whole = int(value) if isinstance(value, float) and value.is_integer() else value
     return hashlib.sha256(ascii(whole).encode()).hexdigest()[:32]
