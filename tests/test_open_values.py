@@ -8,7 +8,9 @@ from typing import Any
 import pytest
 
 import fence
+from harness.tools import Tool
 from vats.errors import UsageError
+from vats.rpc import schemas
 from vats.rules.catalog import rule_from_json, rule_from_text
 
 _numbers = itertools.count()
@@ -171,3 +173,10 @@ def test_a_key_carries_no_option_that_was_not_used(text):
     carried = rule_from_text(text, datetime.now(UTC)).as_json()
     assert rule_from_json(carried).text() == text
     assert not {"optional", "if_arg", "if_matches", "whole"} & set(carried)
+
+
+@pytest.mark.parametrize(("optional", "fixed"), [("false", {"cells": 2}), ("true", {})])
+def test_an_optional_argument_is_never_filled_in_for_a_model(optional, fixed):
+    rule = rule_from_text(f"arg(cells, equals=2, optional={optional})", datetime.now(UTC))
+    push = schemas.builtin("Mower").methods["push"]
+    assert Tool("mower", push, ((rule, ""),), True, "").fixed == fixed
