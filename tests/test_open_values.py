@@ -138,6 +138,16 @@ def test_a_span_is_held_to_its_bounds(under):
     assert passes("inbox")
 
 
+def test_a_span_takes_only_times_that_everyone_reads_alike(under):
+    passes = under('span(to, body, max="2h", on=[send])')
+    start = "2027-03-04T00:00"
+    assert passes("send", to=f"{start}Z", body="2027-03-04 03:00:00.000+01:00")
+    for end in ("2027-03-04+01:00", "2027-03-04T01.9", "20270304", "2027-W09-4", "2027-02-30"):
+        assert not passes("send", to=start, body=end), end
+    for end in (None, 7, {"at": start}, [], [start, start]):
+        assert not passes("send", to=start, body=end), end
+
+
 def test_an_optional_argument_fits_or_is_left_out(under):
     passes = under("arg(seats, min=1, max=4, optional=true)")
     assert passes("book") and passes("book", seats=4)
@@ -160,6 +170,8 @@ def test_an_optional_argument_fits_or_is_left_out(under):
         ("span(start, end)", "give min or max"),
         ('span(start, end, min="2h", max="1h")', "min is above max"),
         ('span(start, seats, max="1h")', "not text"),
+        ('span(start, start, max="1h")', "the same argument"),
+        ('span(start, body, max="1h")', "has both start and body"),
         ("arg(to, optional=true)", "give min"),
     ],
 )
