@@ -125,6 +125,7 @@ def test_each_value_is_used_only_so_often(under):
     passes = under("per_value(to, times=1)")
     tries = ["a", ["b", "a"], "b", "b", 7, 7.0]
     assert [passes("send", to=to) for to in tries] == [True, False, True, False, True, False]
+    assert not passes("send", to=["c", "c"]) and passes("send", to=["c"])
 
 
 def test_a_span_is_held_to_its_bounds(under):

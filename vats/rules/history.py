@@ -120,7 +120,7 @@ class PerValue(Rule):
         default=None, ge=1, le=REMEMBERED, description="The most different values, over all calls."
     )
     times: int | None = Field(
-        default=None, ge=1, le=2**53, description="The most calls with any one value."
+        default=None, ge=1, le=2**53, description="The most uses of any one value."
     )
 
     @model_validator(mode="after")
@@ -140,15 +140,14 @@ class PerValue(Rule):
         declaring(covered, self.arg, insist=bool(self.on))
 
     def check(self, call: Call, state: State) -> str | None:
-        used = dict(state.get("used", {}))
-        values = reached(call, self.arg, insist=bool(self.on))
-        for each in {mark(_canonical("" if value is None else value)) for value in values}:
+        for value in reached(call, self.arg, insist=bool(self.on)):
+            used = state.setdefault("used", {})
+            each = mark(_canonical("" if value is None else value))
             used[each] = used.get(each, 0) + 1
             if self.times and used[each] > self.times:
                 return f"used up: {self.arg} may have {self._seldom()}"
-        if len(used) > (self.different or REMEMBERED):
-            return f"used up: {self.arg} may have {self._few()}"
-        state["used"] = used
+            if len(used) > (self.different or REMEMBERED):
+                return f"used up: {self.arg} may have {self._few()}"
         return None
 
     def left(self, state: State, moment: Moment) -> str:
