@@ -158,6 +158,20 @@ def test_an_optional_argument_fits_or_is_left_out(under):
 
 
 @pytest.mark.parametrize(
+    "rule",
+    [
+        'arg("body.text", max_length=5, optional=true)',
+        'links("body.text")',
+        'per_value("body.text", different=2)',
+    ],
+)
+def test_an_object_that_is_sent_as_text_does_not_count_as_left_out(under, rule):
+    passes = under(rule)
+    assert passes("send") and passes("send", body={"text": "hello"})
+    assert not passes("send", body='{"text": "example.com"}')
+
+
+@pytest.mark.parametrize(
     ("rule", "says"),
     [
         ("links(seats)", "not text"),

@@ -9,7 +9,7 @@ from vats.errors import UsageError
 from vats.expressions import exactly
 from vats.interfaces import Enum, Interface, Json, Scalar, Type, suggest
 from vats.rules.patterns import MAX_PATTERN_CHARS, compiled, whole_match
-from vats.rules.reaching import declaring, is_number, reached
+from vats.rules.reaching import declaring, is_number, out_of_reach, reached
 from vats.rules.rule import Call, Name, Rule, State, listing
 from vats.signatures import type_name
 
@@ -93,6 +93,8 @@ class Arg(Rule):
                 raise UsageError(f"{self.arg} in {method.name}() is {type_name(type_)}, {misfit}")
 
     def check(self, call: Call, state: State) -> str | None:
+        if self.optional and (correction := out_of_reach(call, self.arg)):
+            return correction
         values = reached(call, self.arg, insist=bool(self.on))
         # Each only once, though 1 and True are equal, and a dict has no hash.
         for value in {(type(v), isinstance(v, dict) or v): v for v in values}.values():

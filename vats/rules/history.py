@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from vats.errors import UsageError
 from vats.interfaces import Interface, Method, Values
 from vats.rules.provenance import REMEMBERED, mark
-from vats.rules.reaching import declaring, reached, type_at, values_at
+from vats.rules.reaching import declaring, out_of_reach, reached, type_at, values_at
 from vats.rules.rule import (
     Call,
     Moment,
@@ -140,6 +140,8 @@ class PerValue(Rule):
         declaring(covered, self.arg, insist=bool(self.on))
 
     def check(self, call: Call, state: State) -> str | None:
+        if correction := out_of_reach(call, self.arg):
+            return correction
         for value in reached(call, self.arg, insist=bool(self.on)):
             used = state.setdefault("used", {})
             each = mark(_canonical("" if value is None else value))

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from vats.interfaces import Json, Scalar, Type
 from vats.rules.link_spotting import hides_a_link, host_and_rest, links_in, links_meant_in
 from vats.rules.provenance import Sourced, mark
+from vats.rules.reaching import out_of_reach
 from vats.rules.rule import Call, Name, Names, State, listing
 
 _HOST = re.compile(r"(?:[^\s.,;:@*\\]+\.)*[^\s.,;:@*\\]+(?::\d+)?|\[[\da-f:]+\](?::\d+)?")
@@ -55,6 +56,8 @@ class Links(Sourced):
         return f"The argument {self.arg} must {self._demand()}."
 
     def check(self, call: Call, state: State) -> str | None:
+        if self._holds(call.method) and (correction := out_of_reach(call, self.arg)):
+            return correction
         if not (values := self._held(call)):
             return None
         named = [link for each in self.or_ or () for link in (each, *links_in(each))]

@@ -52,12 +52,12 @@ class Sourced(Rule):
         return self
 
     def covers(self, method: Method) -> bool:
-        return super().covers(method) or matches(self.methods, method)
+        return self._holds(method) or matches(self.methods, method)
 
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
         require_methods(self.methods, thing)
-        held = [method for method in thing.reachable_methods() if Rule.covers(self, method)]
+        held = list(filter(self._holds, thing.reachable_methods()))
         for method, type_ in declaring(held, self.arg, insist=bool(self.on)).items():
             if (misfit := self._misfit(type_)) is not None:
                 raise UsageError(f"{self.arg} in {method.name}() is not {misfit}")
@@ -88,9 +88,12 @@ class Sourced(Rule):
     def _granted_by(self, value: Any) -> Iterator[Any]:
         """What is remembered of one plain value in a result."""
 
+    def _holds(self, method: Method) -> bool:
+        """Whether its argument is checked. A source is covered even if not, to be learnt from."""
+        return super().covers(method)
+
     def _held(self, call: Call) -> list[Any]:
-        is_held = Rule.covers(self, call.method)
-        return reached(call, self.arg, insist=bool(self.on)) if is_held else []
+        return reached(call, self.arg, insist=bool(self.on)) if self._holds(call.method) else []
 
     def _is_trusted(self, method: Method, args: Values) -> bool:
         if self.if_arg is None or self.if_matches is None:

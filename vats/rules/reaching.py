@@ -40,6 +40,18 @@ def reached(call: Call, name: str, *, insist: bool) -> list[Any]:
     return found if insist else [value for value in found if value is not None]
 
 
+def out_of_reach(call: Call, name: str) -> str | None:
+    """The correction, if a dotted name leads into something that has no inside. For a rule that
+    passes what is left out: a server may read text as JSON, and find the value after all."""
+    if type_at(call.method, name) is None and not call.method.params.rest:
+        return None
+    outer = name
+    while outer := outer.rpartition(".")[0]:
+        if any(each and not isinstance(each, dict) for each in values_at(call.args, outer)):
+            return f"{outer} must be an object"
+    return None
+
+
 def values_at(args: Values, name: str) -> list[Any]:
     """With None for each that was left out, and for a list with nothing in it."""
     return list(_walk(args, name.split(".")))
