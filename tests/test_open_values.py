@@ -180,6 +180,7 @@ def test_an_object_that_is_sent_as_text_does_not_count_as_left_out(under, rule):
         ('links(body, hosts=["example.com/a"])', "no path"),
         ("came_from(to, read, if_arg=path)", "together"),
         ("came_from(to, read, if_arg=pth, if_matches=a)", "did you mean path"),
+        ('came_from(to, book, if_arg=seats, if_matches="1")', "not text"),
         ("per_value(to)", "give different or times"),
         ("per_value(too, times=1)", "has an argument 'too'"),
         ("span(start, end)", "give min or max"),

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from vats.errors import UsageError
 from vats.expressions import exactly
-from vats.interfaces import Enum, Interface, Json, Method, Struct, Type, Values
+from vats.interfaces import Enum, Interface, Json, Method, Scalar, Struct, Type, Values
 from vats.rules.arguments import Number, Pattern, checked_pattern
 from vats.rules.hide import Hide
 from vats.rules.patterns import whole_match
@@ -65,7 +65,9 @@ class Sourced(Rule):
             Hide(fields=self.fields, on=self.methods).bind(thing)  # They are named alike.
         if self.if_arg:
             sources = [each for each in thing.reachable_methods() if matches(self.methods, each)]
-            declaring(sources, self.if_arg, insist=True)
+            for method, type_ in declaring(sources, self.if_arg, insist=True).items():
+                if type_ not in (Scalar("text"), Json()) and not isinstance(type_, Enum):
+                    raise UsageError(f"{self.if_arg} in {method.name}() is not text")
 
     def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
         if not matches(self.methods, method) or not self._is_trusted(method, args):
