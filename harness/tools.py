@@ -18,9 +18,12 @@ from vats.rules.arguments import Arg
 from vats.rules.catalog import rule_from_json
 from vats.rules.counts import Budget
 from vats.rules.hide import Hide
+from vats.rules.history import PerValue
+from vats.rules.links import Links
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.reaching import type_at
-from vats.rules.rule import Rule
+from vats.rules.rule import Rule, matches
+from vats.rules.span import Span
 from vats.urls import WEB_IDS
 
 _LONGEST_NAME = 64  # With the letters allowed, this is what model services take.
@@ -142,13 +145,21 @@ def _about(description: Description) -> str:
 
 def _bears_on(rule: Rule, method: Method) -> bool:
     match rule:
-        case Arg() | Budget():
-            return bool(method.params.rest) or type_at(method, rule.arg) is not None
+        case Arg() | Budget() | PerValue():
+            return _may_take(method, rule.arg)
+        case Links():
+            return _may_take(method, rule.arg) or matches(rule.methods, method)
+        case Span():
+            return _may_take(method, rule.start) or _may_take(method, rule.end)
         case Allow() | Deny() | ReadOnly():
             return rule.forbids(method)
         case Ask():
             return rule.asks(method)
     return True
+
+
+def _may_take(method: Method, name: str) -> bool:
+    return bool(method.params.rest) or type_at(method, name) is not None
 
 
 def json_schema(type_: Type, within: tuple[Struct, ...] = ()) -> Values:

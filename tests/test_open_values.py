@@ -203,6 +203,20 @@ def test_a_key_carries_no_option_that_was_not_used(text):
     assert not {"optional", "if_arg", "if_matches", "whole"} & set(carried)
 
 
+@pytest.mark.parametrize(
+    ("rule", "told"),
+    [
+        ("links(body, inbox)", {"inbox", "send"}),
+        ("per_value(to, times=1)", {"send"}),
+        ('span(start, end, max="1h")', {"book"}),
+    ],
+)
+def test_a_tool_tells_only_of_the_rules_that_bear_on_it(home, rule, told):
+    tools = home.tools(home.lend(home.new(f"office{next(_numbers)}", Office()), rule))
+    names = {each.__name__ for each in tools if "argument" in (each.__doc__ or "")}
+    assert {name.rpartition("_")[2] for name in names} == told
+
+
 @pytest.mark.parametrize(("optional", "fixed"), [("false", {"cells": 2}), ("true", {})])
 def test_an_optional_argument_is_never_filled_in_for_a_model(optional, fixed):
     rule = rule_from_text(f"arg(cells, equals=2, optional={optional})", datetime.now(UTC))
