@@ -2,16 +2,19 @@
 `optional` and `came_from`'s `if_arg`."""
 
 import itertools
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fence
 from harness.tools import Tool
 from vats.errors import UsageError
 from vats.rpc import schemas
 from vats.rules.catalog import rule_from_json, rule_from_text
+from vats.rules.rule import Call
 
 _numbers = itertools.count()
 
@@ -147,6 +150,22 @@ def test_a_span_takes_only_times_that_everyone_reads_alike(under):
         assert not passes("send", to=start, body=end), end
     for end in (None, 7, {"at": start}, [], [start, start]):
         assert not passes("send", to=start, body=end), end
+
+
+@given(
+    st.datetimes(datetime(2000, 1, 1), datetime(2100, 1, 1)),
+    st.integers(-60, 180),
+    st.lists(st.integers(-720, 840), min_size=2, max_size=2),
+)
+def test_a_span_is_the_time_between_two_instants_in_any_zones(at, minutes, offsets):
+    instants = [at.replace(tzinfo=UTC) + timedelta(minutes=each) for each in (0, minutes)]
+    start, end = (
+        instant.astimezone(timezone(timedelta(minutes=offset))).isoformat()
+        for instant, offset in zip(instants, offsets, strict=True)
+    )
+    call = Call(schemas.builtin("Calendar").methods["add"], {"start": start, "end": end}, at)
+    rule = rule_from_text('span(start, end, max="2h")', at)
+    assert (rule.check(call, {}) is None) == (0 <= minutes <= 120)
 
 
 def test_an_optional_argument_fits_or_is_left_out(under):
