@@ -20,9 +20,12 @@ from vats.rules.arguments import Arg
 from vats.rules.catalog import rule_from_json, rule_from_text
 from vats.rules.counts import Budget
 from vats.rules.deadlines import NotBefore, Task, Until
+from vats.rules.history import PerValue
+from vats.rules.provenance import Sourced
 from vats.rules.reaching import type_at
 from vats.rules.rule import Rule, listing
 from vats.rules.script import Script
+from vats.rules.span import Span
 from vats.rules.times import parse_instant
 from vats.rules.via import Via
 from vats.views import LoanView
@@ -116,8 +119,14 @@ def _gaps(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
     allowed = found.interface.callable_methods(
         lambda method: not any(rule.covers(method) and rule.forbids(method) for rule in whole_key)
     )
-    for rule in (each for each in rules if isinstance(each, Arg | Budget)):
-        missed = [m for m in allowed if not rule.covers(m) or type_at(m, rule.arg) is None]
+    for rule in rules:
+        if isinstance(rule, Span):
+            arg = rule.start
+        elif isinstance(rule, Arg | Budget | PerValue | Sourced):
+            arg = rule.arg
+        else:
+            continue
+        missed = [m for m in allowed if not Rule.covers(rule, m) or type_at(m, arg) is None]
         if names := [
             m.name if m in found.interface.methods.values() else m.qualified for m in missed
         ]:

@@ -1,6 +1,5 @@
 """The spellings of a link that `links` has to know. test_open_values.py lends under it."""
 
-import time
 from datetime import UTC, datetime
 
 import pytest
@@ -11,7 +10,7 @@ from vats.errors import UsageError
 from vats.interfaces import Method
 from vats.rpc import schemas
 from vats.rules.catalog import rule_from_text
-from vats.rules.link_spotting import links_in
+from vats.rules.links import MOST_CHARS
 from vats.rules.rule import Call
 
 NOW = datetime(2027, 3, 4, tzinfo=UTC)
@@ -135,11 +134,7 @@ def test_a_text_that_was_given_may_be_passed_on(text):
     assert passes("add", text, after_reading=text)
 
 
-@pytest.mark.parametrize(
-    "unit", ["\u0301\u0316", "\ufdfa", "a.", "](", "](<", "href=", 'src="', "&#0", "a@b.cd,", "a|"]
-)
-def test_time_is_linear(unit):
-    text = "<a " + unit * (200_000 // len(unit))
-    began = time.process_time()
-    list(links_in(text))
-    assert time.process_time() - began < 2  # A tenth of that is usual, and quadratic is far more.
+def test_a_text_past_the_limit_is_refused_and_grants_nothing():
+    assert passes("", "a" * MOST_CHARS) and not passes("", "a" * (MOST_CHARS + 1))
+    assert passes("add", "example.com", after_reading="example.com " + "a" * (MOST_CHARS // 2))
+    assert not passes("add", "example.com", after_reading="example.com " + "a" * MOST_CHARS)

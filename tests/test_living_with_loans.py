@@ -21,6 +21,16 @@ def test_the_reference_comes_from_the_catalog(idle):
     assert "budget(amount, 100)" in idle.out("rules")
 
 
+@pytest.mark.parametrize(
+    "rule", ["links(title)", "per_value(title, times=1)", "came_from(title, events)"]
+)
+def test_every_rule_about_an_argument_says_what_it_misses(world, rule):
+    world.fence("new", "calendar", name := f"diary-{rule[:4]}")
+    lent = world.fence("lend", name, "--rule", rule, "--rule", 'span(start, end, max="2h")')
+    assert f"{rule} does not reach these allowed methods: events, reschedule and" in lent.stderr
+    assert 'max="2h") does not reach these allowed methods: cancel.' in lent.stderr
+
+
 def test_a_policy_is_printed_back_with_what_is_left_and_what_it_misses(world, tmp_path):
     policy = "\ufeff# Mine\r\n\r\nallow(start, push, turn)  # no more\r\narg(cells, max=3)\r\n"
     (path := tmp_path / "policy").write_text(

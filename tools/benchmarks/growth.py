@@ -4,6 +4,7 @@ Each size has a fresh home, and the two take turns.
 """
 
 import json
+import timeit
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
 from functools import partial
@@ -19,9 +20,12 @@ from vats.keys.webkey import Webkey
 from vats.rpc import loop
 from vats.rpc.capability import Capability
 from vats.rpc.dialer import open_dialer
+from vats.rules.link_spotting import links_in
+from vats.rules.links import MOST_CHARS
 
 _ROUNDS = 7
 _SLACK = 1.3  # Over growth in proportion, or over none.
+_HARD_TEXTS = ["\u0301\u0316", "\ufdfa", "a.", "](", "](<", "href=", 'src="', "&#0", "a@b.c,", "a|"]
 
 # Restores a key, on the connection of that number.
 Restore = Callable[[Webkey, int], Awaitable[Capability]]
@@ -96,7 +100,18 @@ async def _compare(prepare: Callable[..., Awaitable[Work]], rigs: dict[int, Rig]
         return [*times, *map(_governor_megabytes, rigs.values())]
 
 
+def _link_search() -> Iterator[Figure]:
+    def took(unit: str, size: int) -> float:
+        text = "<a " + unit * (size // len(unit))
+        return 1000 * min(timeit.repeat(lambda: list(links_in(text)), number=1, repeat=3))
+
+    few, many = ([took(unit, n) for unit in _HARD_TEXTS] for n in (MOST_CHARS // 10, MOST_CHARS))
+    yield Figure(f"links in {MOST_CHARS // 10:,} awkward characters", few, "ms")
+    yield Figure(f"  at {MOST_CHARS:,}, over that", ratios(many, few), "", under=10 * _SLACK)
+
+
 def measure() -> Iterator[Figure]:
+    yield from _link_search()
     for name, (prepare, size, needed) in _MEASURES.items():
         with new_rig() as small, new_rig() as large:
             rigs = {size: small, 10 * size: large}

@@ -6,11 +6,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from vats.interfaces import Json, Scalar, Type
+from vats.interfaces import Json, Method, Scalar, Type, Values
 from vats.rules.link_spotting import hides_a_link, host_and_rest, links_in, links_meant_in
 from vats.rules.provenance import Sourced, mark
 from vats.rules.reaching import out_of_reach
 from vats.rules.rule import Call, Name, Names, State, listing
+
+MOST_CHARS = 1_000_000  # The governor waits while they are searched.
 
 _HOST = re.compile(r"(?:[^\s.,;:@*\\]+\.)*[^\s.,;:@*\\]+(?::\d+)?|\[[\da-f:]+\](?::\d+)?")
 
@@ -22,7 +24,8 @@ class Links(Sourced):
     it, also behind HTML's or Markdown's escapes. So is any target of a link or an image in those.
     A mail address is none, nor is a common file name such as notes.txt. Links are compared without
     `http://`, `https://`, `www.` or a last slash. Results count as for `came_from`, and the loan
-    takes one call at a time. A link that is spelt out for a person to put together passes.
+    takes one call at a time. A link that is spelt out for a person to put together passes. Text
+    of over a million characters in one call is refused, and in one result grants nothing.
     """
 
     name = "links"
@@ -60,6 +63,8 @@ class Links(Sourced):
             return correction
         if not (values := self._held(call)):
             return None
+        if sum(len(value) for value in values if isinstance(value, str)) > MOST_CHARS:
+            return f"{self.arg} is too long to be checked for links"
         named = [link for each in self.or_ or () for link in (each, *links_in(each))]
         known = {*state.get("seen", ()), *(mark(_plain(each)) for each in named)}
         hosts = {host_and_rest(each)[0] for each in self.hosts or ()}
@@ -73,6 +78,10 @@ class Links(Sourced):
                 if mark(host + rest) not in known and (host not in hosts or hides_a_link(rest)):
                     return f"{self.arg} must {self._demand()}"
         return None
+
+    def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
+        if self.methods and len(str(args)) + len(str(results)) <= MOST_CHARS:
+            super().learn(method, args, results, state)
 
     def _misfit(self, type_: Type) -> str | None:
         return None if type_ in (Scalar("text"), Json()) else "text"
