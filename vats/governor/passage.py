@@ -215,7 +215,7 @@ class Passage:
             raise
         except FenceError as error:
             raise Failed(error) from None
-        current_loop().hurry()
+        await current_loop().stand_by()
         results = await place.results()
         if not method.results.is_data:
             if holds_opaque(results):
