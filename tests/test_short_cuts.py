@@ -9,6 +9,7 @@ import trio.testing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vats.encoders import json_encoder
 from vats.errors import UsageError
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
@@ -100,7 +101,8 @@ USUAL = [
 
 @pytest.mark.parametrize("usual", USUAL)
 def test_a_frame_is_read_the_same_whether_or_not_its_pointers_are_followed(usual):
-    assert frames._as_usual(bytearray(usual)) is not None
+    whole = frames._as_usual(bytearray(usual))
+    assert whole.is_bare == (whole.tag == frames.CALL)
     cut = [bytearray(usual[:size]) for size in range(8, len(usual), 8)]
     spoilt = [
         bytearray([*usual[:at], byte, *usual[at + 1 :]])
@@ -118,6 +120,12 @@ def test_a_frame_is_read_the_same_whether_or_not_its_pointers_are_followed(usual
 def test_an_entrys_hash_is_that_of_the_fields_that_are_set_as_canonical_json(entry):
     fields = {k: v for k, v in vars(entry).items() if v is not None and k != "hash"}
     assert entry.digest() == sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")))
+
+
+@given(VALUES.map(jsonable))
+def test_an_encoder_that_is_kept_gives_what_a_fresh_one_would(value):
+    for options in ({}, {"separators": (",", ":"), "sort_keys": True}):
+        assert json_encoder(**options)(value) == json.dumps(value, **options)
 
 
 async def test_work_that_outlasts_the_stand_by_holds_up_no_other_task():

@@ -123,7 +123,6 @@ class Hearing:
     ) -> States:
         seen: dict[str, Values] = {}
         while True:
-            self._office.standing.require_live(self._key)  # It may have ended during a look.
             try:
                 return self._judge(books, loans, method, args, seen, tried)
             except _MustLook as need:
@@ -131,6 +130,7 @@ class Hearing:
                 seen[need.seat] = await self._look(need.rule, need.look, loans[: need.depth])
             except _MustTry as need:
                 tried[need.trial] = await self._office.scripts.verdict(need.trial, method, args)
+            self._office.standing.require_live(self._key)  # It may have ended meanwhile.
 
     def _require_timely(self, loans: Sequence[Loan], method: Method, args: Values) -> None:
         """Or a loan that has ended could still learn from a look, and spend its parent's count."""

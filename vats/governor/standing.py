@@ -63,7 +63,7 @@ class Standing:
         return Moment(self._clock(), self._open)
 
     def is_live(self, key: Key) -> bool:
-        revoked = self.revoked
+        revoked = self.revoked if self._in_doubt else self._revoked
         return key.root not in revoked and revoked.isdisjoint(key.loan_ids)
 
     def watch(self, key: Key) -> Callable[[], bool]:

@@ -1,13 +1,13 @@
 """What the ledger holds, and how each entry is chained to the one before."""
 
 import hashlib
-import json
 import operator
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from itertools import compress, repeat
 from typing import Any, TypeAlias
 
+from vats.encoders import json_encoder
 from vats.errors import FenceError
 
 States: TypeAlias = dict[str, dict[str, Any]]  # A rule's is under its seat, or `seat/slot`.
@@ -16,7 +16,7 @@ GENESIS = "0" * 64
 # Their bodies say who held what authority, and are small. Pruning leaves them.
 KEPT_KINDS = ("loan", "revocation", "thing", "task", "prune", "restore", "confirmation")
 TEXT_KINDS = ("tenant", "note")  # Their bodies are plain text. All others are JSON.
-_COMPACT = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_compact = json_encoder(separators=(",", ":"))
 
 
 class StoreError(FenceError):
@@ -55,7 +55,7 @@ class Entry:
         # Fields that are not set are left out, so that new ones can be added without a migration.
         values = _values_of(self)
         are_set = map(operator.is_not, values, repeat(None))
-        return sha256(_COMPACT.encode(dict(compress(zip(_HASHED, values, strict=True), are_set))))
+        return sha256(_compact(dict(compress(zip(_HASHED, values, strict=True), are_set))))
 
 
 _HASHED = sorted(each.name for each in fields(Entry) if each.name != "hash")

@@ -1,20 +1,22 @@
 """The SQLite store."""
 
-import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from vats.encoders import json_encoder
 from vats.errors import FenceError
 from vats.ledger.entries import Changes, Entry, NoRoom, StoreError
 from vats.ledger.formats import DISGUISES, FORMAT, STEPS
 from vats.ledger.pages import FILED, RECENT, Dialect
 from vats.ledger.recent import BODIES_AS_IF_FILED, MISPLACED, Recent, has_rows
 from vats.ledger.store import BODIES_A_SWEEP, TABLES, Lookups, Row, Store, body_rows, entry_row
+
+T = TypeVar("T")
 
 
 def _insert(table: str) -> str:
@@ -27,6 +29,7 @@ _KEEP_BODY = """
 INSERT INTO bodies VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET last = excluded.last
 WHERE excluded.last > last"""
 _KEEP_STATE = "INSERT INTO states VALUES (?, ?) ON CONFLICT DO UPDATE SET state = excluded.state"
+_as_json = json_encoder()
 
 
 @contextmanager
@@ -71,6 +74,8 @@ class SqliteStore(Store):
                 db.executescript(DISGUISES[found])
             elif found != FORMAT:
                 raise StoreError(f"{path} has format {found}, and this version reads {FORMAT}")
+            if create:  # Or filing would spill bodies into a file outside the home.
+                db.execute("PRAGMA temp_store = MEMORY")
 
     def close(self) -> None:
         self._db.close()
@@ -80,37 +85,39 @@ class SqliteStore(Store):
 
     def write(self, changes: Changes, *, sync: bool) -> None:
         """All or nothing. Unsynced, it survives this process, and is synced with the next."""
+        self._transact(self._add, changes, sync=sync)
+
+    def _add(self, changes: Changes) -> None:
         db = self._db
-        with self._transaction(sync=sync):
-            if self._recent.suits(changes):
-                self._recent.add(db, changes)
-            else:
-                self._recent.file(db, changes.entries[-1].seq)
-                db.executemany(_KEEP_BODY, body_rows(changes))
-                db.executemany(_APPEND, map(entry_row, changes.entries))
-            for loan in changes.loans:
-                db.execute(_LIST, astuple(loan))
-            for pair in changes.task_loans:
-                db.execute("INSERT OR IGNORE INTO task_loans VALUES (?, ?)", pair)
-            for id_, state in changes.states.items():
-                db.execute(_KEEP_STATE, (id_, json.dumps(state)))
+        if self._recent.suits(changes):
+            self._recent.add(db, changes)
+        else:
+            self._recent.file(db, changes.entries[-1].seq)
+            db.executemany(_KEEP_BODY, body_rows(changes))
+            db.executemany(_APPEND, map(entry_row, changes.entries))
+        for loan in changes.loans:
+            db.execute(_LIST, astuple(loan))
+        for pair in changes.task_loans:
+            db.execute("INSERT OR IGNORE INTO task_loans VALUES (?, ?)", pair)
+        for id_, state in changes.states.items():
+            db.execute(_KEEP_STATE, (id_, _as_json(state)))
 
     def file_recent(self) -> None:
         with _guarded():
             if has_rows(self._db):
-                with self._transaction(sync=False):
-                    self._recent.file(self._db, self.head()[0])
+                self._transact(lambda: self._recent.file(self._db, self.head()[0]), sync=False)
 
-    @contextmanager
-    def _transaction(self, *, sync: bool) -> Iterator[None]:
+    def _transact(self, work: Callable[..., T], *args: object, sync: bool) -> T:
+        """Every call comes here twice, and generators' `with` would cost as much as its SQL."""
         try:
-            with _guarded(), self._db:
-                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
+            with self._db as db:
+                db.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
+                db.execute("BEGIN IMMEDIATE")
+                return work(*args)
         except BaseException:
             self._recent = Recent()  # What it did was rolled back.
-            raise
+            with _guarded():
+                raise
 
     def sweep(self, through: int, after: int, most: int) -> tuple[int, int | None]:
         """Look at up to `most` bodies, so that no call waits long, and delete those that no entry
@@ -120,9 +127,8 @@ class SqliteStore(Store):
         if most < BODIES_A_SWEEP:  # The disk is short of room, which the log may give back.
             with suppress(NoRoom):
                 self._empty_log()
-        with self._transaction(sync=False):
-            old = "DELETE FROM bodies WHERE rowid > ? AND rowid <= ? AND last <= ?"
-            count = self._db.execute(old, (after, upto, through)).rowcount
+        old = "DELETE FROM bodies WHERE rowid > ? AND rowid <= ? AND last <= ?"
+        count = self._transact(self._db.execute, old, (after, upto, through), sync=False).rowcount
         with suppress(NoRoom), _guarded():  # The next sweep does it, then.
             self._db.executescript("PRAGMA incremental_vacuum")
         if upto is None:

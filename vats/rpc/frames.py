@@ -27,6 +27,7 @@ _USUAL_HEAD = struct.Struct("<I4xQH6xiHHI")
 _USUAL_CALL = struct.Struct("<56x16s16xQ4xH2xQ")
 _ONE_AND_ONE = 0x1_0001_0000_0000  # A word of data and a pointer, which come straight after.
 _TARGET_AND_PARAMS = _POINTER.pack(4 << 2, 1, 1) + _POINTER.pack(1 << 2, 0, 2)
+_PATH_OF_ONE_STEP = _LIST.pack(1, 1 << 3 | _COMPOSITE) + _POINTER.pack(1 << 2, 1, 0)
 
 _Struct = tuple[int, int, int]  # Where it starts, its words of data, and its pointers.
 _EMPTY = (0, 0, 0)
@@ -42,7 +43,7 @@ class Frame(NamedTuple):
     question: int | None = None
     pipelined_on: int | None = None  # For a call on the answer to another question.
     body: _Struct = _EMPTY
-    is_bare: bool = False  # It is known to carry no capability and no path.
+    is_bare: bool = False  # It is known to carry no capability and no long path.
     capabilities: int = 0  # Known once it is `vetted`.
 
 
@@ -129,7 +130,8 @@ def _as_usual(data: bytearray) -> Frame | None:
         return Frame(data, tag, question, None, body, not capabilities)
     if promised != _ONE_AND_ONE or len(data) == _USUAL_CALL.size:
         return None
-    return Frame(data, tag, question, _U32.unpack_from(data, _USUAL_CALL.size)[0], body)
+    is_bare = not capabilities and data.startswith(_PATH_OF_ONE_STEP, _USUAL_CALL.size + 8)
+    return Frame(data, tag, question, _U32.unpack_from(data, _USUAL_CALL.size)[0], body, is_bare)
 
 
 def _glance(data: bytearray, root: int) -> Frame:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from vats.encoders import json_encoder
 from vats.keys.redact import Namer, may_hold_key, redact_all, unnamed
 from vats.rpc.capability import Capability
 from vats.rpc.values import Opaque
@@ -32,7 +33,7 @@ def to_json(value: Any, name: Namer = unnamed) -> str:
     """Strict JSON with no key in it. A capability shows as its interface, and bytes as base64."""
     # Nearly every value is JSON as it stands, and has no key: one pass in C then does for three.
     try:
-        if not may_hold_key(text := _STRICT.encode(value)):
+        if not may_hold_key(text := _strict(value)):
             return text
     except (TypeError, ValueError):
         pass
@@ -49,7 +50,7 @@ def _stand_in(value: Any) -> Any:
     return _jsonable(value)
 
 
-_STRICT = json.JSONEncoder(allow_nan=False, check_circular=False, default=_stand_in)
+_strict = json_encoder(allow_nan=False, default=_stand_in)
 
 
 def _jsonable(value: Any) -> Any:
