@@ -3,7 +3,6 @@
 import socket
 from types import SimpleNamespace
 
-import pytest
 import trio
 import trio.testing
 from support.world import new_mower, thing, verdict
@@ -78,10 +77,16 @@ async def test_a_caller_that_never_pauses_can_be_cancelled(owner):
         while True:
             await mower.call("where")
     assert scope.cancelled_caught
-    with trio.CancelScope() as scope:
-        scope.cancel()
-        await mower.call("where")
-        pytest.fail("the answer came to a task that was cancelled")
+
+
+async def test_an_answer_that_is_stood_by_for_does_not_hide_a_cancellation(owner):
+    mower = await warm_mower(owner)
+    for _ in range(10):
+        await trio.testing.wait_all_tasks_blocked(0.01)
+        with trio.CancelScope() as scope:
+            scope.cancel()
+            await mower.call("where")
+        assert scope.cancelled_caught
 
 
 async def test_a_quick_thing_that_stalls_and_dies_holds_up_no_other(world, owner):
