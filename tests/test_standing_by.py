@@ -1,17 +1,41 @@
 """A vat that waits on the spot for a quick answer keeps no one else waiting for long."""
 
 import socket
+import struct
+from dataclasses import replace
 from types import SimpleNamespace
 
+import pytest
 import trio
 import trio.testing
 from support.world import new_mower, thing, verdict
 
-from vats.rpc import standby
+from fence.api.calls import Calls
+from fence.api.own import OwnThings
+from vats.keys.addresses import Address, Remote
+from vats.rpc import frames, standby
 from vats.rpc.loop import current_loop
+from vats.rpc.seats import Seats
 from vats.rpc.standby import Calm, Ear
+from vats.rpc.transport import Transport
+from vats.tasks import background
+from vats.things.python.link import Link
 
 ENOUGH = 40  # Calls in a row, after which both the caller and the governor stand by.
+A_CALL = struct.pack("<IIiHHH6xiHH8x", 0, 4, 0, 1, 1, frames.CALL, 0, 1, 0)
+
+
+@pytest.fixture(scope="module")
+def up_flags():
+    return ["--listen", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """An item for each time that this process would wait on the spot."""
+    waits = []
+    monkeypatch.setattr(Ear, "hears_soon", lambda ear: waits.append(ear))
+    return waits
 
 
 def calm_after(*descriptors):
@@ -64,8 +88,65 @@ async def test_a_call_that_came_before_the_answer_starts_before_the_waiter_goes_
     assert order and order == ["call", "answer"] * (len(order) // 2)
 
 
+@pytest.mark.parametrize("peer", ["trusted", "borrower", "gone"])
+async def test_only_a_trusted_peer_that_is_still_there_is_stood_by_for(rpc, waits, peer):
+    loop, (ours, theirs) = current_loop(), trio.socket.socketpair()
+    with ours, theirs, Seats().taken(is_local=True) as share:
+        transport = Transport(loop, ours, share if peer == "borrower" else None, is_direct=True)
+        await trio.testing.wait_all_tasks_blocked()
+        transport.resume_reading()
+        transport.write(A_CALL)
+        loop.drain()
+        if peer == "gone":
+            transport.close()
+        if loop.listen_briefly is not None:
+            loop.listen_briefly()
+    assert bool(waits) == (peer == "trusted")
+
+
+async def test_each_step_has_its_own_time_to_stand_by(rpc):
+    calm = current_loop().calm = calm_after(*(5, 6) * ENOUGH)
+    calm.step_ends = -1
+    assert not calm.allows_waiting()
+    await trio.lowlevel.checkpoint()
+    assert calm.allows_waiting()
+
+
+async def test_nothing_is_stood_by_for_over_tls(world, owner, waits):
+    listen = world.json("status", "--json")["listen"]
+    key, remote = (
+        (await new_mower(owner))[0],
+        Remote(listen["pin"], Address.parse(listen["address"])),
+    )
+    near = await thing(owner, key)
+    far = await thing(owner, replace(key, socket=str(remote)))
+    waits.clear()
+    await warm(far)
+    assert not waits
+    await warm(near)
+    assert waits
+
+
+async def test_a_steward_that_serves_its_programs_objects_does_not_stand_by(owner, waits, tmp_path):
+    (schema := tmp_path / "bell.capnp").write_text(
+        "@0xd8c1f2a3b4e59607; interface Bell { ring @0 (); }"
+    )
+    mower, (ours, theirs) = await warm_mower(owner), trio.socket.socketpair()
+    assert waits
+    with ours, theirs:
+        async with background() as nursery:
+            own = OwnThings(owner, Calls(owner), Link(trio.SocketStream(ours), "gone"), nursery)
+            await own.serve("bell", 0, str(schema), one_at_a_time=False, again=False)
+            waits.clear()
+            await warm(mower)
+    assert not waits
+
+
 async def warm_mower(owner):
-    mower = await thing(owner, (await new_mower(owner))[0])
+    return await warm(await thing(owner, (await new_mower(owner))[0]))
+
+
+async def warm(mower):
     for _ in range(ENOUGH):
         await mower.call("where")
     return mower

@@ -18,6 +18,7 @@ from vats.keys.webkey import Webkey
 from vats.rpc.blueprints import Blueprint, interface_of
 from vats.rpc.compiler import compiled
 from vats.rpc.connections import dial, listen
+from vats.rpc.loop import current_loop
 from vats.tasks import Turn
 from vats.things.bare import BareVat, Served, bare_mark, bare_token
 from vats.things.python.guest import Guest, Guests
@@ -52,7 +53,7 @@ class OwnThings:
         async with self._adding:
             if not self._is_listening:
                 await self._nursery.start(listen, self.socket, BareVat(self._secret, {_KIND: self}))
-                self._is_listening = True
+                self._is_listening = current_loop().calm.calls_itself = True
             key = await self._behind_governor(name, Served(interface, guest), again)
         return key.reveal(), bare_mark(self._secret, _KIND, name)
 

@@ -34,10 +34,10 @@ class Connection:
 
 @asynccontextmanager
 async def _open_rpc(
-    stream: trio.SocketStream, side: Any, share: Share | None = None, **options: Any
+    stream: trio.SocketStream, side: Any, share: Share | None, *, is_local: bool, **options: Any
 ) -> AsyncIterator[tuple[Any, trio.Event]]:
     loop = current_loop()
-    transport = Transport(loop, stream.socket, share)
+    transport = Transport(loop, stream.socket, share, is_direct=is_local)
     pipe = await capnp.AsyncIoStream.create_connection(transport=transport)
     rpc = side(pipe, **options, **_LIMITS)
     finished = trio.Event()
@@ -60,14 +60,18 @@ async def _open_rpc(
 @asynccontextmanager
 async def dial(path: str) -> AsyncIterator[Connection]:
     """`path` is a `Webkey.socket`."""
-    async with _reach(path) as stream, _open_rpc(stream, capnp.TwoPartyClient) as (rpc, closed):
+    remote = Remote.parse(path)
+    async with (
+        _reach(path, remote) as stream,
+        _open_rpc(stream, capnp.TwoPartyClient, None, is_local=remote is None) as (rpc, closed),
+    ):
         vat = schemas.builtin("Vat")
         yield Connection(Capability(vat, rpc.bootstrap().cast_as(vat.native)), closed)
 
 
 @asynccontextmanager
-async def _reach(path: str) -> AsyncIterator[trio.SocketStream]:
-    if (remote := Remote.parse(path)) is None:
+async def _reach(path: str, remote: Remote | None) -> AsyncIterator[trio.SocketStream]:
+    if remote is None:
         yield await _open_socket(path)
     else:
         from vats.rpc import tls  # Slow to import, and mostly not needed.
@@ -102,7 +106,8 @@ def _serving(vat: object, *, is_local: bool) -> Callable[[trio.SocketStream], Aw
     async def serve(stream: trio.SocketStream) -> None:
         with _seats().taken(is_local=is_local) as share:
             door = Server(schemas.builtin("Vat"), methods_of(vat), Hold(share))
-            async with _open_rpc(stream, capnp.TwoPartyServer, share, bootstrap=door) as (_, ended):
+            rpc = _open_rpc(stream, capnp.TwoPartyServer, share, is_local=is_local, bootstrap=door)
+            async with rpc as (_, ended):
                 await ended.wait()
 
     return serve

@@ -19,6 +19,7 @@ class Calm:
     def __init__(self) -> None:
         self._last_two, self._reads = (-1, -1), 0
         self.step_ends = 0.0  # Zero until the running task has stood by.
+        self.calls_itself = False  # By way of another vat, whose answer then needs ours first.
 
     def heard_from(self, descriptor: int) -> None:
         if descriptor in self._last_two:
@@ -29,7 +30,7 @@ class Calm:
             self._last_two = self._last_two[1], descriptor
 
     def allows_waiting(self) -> bool:
-        if self._reads < _CALM_READS:
+        if self._reads < _CALM_READS or self.calls_itself:
             return False
         now = time.perf_counter()
         self.step_ends = self.step_ends or now + _STEP_SECONDS

@@ -43,9 +43,10 @@ _FRAMES_A_STEP = 32
 
 class Transport:
     def __init__(
-        self, loop: Loop, socket: trio.socket.SocketType, share: Share | None = None
+        self, loop: Loop, socket: trio.socket.SocketType, share: Share | None, *, is_direct: bool
     ) -> None:
-        """With a `share`, the peer is kept within it."""
+        """With a `share`, the peer is kept within it. Unless the socket `is_direct`, other tasks
+        of ours carry its bytes, so no answer could come while we stood by."""
         self._intake = None if share is None else Intake(share)
         self.protocol: Any = None
         self.closed = trio.Event()
@@ -61,7 +62,7 @@ class Transport:
         self._backed_up = False  # The socket took only part of what we had.
         self._reader, self._writer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
         self._lingering = trio.CancelScope()
-        self._ear = Ear(self._descriptor)
+        self._is_direct, self._ear = is_direct, Ear(self._descriptor)
 
     def pause_reading(self) -> None:
         self._reading = False
@@ -168,8 +169,8 @@ class Transport:
             is_awaited |= frame.tag not in can_wait
             if frame.tag == RETURN:
                 answered.append(frame.question)
-            elif frame.tag == CALL and self._intake is None:  # No borrower may hold the vat up.
-                self._loop.listen_briefly = self._listen_briefly
+            elif frame.tag == CALL and self._is_direct and self._intake is None:
+                self._loop.listen_briefly = self._listen_briefly  # Never for a borrower.
         if is_awaited and not self._backed_up:
             self._write_some()
         links = self._pacer.answered(answered) if answered else []
