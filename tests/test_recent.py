@@ -165,3 +165,8 @@ def test_the_next_writer_finds_a_call_whose_outcome_is_owed(scribe):
     assert scribe.store.head() == scribe.head
     scribe.write(an_outcome(2))
     assert [entry.outcome for entry in scribe.store.page(Query(), 3)] == ["ok"]
+
+
+def test_the_writer_spills_nothing_into_a_temporary_file(scribe):
+    in_memory = 2
+    assert scribe.store._all("PRAGMA temp_store") == [(in_memory,)]

@@ -7,7 +7,8 @@ from typing import Any
 
 
 def json_encoder(**options: Any) -> Callable[[Any], str]:
-    """Gives what `json.dumps` would with these options, for a value with no cycle."""
+    """Gives what `json.dumps` would with these options, for a value with no cycle. It heeds neither
+    `indent` nor `ensure_ascii`."""
     e = JSONEncoder(**options)
     rest = e.key_separator, e.item_separator, e.sort_keys, e.skipkeys, e.allow_nan
     pieces = make_encoder(None, e.default, encode_basestring_ascii, None, *rest)
