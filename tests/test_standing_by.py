@@ -88,11 +88,12 @@ async def test_a_call_that_came_before_the_answer_starts_before_the_waiter_goes_
     assert order and order == ["call", "answer"] * (len(order) // 2)
 
 
-@pytest.mark.parametrize("peer", ["trusted", "borrower", "gone"])
+@pytest.mark.parametrize("peer", ["trusted", "borrower", "gone", "not said to be direct"])
 async def test_only_a_trusted_peer_that_is_still_there_is_stood_by_for(rpc, waits, peer):
     loop, (ours, theirs) = current_loop(), trio.socket.socketpair()
     with ours, theirs, Seats().taken(is_local=True) as share:
-        transport = Transport(loop, ours, share if peer == "borrower" else None, is_direct=True)
+        options = {"borrower": {"share": share, "is_direct": True}, "not said to be direct": {}}
+        transport = Transport(loop, ours, **options.get(peer, {"is_direct": True}))
         await trio.testing.wait_all_tasks_blocked()
         transport.resume_reading()
         transport.write(A_CALL)

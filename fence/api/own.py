@@ -53,7 +53,8 @@ class OwnThings:
         async with self._adding:
             if not self._is_listening:
                 await self._nursery.start(listen, self.socket, BareVat(self._secret, {_KIND: self}))
-                self._is_listening = current_loop().calm.calls_itself = True
+                self._is_listening = True
+                current_loop().calm.calls_itself = True
             key = await self._behind_governor(name, Served(interface, guest), again)
         return key.reveal(), bare_mark(self._secret, _KIND, name)
 

@@ -43,7 +43,12 @@ _FRAMES_A_STEP = 32
 
 class Transport:
     def __init__(
-        self, loop: Loop, socket: trio.socket.SocketType, share: Share | None, *, is_direct: bool
+        self,
+        loop: Loop,
+        socket: trio.socket.SocketType,
+        share: Share | None = None,
+        *,
+        is_direct: bool = False,
     ) -> None:
         """With a `share`, the peer is kept within it. Unless the socket `is_direct`, other tasks
         of ours carry its bytes, so no answer could come while we stood by."""
