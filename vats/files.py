@@ -26,23 +26,23 @@ def private_folder(path: Path) -> Path:
 def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
     """Write all of `data` or none, synced, mode 0600. Without `replace`: FileExistsError."""
     try:
-        _write_through_draft(path, data, replace=replace)
+        _write_whole(path, data, replace=replace)
     except OSError as error:
         # What every start writes again must not keep the vats down on a full disk.
         if not (error.errno in NO_ROOM and replace and path.exists() and path.read_bytes() == data):
             raise
 
 
-def _write_through_draft(path: Path, data: bytes, *, replace: bool) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+def _write_whole(path: Path, data: bytes, *, replace: bool) -> None:
+    descriptor, pending = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
-        (os.replace if replace else os.link)(draft, path)
+        (os.replace if replace else os.link)(pending, path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        Path(pending).unlink(missing_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

@@ -22,7 +22,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from fence.backups.archive import MANIFEST, SERVERS_HOME, Manifest, belongs, member_of
 from fence.home import Home, stores
 from fence.owner.client import open_owner
-from vats.drafts import Drafts
+from vats.atomic_files import AtomicWriter
 from vats.errors import FenceError, UsageError
 from vats.files import hold_lock
 from vats.ledger import proof
@@ -49,13 +49,13 @@ def save(home: Home, target: Path, now: datetime) -> int:
         store = stack.enter_context(stores.open_store(home))
         if isinstance(store, SqliteStore) and store.is_old:
             raise FenceError("this home's ledger has an old format; `fence up` upgrades it")
-        draft = stack.enter_context(Drafts().new(target.parent))
+        pending = stack.enter_context(AtomicWriter().new(target.parent))
         stack.enter_context(store.snapshot())
         small, head = loop.run(lambda: _at_one_instant(home, store, manifest))
         proof.audit(store, home.folder("governor"))  # Now, and not on the day that it is needed.
         key = proof.signing_key(home.secret("governor"))
         manifest.checkpoint = proof.Checkpoint.sign(key, head, now).line()
-        with ZipFile(draft.file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        with ZipFile(pending.file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             for path, data in small.items():
                 archive.writestr(member_of(path), data)
             for path, file in _files(home, manifest, _is_bulky):
@@ -67,8 +67,8 @@ def save(home: Home, target: Path, now: datetime) -> int:
                 ) as text:
                     text.writelines(f"{json.dumps(row)}\n" for row in store.dump(table))
             archive.writestr(MANIFEST, json.dumps(vars(manifest)))
-        draft.finish()
-        draft.link_as(target.name)
+        pending.finish()
+        pending.link_as(target.name)
     return head[0]
 
 

@@ -25,7 +25,7 @@ from vats.things.folder.folders import Folders
 KILLED = """
 import os, signal, sys, threading
 from pathlib import Path
-from vats.drafts import Drafts
+from vats.atomic_files import AtomicWriter
 kind, step, unnamed, top, notes = *sys.argv[1:4], *map(Path, sys.argv[4:])
 if not unnamed:
     vars(os).pop("O_TMPFILE", None)
@@ -33,10 +33,11 @@ setattr(os, step, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
 old = (top / "d/f").read_bytes()
 if kind == "calendar":
     from vats.things.calendar.store import Store
-    Store(top / "d/f", notes, Drafts(notes)).replace(old, b"new")
+    Store(top / "d/f", notes, AtomicWriter(notes)).replace(old, b"new")
 else:
     from vats.things.folder.changes import Changes, Tree, hash_of
-    changes = Changes(Tree(top, []), threading.Lock(), may_write_git=False, drafts=Drafts(notes))
+    writer = AtomicWriter(notes)
+    changes = Changes(Tree(top, []), threading.Lock(), may_write_git=False, writer=writer)
     changes.write("d/f", "new", hash_of(old))
 """
 TEXT = st.lists(st.sampled_from(["a", "\n", "\r\n", "\r"]), max_size=8).map("".join)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
-from vats.drafts import Drafts
+from vats.atomic_files import AtomicWriter
 from vats.errors import Failed
 from vats.rpc import schemas
 from vats.things.bare import Served
@@ -37,12 +37,12 @@ class Calendars:
         """`locks` is a folder that all the vats of a home share."""
         self._folder, self._locks = folder, locks
         self._clock, self._local_zone = clock, local_zone
-        self._drafts = Drafts(folder)
-        self._drafts.remove_left()
+        self._writer = AtomicWriter(folder)
+        self._writer.remove_left()
         self._calendars: dict[str, Calendar] = {}
         self._records = Records(folder, _CalendarRecord)
         for name, record in self._records.kept.items():
-            store = CalendarFile(folder / record.file, locks, self._drafts)
+            store = CalendarFile(folder / record.file, locks, self._writer)
             self._calendars[name] = Calendar(store, record.zone, clock)
             with suppress(Failed):  # Its calls will say so, and try again.
                 store.claim()
@@ -61,7 +61,7 @@ class Calendars:
         if earlier is not None:
             zone = zone or (earlier.zone.key if path == earlier.store.path else "")
             self._calendars.pop(name).close()
-        store = CalendarFile(path, self._locks, self._drafts)
+        store = CalendarFile(path, self._locks, self._writer)
         try:
             calendar = self._open(store, zone, fallback)
             kept = path.name if path == self._own_file(name) else str(path)

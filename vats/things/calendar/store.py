@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from vats.drafts import Drafts
+from vats.atomic_files import AtomicWriter
 from vats.errors import Failed
 from vats.things.calendar import limits
 
@@ -19,8 +19,8 @@ _TOO_LARGE = f"over the limit of {limits.FILE_BYTES >> 20} MiB"
 class CalendarFile:
     """Its errors reach borrowers, so they leave out the path."""
 
-    def __init__(self, path: Path, locks: Path, drafts: Drafts | None = None) -> None:
-        self.path, self._drafts = path, drafts or Drafts()
+    def __init__(self, path: Path, locks: Path, writer: AtomicWriter | None = None) -> None:
+        self.path, self._writer = path, writer or AtomicWriter()
         self._lock_path = locks / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:32]}.lock"
         self._lock: BinaryIO | None = None
 
@@ -52,10 +52,10 @@ class CalendarFile:
                 return file.read()
 
     def create(self, data: bytes) -> None:
-        with _saying("made"), self._drafts.new(self.path.parent) as draft:
-            draft.file.write(data)
-            draft.finish()
-            draft.link_as(self.path.name)
+        with _saying("made"), self._writer.new(self.path.parent) as pending:
+            pending.file.write(data)
+            pending.finish()
+            pending.link_as(self.path.name)
 
     def replace(self, old: bytes, new: bytes) -> None:
         if len(new) > limits.FILE_BYTES:
@@ -65,12 +65,12 @@ class CalendarFile:
             # Renaming over it would work, but its owner has said no.
             if not before.st_mode & 0o222 or not os.access(self.path, os.W_OK):
                 raise Failed("the calendar's file is read-only")
-            with self._drafts.new(self.path.parent) as draft:
-                draft.file.write(new)
-                draft.finish(like=before)
+            with self._writer.new(self.path.parent) as pending:
+                pending.file.write(new)
+                pending.finish(like=before)
                 if self.read() != old:
                     raise Failed("another program has just changed the calendar; try again")
-                draft.rename_to(self.path.name)
+                pending.rename_to(self.path.name)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import stat
 import threading
 from collections.abc import Callable
 
-from vats.drafts import Drafts
+from vats.atomic_files import AtomicWriter
 from vats.errors import Failed
 from vats.things.folder import texts
 from vats.things.folder.limits import MAX_FILE_BYTES
@@ -22,11 +22,11 @@ class FileChanges:
         last_step: threading.Lock,
         *,
         may_write_git: bool,
-        drafts: Drafts | None = None,
+        writer: AtomicWriter | None = None,
     ) -> None:
         """Folders that overlap share `last_step`, so that two cannot both pass one hash."""
         self._tree, self._last_step, self._may_write_git = tree, last_step, may_write_git
-        self._drafts = drafts or Drafts()
+        self._writer = writer or AtomicWriter()
 
     def write(self, path: str, text: str, hash_: str) -> str:
         if hash_.strip():
@@ -95,15 +95,15 @@ class FileChanges:
 
     def _save(self, spot: Spot, data: bytes, old: os.stat_result | None) -> None:
         path = (self._tree.top / spot.path).parent
-        with self._drafts.new(path, 0o600 if old else 0o666, spot.folder) as draft:
-            draft.file.write(data)
-            draft.finish(like=old)
+        with self._writer.new(path, 0o600 if old else 0o666, spot.folder) as pending:
+            pending.file.write(data)
+            pending.finish(like=old)
             with self._last_step:
                 if old is None:
                     self._require_free(spot, "read it, and pass its hash")
                 elif _version(spot.status()) != _version(old):
                     raise _stale(spot.path)
-                draft.rename_to(spot.name)
+                pending.rename_to(spot.name)
 
 
 def _checked(data: bytes) -> bytes:

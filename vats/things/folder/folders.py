@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 from pydantic import BaseModel, ValidationError
 
-from vats.drafts import Drafts
+from vats.atomic_files import AtomicWriter
 from vats.errors import Failed
 from vats.rpc import schemas
 from vats.things.bare import Served
@@ -39,8 +39,8 @@ class Folders:
     def __init__(self, records: Path, closed: Sequence[Path], nursery: trio.Nursery) -> None:
         """No folder, and no job, leads into those that are `closed`."""
         self._runs, self._closed, self._nursery = records / "runs", closed, nursery
-        self._last_step, self._drafts = threading.Lock(), Drafts(records)
-        self._drafts.remove_left()
+        self._last_step, self._writer = threading.Lock(), AtomicWriter(records)
+        self._writer.remove_left()
         self._folders: dict[str, Folder] = {}
         self._jobs: dict[str, tuple[_FolderRecord, Jobs]] = {}  # Runs outlast a change of options.
         self._records = Records(records, _FolderRecord)
@@ -110,7 +110,7 @@ class Folders:
     def _open(self, name: str, record: _FolderRecord, jobs: Jobs | None = None) -> Folder:
         tree = Tree(record.top, self._closed)
         changes = FileChanges(
-            tree, self._last_step, may_write_git=record.write_git, drafts=self._drafts
+            tree, self._last_step, may_write_git=record.write_git, writer=self._writer
         )
         runs = self._runs / name
         jobs = jobs or Jobs(record.jobs, tree, self._closed, runs, self._nursery)

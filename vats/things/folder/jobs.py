@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from vats.drafts import DRAFT
+from vats.atomic_files import PENDING
 from vats.errors import Failed
 from vats.files import private_folder
 from vats.interfaces import Values, suggest
@@ -39,7 +39,7 @@ class Jobs:
         for record in sorted(records.glob("run-*"), key=lambda each: each.stat().st_mtime):
             with suppress(ValueError, KeyError, TypeError):  # A damaged one reads as no such run.
                 run = self._runs[record.name] = JobRun.recorded(record)
-                if run.space.name.startswith(DRAFT):
+                if run.space.name.startswith(PENDING):
                     run.clear_space()
 
     def listed(self) -> list[Values]:
@@ -81,8 +81,8 @@ class Jobs:
         shutil.rmtree(self._records, ignore_errors=True)
 
     def _prepare(self, spec: JobSpec, timer: CallTimer) -> JobRun:
-        # Named as a draft is, so that no folder shows it, though the temporary folder be lent.
-        space = Path(tempfile.mkdtemp(prefix=DRAFT)).resolve()
+        # Named as a write is, so that no folder shows it, though the temporary folder be lent.
+        space = Path(tempfile.mkdtemp(prefix=PENDING)).resolve()
         run = JobRun(self._records / f"run-{secrets.token_hex(16)}", space)
         try:
             private_folder(self._records)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from vats.drafts import DRAFT
+from vats.atomic_files import PENDING
 from vats.errors import Failed
 from vats.rules.scopes import folded, normal
 from vats.things.folder.limits import MAX_DEPTH
@@ -58,7 +58,7 @@ class Spot(NamedTuple):
             found = os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
         except FileNotFoundError:
             return None
-        if self.name.startswith(DRAFT):
+        if self.name.startswith(PENDING):
             return None
         return found if self.name in os.listdir(self.folder) else None  # noqa: PTH208
 
@@ -66,7 +66,7 @@ class Spot(NamedTuple):
         """In any spelling."""
         with suppress(FileNotFoundError):
             return bool(os.stat(self.name, dir_fd=self.folder, follow_symlinks=False))
-        return folded(self.name).startswith(DRAFT)
+        return folded(self.name).startswith(PENDING)
 
 
 class Tree:

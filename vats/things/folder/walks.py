@@ -9,7 +9,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import Literal, TypeAlias
 
-from vats.drafts import DRAFT
+from vats.atomic_files import PENDING
 from vats.errors import Failed
 from vats.rules.scopes import MAX_PATH_CHARS, UNSPEAKABLE, Scope
 from vats.things.folder.limits import MAX_DEPTH, MAX_FOLDER_ENTRIES, CallTimer
@@ -90,9 +90,9 @@ class Walk:
 
     def _shown(self, folder: int, prefix: str, entries: list[os.DirEntry[str]]) -> dict[str, Kind]:
         names = "/".join(map(_NAME, entries))
-        if DRAFT in names or UNSPEAKABLE.search(names):
+        if PENDING in names or UNSPEAKABLE.search(names):
             entries = [
-                e for e in entries if not (e.name.startswith(DRAFT) or UNSPEAKABLE.search(e.name))
+                e for e in entries if not (e.name.startswith(PENDING) or UNSPEAKABLE.search(e.name))
             ]
         kinds: dict[str, Kind] = {
             path: "file" if entry.is_file(follow_symlinks=False) else _other_kind(entry)

@@ -1,7 +1,7 @@
 """Writing a file of the owner's whole or not at all, so that a kill leaves nothing beside it.
 
-Where the disk allows, a draft has no name until it is complete. It needs one to be renamed, so
-each name is first noted in the home, and the vat's next start removes what a kill left.
+Where the disk allows, the new file has no name until it is complete. It needs one to be renamed,
+so each name is first noted in the home, and the vat's next start removes what a kill left.
 """
 
 import os
@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-DRAFT = ".fence-draft-"  # Starts the name of a write in progress.
+PENDING = ".fence-draft-"  # Starts the name of a write in progress. Old homes have such names.
 
-_NOTE = ".draft-at-"  # A link to a draft. Backups leave out such names.
+_NOTE = ".draft-at-"  # A link to a pending file. Backups leave out such names.
 _OPEN_FILES = Path("/proc/self/fd")
 
 
-class Draft:
+class PendingFile:
     def __init__(self, folder: int, name: str, mode: int) -> None:
         self._folder, self._name = folder, name
         unnamed = _unnamed(folder, mode)
@@ -45,7 +45,7 @@ class Draft:
         os.rename(self._name, name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 
 
-class Drafts:
+class AtomicWriter:
     def __init__(self, notes: Path | None = None) -> None:
         """`notes` is a vat's own folder. A command has none, since nothing restarts it."""
         self._notes = notes
@@ -53,24 +53,26 @@ class Drafts:
     def remove_left(self) -> None:
         for note in self._notes.glob(f"{_NOTE}*") if self._notes else ():
             with suppress(OSError):  # Its note stays, for the next start.
-                if (draft := note.readlink()).name.startswith(DRAFT):
-                    draft.unlink(missing_ok=True)
+                if (pending := note.readlink()).name.startswith(PENDING):
+                    pending.unlink(missing_ok=True)
                 note.unlink()
 
     @contextmanager
-    def new(self, path: Path, mode: int = 0o600, opened: int | None = None) -> Iterator[Draft]:
+    def new(
+        self, path: Path, mode: int = 0o600, opened: int | None = None
+    ) -> Iterator[PendingFile]:
         """In the folder at `path`, or in `opened` if the caller has it open. It is synced after."""
         with ExitStack() as stack:
             folder = os.open(path, os.O_RDONLY) if opened is None else os.dup(opened)
             stack.callback(os.close, folder)
-            name = DRAFT + (token := secrets.token_hex(8))
+            name = PENDING + (token := secrets.token_hex(8))
             if self._notes is not None:
                 (note := self._notes / f"{_NOTE}{token}").symlink_to(path / name)
                 stack.callback(note.unlink, missing_ok=True)
-            draft = Draft(folder, name, mode)
+            pending = PendingFile(folder, name, mode)
             try:
-                with draft.file:
-                    yield draft
+                with pending.file:
+                    yield pending
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(name, dir_fd=folder)
