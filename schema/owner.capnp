@@ -6,6 +6,7 @@ using Ask = import "governor.capnp".Ask;
 using Description = import "governor.capnp".Description;
 using Details = import "vat.capnp".Details;
 using Entry = import "governor.capnp".Entry;
+using Governor = import "governor.capnp".Governor;
 using Loan = import "governor.capnp".Loan;
 
 interface Owner {
@@ -115,7 +116,20 @@ interface Owner {
   change @30 (token :Text, old :Text, options :Text, needs :List(Text));
   # See `Maker.change`. It fails unless `old` is what `details` gives as the options. The thing's
   # calls wait meanwhile. One entry records the change before it is tried, and another its outcome.
+
+  actFor @31 (token :Text, server :Server, asOf :Text, approved :Bool) -> (governor :Governor);
+  # The governor of the token's last loan, for a door of the owner's that calls in a borrower's name.
+  # Its calls are judged, spent and recorded as the borrower's own are, except as follows.
+  #
+  #   server    Admitted calls go to it, and not to the thing's vat, and may take any time. So a
+  #             proxy is the far end of a request whose bytes do not pass through the governor.
+  #   asOf      A past time, in ISO 8601. Rules see it as now, and a task that has been closed since
+  #             as open. A key that has been revoked since stays revoked.
+  #   approved  The owner has just been shown these calls, so none waits for approval.
 }
+
+interface Server {}
+# Stands for the interface of the thing in question, which it has to have.
 
 struct Root {
   id @0 :Text;       # The identifier of an owner's key.

@@ -175,6 +175,10 @@ async def restore_tagged(dialer: Dialer, key: Webkey, tag: str) -> Held:
         return Held(await restored(vat.send("restore", {"token": key.token}), interface), None, key)
     untagged = vat.send("governor", {"token": key.token})
     governor = (await ask(untagged.pipelined(), "tagged", tag=tag))["governor"]
+    return await held_through(governor, interface, key)
+
+
+async def held_through(governor: Capability, interface: Interface, key: Webkey) -> Held:
     return Held(await restored(governor.send("thing", {}), interface), governor, key)
 
 

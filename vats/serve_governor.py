@@ -23,6 +23,7 @@ from vats.keys.redact import for_one_body
 from vats.keys.webkey import Webkey
 from vats.ledger.opening import open_storage
 from vats.ledger.postgres.place import PostgresLocation
+from vats.owner.acting import OwnersActing
 from vats.owner.interface import OwnerInterface
 from vats.owner.loans import OwnersLoans
 from vats.owner.makers import Makers
@@ -72,6 +73,7 @@ def open_governor(
     owner = OwnerInterface(
         OwnersThings(keys, revocations, things, making, dialer, blobs, ledger, clock),
         OwnersLoans(keys, revocations, things, asks, scripts, descriptions, ledger, clock),
+        OwnersActing(keys, governor_of, clock),
         OwnersRecord(ledger, WritePause(ledger, nursery), clock),
     )
     return GovernorVat(keys, revocations, governor_of, owner, partial(journal, NEIGHBOR_KINDS))

@@ -101,6 +101,27 @@ class Owner:
             return key
         return Webkey.parse((await self._ask("facet", token=key.token, name=facet))["key"])
 
+    async def act_for(
+        self,
+        key: Webkey,
+        *,
+        server: Capability | None = None,
+        as_of: datetime | None = None,
+        approved: bool = False,
+    ) -> holder.Held:
+        """The thing, under this key's loans. `Owner.actFor` in the schema explains the rest."""
+        if not self.governs(key):
+            raise FenceError("that key is another governor's, and only its owner can do this")
+        interface = server.interface if server else (await self.describe(key)).interface
+        acting = await self._ask(
+            "actFor",
+            token=key.token,
+            server=server and server.cast(schemas.builtin("Server")),
+            asOf=as_of.isoformat() if as_of else "",
+            approved=approved,
+        )
+        return await holder.held_through(acting["governor"], interface, key)
+
     async def loans(self) -> list[LoanView]:
         loans: list[LoanView] = []
         while page := (await self._ask("loans", after=loans[-1].id if loans else ""))["loans"]:

@@ -51,6 +51,7 @@ class GovernedCall:
 
     def __init__(self, target: Target, method: Method, given: Values, namer: Namer) -> None:
         self.target, self.key, self.method = target, target.key, method
+        self.queue = self.key.server or self.key.thing.queue
         asides = method.params.asides
         self.tickets = {k: v for k, v in given.items() if k in asides and asides[k].type == _TICKET}
         self.args = {name: value for name, value in given.items() if name not in asides}
@@ -58,6 +59,10 @@ class GovernedCall:
             self.args = with_query_shown(target.key.thing.interface, self.args)
         self.args_text = to_json({"args": self.args}, namer)
         self.notes: Values = {}  # The rest of the entry's body: its looks, and its approval.
+        if self.key.as_of:
+            self.notes["asOf"] = timestamp(self.key.as_of)
+        if self.key.is_approved:
+            self.notes["approved"] = True
 
     def body(self) -> Values:
         return dict(json.loads(self.args_text)) | self.notes
@@ -114,7 +119,7 @@ class CallPath:
                     return verdict
                 entry, written = self._record(call, verdict)  # 3.
                 is_made = isinstance(verdict, Allowed) and call.target.rehearsal is None
-                slot = key.thing.queue.join(call.method, call.target.part) if is_made else None
+                slot = call.queue.join(call.method, call.target.part) if is_made else None
                 if slot is None or not evaluation.looks:  # One that looked keeps it to its outcome.
                     turn.release()
                 await self._on_disk(call, written, slot)
@@ -153,7 +158,7 @@ class CallPath:
         verdict: Judged
         with ledger.or_refused():
             known = await evaluation.run_scripts(method, call.args, states)
-            known.is_approved = "ask" in call.notes
+            known.is_approved = key.is_approved or "ask" in call.notes
             await turn.take(key.thing.queue.turn)
             self._revocations.require_live(key)
             failures = ledger.failures
@@ -220,7 +225,7 @@ class CallPath:
                 await written
         except BaseException:
             if slot is not None:  # Or every call behind it would wait for good.
-                call.key.thing.queue.give_up(slot)
+                call.queue.give_up(slot)
             raise
 
     async def _written(self, batch: Batch, alone: bool) -> None:
@@ -248,7 +253,7 @@ class CallPath:
                 sent = replace_capabilities(args, lambda each: call.target.reverse(method, each))
             return capability.send(method.name, sent | call.tickets | verdict.asides)
 
-        return await call.key.thing.queue.send(slot, send, arrived)
+        return await call.queue.send(slot, send, arrived)
 
     def _filter(self, call: GovernedCall, answer: Values | CallError) -> Values | CallError:
         key, method = call.key, call.method

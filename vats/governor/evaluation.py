@@ -80,7 +80,7 @@ class Evaluation:
 
     def call(self, method: Method, args: Values) -> Call:
         """As rules see it, now."""
-        key, now = self._key, self._revocations.moment()
+        key, now = self._key, self._revocations.moment(as_of=self._key.as_of)
         return Call(method, args, now.now, None, now.open_tasks, key.thing.base, key.via)
 
     async def run_scripts(self, method: Method, args: Values, states: RuleStates) -> Known:
@@ -100,7 +100,8 @@ class Evaluation:
         known.is_out_of_time = self.stopwatch.has_run_out
         while True:
             self._revocations.require_live(self._key)  # It may have ended during any wait.
-            call, known.peaks = self.call(method, args), self._revocations.peaks(loans)
+            known.peaks = {} if self._key.as_of else self._revocations.peaks(loans)
+            call = self.call(method, args)
             with self.stopwatch:
                 verdict = judge.judge(loans, call, states.state, known)
             if isinstance(verdict, NeedsLook):

@@ -1,8 +1,10 @@
 """A key as the governor holds it: a thing, with the loans that lead to it."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
+from vats.governor.thing_queue import ThingQueue
 from vats.governor.things import Thing
 from vats.judge.loans import Loan
 from vats.keys.macaroon import Macaroon
@@ -21,6 +23,10 @@ class VerifiedKey:
     # Of the connection that it was restored on, where all its calls come: its kind, and its quota.
     via: str = ""
     quota: PeerQuota | None = None
+    # Only the owner can set these: see `Owner.actFor`.
+    server: ThingQueue | None = None
+    as_of: datetime | None = None
+    is_approved: bool = False
 
     @cached_property
     def root(self) -> str:

@@ -59,7 +59,10 @@ class Revocations:
         self._in_doubt.add(loan)
         self._failures_seen = 0
 
-    def moment(self, loan: Loan | None = None) -> Moment:
+    def moment(self, loan: Loan | None = None, as_of: datetime | None = None) -> Moment:
+        if as_of is not None:
+            changed = {name: datetime.fromisoformat(t["since"]) for name, t in self._tasks.items()}
+            return Moment(as_of, self._open | {k for k, since in changed.items() if since > as_of})
         peak = self.deadlines.peak(loan.id) if loan and loan.can_lapse else None
         return Moment(self._clock(), self._open, peak)
 
@@ -92,7 +95,7 @@ class Revocations:
         """Live, and also ended by none of its rules."""
         self.require_live(key)
         for loan in (each for each in key.loans if each.can_lapse):
-            if (refusal := loan.lapse(self.moment(loan))) is not None:
+            if (refusal := loan.lapse(self.moment(loan, key.as_of))) is not None:
                 raise refusal
 
     async def until_ended(self, key: VerifiedKey) -> NoReturn:

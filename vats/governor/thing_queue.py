@@ -1,6 +1,7 @@
 """The governor's queue to one thing: whose turn it is, and which calls are still out."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -41,17 +42,38 @@ class QueueSlot:
     answer: Values | CallError = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Server:
+    """In place of a `SturdyCapability`, for one that cannot be restored."""
+
+    capability: Capability
+
+    def current(self) -> Capability:
+        return self.capability
+
+    async def get(self) -> Capability:
+        return self.capability
+
+    def forget(self) -> None:
+        pass
+
+
 class ThingQueue:
     """Calls are judged one at a time, in the order in which they came, and are sent in that order.
     They do not wait for each other's answers."""
 
-    def __init__(self, thing: SturdyCapability, patience: float) -> None:
+    def __init__(self, thing: SturdyCapability | _Server, patience: float) -> None:
         self.turn = FifoLock()
         self._thing, self._patience = thing, patience
         self._unsent: deque[QueueSlot] = deque()
         self._changes: set[QueueSlot] = set()  # Admitted, not yet answered, and not only reading.
         self._out: dict[QueueSlot, Answer] = {}  # Listened for, even after the caller has given up.
         self._last_heard = 0.0
+
+    @classmethod
+    def to_server(cls, server: Capability) -> "ThingQueue":
+        """A queue of its own, so that a long request delays no call on the thing itself."""
+        return cls(_Server(server), math.inf)
 
     def join(self, method: Method, part: Capability | None = None) -> QueueSlot:
         """Take the next place among the calls that are to be sent. Do so during the turn."""

@@ -36,6 +36,10 @@ class Capability(values.Reference):
         values.write(request, method.params, args, f"{name}()")
         return Answer(method, request.send(), self._closed)
 
+    def cast(self, interface: Interface) -> "Capability":
+        """Nothing is checked: a call of a method that the object lacks fails."""
+        return Capability(interface, self.native.cast_as(interface.native), self._closed)
+
     async def call(self, name: str, /, **args: object) -> Any:
         """Make a call and wait. A method with one result yields that result itself."""
         answer = self.send(name, args)
