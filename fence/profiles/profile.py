@@ -1,0 +1,128 @@
+"""A profile's file: its format, and where it is looked for."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, JsonValue
+
+from fence.home import Home
+from fence.home.clock import local_now
+from harness.agents.loading import naming, toml_in
+from vats import urls
+from vats.errors import FenceError, UsageError
+from vats.interfaces import suggest
+from vats.rules.catalog import rule_from_text
+from vats.typed_credentials import read_headers
+
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+def _checked_by(check: Any) -> AfterValidator:
+    def validate(text: str) -> str:
+        try:
+            check(text.strip())
+        except FenceError as error:
+            raise ValueError(str(error)) from None
+        return text.strip()
+
+    return AfterValidator(validate)
+
+
+def _variable(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise UsageError(f"{name!r:.40} is not a variable's name")
+
+
+def _in_home(path: str) -> None:
+    parts = PurePosixPath(path).parts
+    if not parts or parts[0] in ("/", "~") or ".." in parts or "\0" in path:
+        raise UsageError(f"{path!r:.40} is not a path inside the private home, like .config/a.json")
+
+
+def _whole_path(path: str) -> None:
+    if not path.startswith(("/", "~/")) or "\0" in path:
+        raise UsageError(f"{path!r:.40} does not start with / or ~/")
+
+
+def _key_header(line: str) -> None:
+    if "{key}" not in "".join(read_headers([line]).values()):
+        raise UsageError("say where the key goes, as in 'Authorization: Bearer {key}'")
+
+
+Variable: TypeAlias = Annotated[str, _checked_by(_variable)]
+Base: TypeAlias = Annotated[str, _checked_by(urls.read_base)]
+RuleText: TypeAlias = Annotated[str, _checked_by(lambda text: rule_from_text(text, local_now()))]
+Files: TypeAlias = dict[Annotated[str, _checked_by(_in_home)], str | dict[str, JsonValue]]
+
+
+class Section(BaseModel):
+    """Settings that hold together. Those of all the sections that apply to a run are merged."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    base: Base = ""
+    rules: list[RuleText] = []
+    headers: list[str] = []
+    hosts: list[str] = []
+    quiet_hosts: list[str] = []
+    read: list[Annotated[str, _checked_by(_whole_path)]] = []
+    arguments: list[str] = []
+    pass_variables: list[Variable] = []
+    variables: dict[Variable, str] = {}
+    files: Files = {}
+    first_files: Files = {}
+    note: str = ""
+
+
+class Profile(Section):
+    extends: str = ""
+    base_variables: list[Variable] = []
+    keys: dict[Variable, Annotated[str, _checked_by(_key_header)]] = {}
+    allow_server_tools: bool = False
+
+    with_key: Section = Section()
+    with_login: Section | None = None
+    with_mcp: Section = Section()
+    without_server_tools: Section = Section()
+
+
+def profile_files(home: Home) -> dict[str, Path]:
+    """By name. The owner's own come before ours."""
+    return {file.stem: file for file in (*_in(SHIPPED), *_in(home.path / "profiles"))}
+
+
+def load_profile(file: Path) -> Profile:
+    with naming(file, Profile):
+        profile = Profile.model_validate(written := toml_in(file))
+        if profile.extends:
+            shipped = {each.stem: each for each in _in(SHIPPED)}
+            if (name := profile.extends.strip()) not in shipped:
+                raise UsageError(f"{file}: it cannot extend {name!r:.40}; {suggest(name, shipped)}")
+            profile = Profile.model_validate(merged(toml_in(shipped[name]), written))
+    if not profile.base and (profile.keys or profile.rules or profile.base_variables):
+        raise UsageError(f"{file}: give base, the URL of its model's API")
+    if profile.base and not profile.rules:
+        raise UsageError(f"{file}: give rules, such as 'url(\"/chat/completions\")'")
+    if exposed := profile.keys.keys() & profile.pass_variables:
+        raise UsageError(f"{file}: {min(exposed)} is in keys, so take it out of pass_variables")
+    return profile
+
+
+def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge, lists join, and otherwise the second wins."""
+    both = dict(first)
+    for name, value in second.items():
+        match both.get(name), value:
+            case dict(old), dict():
+                both[name] = merged(old, value)
+            case list(old), list():
+                both[name] = old + value
+            case _:
+                both[name] = value
+    return both
+
+
+def _in(folder: Path) -> Iterator[Path]:
+    return folder.glob("[!.]*.toml")
