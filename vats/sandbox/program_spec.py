@@ -5,6 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+from vats.errors import FenceError
+
+OWN_FILES = Path("/.fence")
 
 
 @dataclass(frozen=True)
@@ -20,12 +25,43 @@ class JailGrants:
 
 
 @dataclass(frozen=True)
-class ProcessLimits:
-    """For each of the program's processes. The defaults suit a server that runs for months."""
+class Mount:
+    """A file or folder, shown at a path of the caller's choice.
 
-    memory: int = 8 << 30  # Bytes that it can write to. Addresses that are only reserved are free.
-    file_size: int = 16 << 30
+    What is written in a `scratch` folder never reaches its source. Where `has_overlays` says no,
+    it is read-only instead.
+    """
+
+    source: Path
+    at: Path
+    how: Literal["read", "write", "scratch"] = "read"
+    hidden: tuple[Path, ...] = ()  # Relative to it. Absent from an overlay, and otherwise empty.
+    kept_in: Path | None = None  # Scratch writes last in its `upper`, and otherwise in memory.
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """Asks for the jail that has its own files, processes and loopback, and no other network."""
+
+    mounts: tuple[Mount, ...] = ()
+    ports: tuple[int, ...] = ()  # On its 127.0.0.1. We get their listeners.
+    files: Mapping[Path, bytes] = field(default_factory=dict)  # Read-only. Put them in OWN_FILES.
+    tools: tuple[Path, ...] = ()  # To read, as its installation is: a mount over one hides it.
+    home_at: Path | None = None  # Where its private home is shown, if not at its own path.
+
+
+@dataclass(frozen=True)
+class ProcessLimits:
+    """The defaults suit a server that runs for months."""
+
+    # For each process. Memory is what it can write to: addresses that are only reserved are free.
+    memory: int | None = 8 << 30
+    file_size: int | None = 16 << 30
     cpu_seconds: int | None = None
+    # For all of them together. The watch stops a program that passes one.
+    processes: int = 256
+    threads: int = 2048
+    total_memory: int | None = None  # With the files in its /tmp, /dev/shm and scratch folders.
 
 
 @dataclass(frozen=True)
@@ -36,6 +72,13 @@ class JailedProgram:
     private_home: Path
     walls: JailGrants | None  # None is unjailed.
     limits: ProcessLimits = ProcessLimits()
+    isolation: Isolation | None = None  # None is the Landlock jail.
+    # `ours` needs isolation. It takes our standard streams, our terminal's keys and our signals.
+    streams: Literal["pipes", "ours"] = "pipes"
+
+
+class NotStarted(FenceError):
+    """The program never ran."""
 
 
 def real(path: Path | str) -> Path:

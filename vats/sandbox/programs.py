@@ -8,8 +8,12 @@ from vats.sandbox.commands import resolved
 from vats.sandbox.fetching import prepared, relocated
 from vats.sandbox.installation import code_folders, requirements
 from vats.sandbox.program_spec import (
+    OWN_FILES,
+    Isolation,
     JailedProgram,
     JailGrants,
+    Mount,
+    NotStarted,
     ProcessLimits,
     hint,
     notes,
@@ -20,9 +24,13 @@ from vats.sandbox.registries import fetch_settings
 from vats.sandbox.running import NoJail, running, why_no_jail
 
 __all__ = [
+    "OWN_FILES",
+    "Isolation",
     "JailGrants",
     "JailedProgram",
+    "Mount",
     "NoJail",
+    "NotStarted",
     "ProcessLimits",
     "code_folders",
     "fetch_settings",
