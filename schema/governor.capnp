@@ -53,6 +53,15 @@ interface Governor {
   # The same loan, for a caller that cannot wait long. A call on its thing that has waited that long
   # for approval is refused, with the ask's id. The ask stays open, and a yes then admits one later
   # call with the same key, method and arguments.
+
+  concerns @11 (method :Text) -> (concerns :Concerns);
+  # What the key's rules have to see of a web thing's call, for a proxy that would stream the rest.
+}
+
+struct Concerns {
+  body @0 :List(Text); # `body`, for all of it, or dotted names that start with that.
+  repeats @1 :Bool;    # It matters how often an item is in a list.
+  answer @2 :Bool;     # A rule filters the results, or learns from them.
 }
 
 struct Ask {

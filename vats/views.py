@@ -56,6 +56,13 @@ class LoanView:
 
 
 @dataclass(frozen=True)
+class Concerns:
+    body: list[str]
+    repeats: bool
+    answer: bool
+
+
+@dataclass(frozen=True)
 class EntryView:
     seq: int
     time: str

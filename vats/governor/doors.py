@@ -13,6 +13,7 @@ from vats.governor.keys import Keys
 from vats.governor.membrane import Membrane
 from vats.governor.revocations import Revocations
 from vats.interfaces import Values
+from vats.judge.loans import concerns
 from vats.keys import identifiers
 from vats.keys.redact import redact
 from vats.ledger.entries import Query
@@ -165,6 +166,10 @@ class LoanGovernor:
         key = self._live_key()
         self._require_in_sight()
         return [vars(view) for view in self.waiting(key)]
+
+    async def concerns(self, name: str) -> Values:
+        key = self._live_key()
+        return vars(concerns(key.loans, key.thing.interface.method(name)))
 
     async def ended(self) -> str:
         try:

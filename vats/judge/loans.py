@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +13,7 @@ from vats.keys.redact import redact
 from vats.rules.binding import Lost, bind, unheld
 from vats.rules.catalog import rule_from_json
 from vats.rules.rule import Call, Moment, Rule, State
+from vats.views import Concerns
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +112,16 @@ class Loan:
             except Exception:
                 return crashed(rule)
         return None
+
+
+def concerns(loans: Sequence[Loan], method: Method) -> Concerns:
+    """See `Governor.concerns`."""
+    rules = [rule for loan in loans for rule in loan.rules if rule.covers(method)]
+    return Concerns(
+        body=sorted({name for rule in rules for name in rule.reads_of_body(method)}),
+        repeats=any(rule.counts_repeats and rule.reads_of_body(method) for rule in rules),
+        answer=any(rule.reads_answer(method) for rule in rules),
+    )
 
 
 def bound_rules(caveat: Caveat, thing: Interface | None, base: str) -> tuple[Rule, ...]:

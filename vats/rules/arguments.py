@@ -42,6 +42,8 @@ class Arg(Rule):
     """
 
     name = "arg"
+    reads_any_argument = False
+    counts_repeats = False
     examples = (
         "arg(cells, max=3)",
         'arg(to, matches="[a-z0-9._+-]+@example[.]com", on=[send])',

@@ -16,6 +16,7 @@ from vats.rules.counts import Budget, MaxCalls
 from vats.rules.deadlines import NotBefore, Task, Until
 from vats.rules.hide import Hide
 from vats.rules.history import After, NoRepeat, PerValue
+from vats.rules.host import Host
 from vats.rules.links import Links
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.overlap import NoOverlap
@@ -30,7 +31,7 @@ from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
 _RULES += [Via, After, CameFrom, Links, NoRepeat, PerValue, Span]
-_RULES += [Ask, Hide, Path, UrlRule, Within, NoOverlap, Script]
+_RULES += [Ask, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 _STRING_OR_COMMENT = re.compile(

@@ -27,6 +27,7 @@ class MaxCalls(Rule):
     """
 
     name = "max_calls"
+    reads_any_argument = False
     examples = ("max_calls(20)", 'max_calls(5, per="1h", on=[add])')
     positional = ("calls",)
 
@@ -91,6 +92,7 @@ class Budget(Rule):
     """
 
     name = "budget"
+    reads_any_argument = False
     examples = ("budget(amount, 100)",)
     positional = ("arg", "total")
 

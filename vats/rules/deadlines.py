@@ -47,6 +47,7 @@ class Until(_Timed):
     """
 
     name = "until"
+    reads_any_argument = False
     examples = ('until("2027-01-03T18:00:00+01:00")',)
 
     def prose(self) -> str:
@@ -72,6 +73,7 @@ class NotBefore(_Timed):
     """The loan starts at this time."""
 
     name = "not_before"
+    reads_any_argument = False
     examples = ('not_before("2027-01-02T09:00:00+01:00")',)
 
     def prose(self) -> str:
@@ -92,6 +94,7 @@ class Task(Rule):
     """
 
     name = "task"
+    reads_any_argument = False
     examples = ('task("T-12")',)
     positional = ("task",)
     timely = True

@@ -41,6 +41,7 @@ class After(Rule):
     """
 
     name = "after"
+    reads_any_argument = False
     examples = ("after(events, on=[add])", "after(read, same=path, on=[write])")
     positional = ("method",)
     settles = True
@@ -143,6 +144,7 @@ class PerValue(Rule):
     """
 
     name = "per_value"
+    reads_any_argument = False
     examples = ("per_value(repo, different=1)", "per_value(to, times=1, on=[send])")
     positional = ("arg",)
 

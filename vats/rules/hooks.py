@@ -170,6 +170,23 @@ class Filtering:
         return {}
 
 
+class Streaming(Memory, Filtering, Binding):
+    """What it has to see of a web request, so that a proxy may stream the rest past it. Unless a
+    rule says otherwise, that is the whole body."""
+
+    reads_any_argument: ClassVar[bool] = True  # If not, it reads none of a body but `arguments`.
+    counts_repeats: ClassVar[bool] = True  # If not, a list is to it the set of its items.
+
+    def reads_answer(self, method: Method) -> bool:
+        """Whether `filter` or `learn` does anything with this method's results."""
+        return type(self).filter != Filtering.filter or type(self).learn != Memory.learn
+
+    def reads_of_body(self, method: Method) -> tuple[str, ...]:
+        """`body`, or dotted names that start with it."""
+        names = ("body",) if self.reads_any_argument else self.arguments(method)
+        return tuple(name for name in names if name.partition(".")[0] == "body")
+
+
 class Lapsing:
     """When or where its loan works at all."""
 

@@ -24,6 +24,7 @@ class Allow(_MethodList):
     """Only these methods may be called."""
 
     name = "allow"
+    reads_any_argument = False
     examples = ("allow(push, turn)",)
 
     def prose(self) -> str:
@@ -46,6 +47,7 @@ class Deny(_MethodList):
     """These methods may not be called."""
 
     name = "deny"
+    reads_any_argument = False
     examples = ('deny(cancel, "merge*")',)
 
     def prose(self) -> str:
@@ -69,6 +71,7 @@ class ReadOnly(Rule):
     """
 
     name = "read_only"
+    reads_any_argument = False
     examples = ("read_only()",)
 
     def prose(self) -> str:
@@ -105,6 +108,9 @@ class Ask(Rule):
 
     def asks(self, method: Method) -> bool:
         return self.methods is None or matches(self.methods, method)
+
+    def reads_of_body(self, method: Method) -> tuple[str, ...]:
+        return ("body",) if self.asks(method) else ()
 
     def check(self, call: Call, state: State) -> str | None:
         return None

@@ -34,6 +34,7 @@ class Sourced(Rule):
 
     positional = ("arg", "*methods")
     settles = True
+    reads_any_argument = False
 
     arg: Name = Field(description="Its name; a dotted name reaches inside.")
     methods: Names = Field(description="The methods whose results it may come from.")
@@ -79,6 +80,13 @@ class Sourced(Rule):
     def arguments(self, method: Method) -> tuple[str, ...]:
         condition = (self.if_arg,) if self.if_arg and matches(self.methods, method) else ()
         return (self.arg, *condition) if self._holds(method) else condition
+
+    def reads_answer(self, method: Method) -> bool:
+        return matches(self.methods, method)
+
+    def reads_of_body(self, method: Method) -> tuple[str, ...]:
+        """All of a source's, since what that only echoes grants nothing."""
+        return ("body",) if self.reads_answer(method) else super().reads_of_body(method)
 
     def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
         if self._passes_left_out():

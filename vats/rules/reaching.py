@@ -7,6 +7,7 @@ from typing import Any
 from vats.errors import UsageError
 from vats.interfaces import Json, ListOf, Method, Scalar, Struct, Type, Values, suggest
 from vats.rules.declared import NOTHING, JsonSchema, argument_names, nearly, schema_of
+from vats.rules.members import may_be_read_as
 from vats.rules.rule import Call, Doubt
 
 _NOT_A_NAME = re.compile(r"""[,*?"]|\[[\d*]*\]|^[\s.']|[\s.']$|\.\.|^\$\.""")
@@ -77,12 +78,8 @@ def _walk(value: object, parts: list[str], declared: JsonSchema) -> Iterator[obj
         else:  # An object that has no default of its own is made of its members'.
             for default in member.said("default") or [{} if parts[1:] else None]:
                 yield from _walk(default, parts[1:], member)
-        # Some servers, as those in Go do, take Owner for owner. Others take to[] for to.
         for key in value:
-            if key != name and name.casefold() in (
-                key.casefold(),
-                key.partition("[")[0].casefold(),
-            ):
+            if key != name and may_be_read_as(key, name):
                 yield from _walk(value[key], parts[1:], member)
     else:
         yield None if parts or value == [] else value

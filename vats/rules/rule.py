@@ -26,6 +26,7 @@ from vats.rules.hooks import (
     Needs,
     Outcome,
     State,
+    Streaming,
     Trial,
     matches,
     require_methods,
@@ -48,7 +49,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-class Rule(Needs, Memory, Filtering, Lapsing, Binding):
+class Rule(Needs, Lapsing, Streaming, Memory, Filtering, Binding):
     """Subclass it with `prose` and `check`. docs/guides/adding-a-rule.md shows how."""
 
     name: ClassVar[str]

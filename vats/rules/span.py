@@ -26,6 +26,7 @@ class Span(Rule):
     """
 
     name = "span"
+    reads_any_argument = False
     examples = ('span(start, end, max="2h")', 'span(arrive, leave, min="1d", max="3d", on=[book])')
     positional = ("start", "end")
 

@@ -37,6 +37,7 @@ class UrlRule(Rule):
     """
 
     name = "url"
+    reads_any_argument = False
     examples = (
         'url("https://api.example.com/v1/**")',
         'url("/repos/*/issues/**", except_=["/repos/payroll/**"])',

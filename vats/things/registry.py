@@ -25,6 +25,7 @@ KINDS = (
     BuiltIn("yard", on_demand=False),
     BuiltIn("mower", on_demand=False),
     BuiltIn("factory", shares_vat="mower", on_demand=False),
+    BuiltIn("net", shares_vat="mower", on_demand=False),  # It is worth no process of its own.
     BuiltIn("calendar"),
     BuiltIn("folder", bulky="runs"),
     BuiltIn("mcp", bulky="[^/]+"),
