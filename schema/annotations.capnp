@@ -27,7 +27,11 @@ annotation aside(param) :Void;
 
 annotation loan(param) :Void;
 # On a text `$aside`: the governor gives the id of the key's last loan, for the thing to name in its
-# `Journal`. It is empty for an owner's key.
+# `Journal`. It is empty for an owner's key. On a list of texts: those of all its loans, oldest first.
+
+annotation like(param) :Text;
+# On an `$aside` that rules fill in: those that cover the method of this name do so too. A job reads
+# files, so it is told of a `path` rule that is only `on=[read]`.
 
 # The rest say what JSON and Python can say and Cap'n Proto cannot. Generated schemas use them.
 

@@ -26,6 +26,14 @@ struct FoundLine {
 struct FolderJob {
   name @0 :Text;
   command @1 :Text;
+  args @2 :List(JobArgument);
+}
+
+struct JobArgument {
+  # It stands for the word {name} of a job's command, or {name?} if it is optional.
+  name @0 :Text;
+  pattern @1 :Text;  # RE2, for the whole value. Empty if the owner gave none.
+  optional @2 :Bool;
 }
 
 enum RunState {
@@ -77,13 +85,18 @@ interface Folder @0x9f63d84be17a20c5
   delete @6 (path :Text $Say.path $Say.required, scopes :List(PathScope) $Say.path $Say.aside)
       $Say.doc("Deletes a file.");
 
-  jobs @7 () -> (jobs :List(FolderJob)) $Say.reads $Say.doc("Lists the jobs that can be started.");
+  jobs @7 () -> (jobs :List(FolderJob)) $Say.reads $Say.doc("Lists the jobs that can be started, and their args.");
 
-  start @8 (name :Text $Say.required) -> (run :Text)
-      $Say.doc("Starts a job on the files as they are now, and gives the run's id.");
-  # The id cannot be guessed, and is all that `result` asks for.
+  start @8 (name :Text $Say.required, args :Text $Say.json $Say.optional,
+            scopes :List(PathScope) $Say.path $Say.aside $Say.like("read"),
+            loans :List(Text) $Say.aside $Say.loan)
+      -> (run :Text)
+      $Say.doc("Starts a job on a copy of the files as they are now, and gives the run's id. args is an object with a text for each argument that jobs lists.");
+  # The run does not see what `scopes` hide. Its id cannot be guessed, and `result` takes it only
+  # from a key whose `scopes` all bound the run too.
 
-  result @9 (run :Text $Say.required, wait :UInt8 = 10)
+  result @9 (run :Text $Say.required, wait :UInt8 = 10,
+             scopes :List(PathScope) $Say.path $Say.aside $Say.like("read"))
       -> (state :RunState, status :Int32 = -1, output :Text)
       $Say.reads
       $Say.doc("Gives a run's exit status and output, waiting up to that many seconds for it to end. Call again while state is running.");

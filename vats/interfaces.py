@@ -66,6 +66,7 @@ class Field:
     optional: bool = False
     nullable: bool = False
     is_url: bool = False
+    like: str = ""
 
     @cached_property
     def is_wrapped(self) -> bool:

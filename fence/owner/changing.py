@@ -84,7 +84,8 @@ async def plan(
             needs.append((await owner.held_key(held_key, param.flag, *param.holds)).reveal())
     loans = await owner.loans_of(key)
     changed = frozenset(difference(old.present(), values, ()))
-    change = Change(shell, given, changed, thing.place, _rules_by_name(loans))
+    ids = [loan.id for loan in loans]
+    change = Change(shell, given, changed, thing.place, _rules_by_name(loans), ids)
     new, own_needs = replace(old, **values).settled(old, change)
     return PlannedChange(key, name, thing, new, needs + own_needs, loans, change)
 

@@ -193,15 +193,12 @@ async def test_a_job_cannot_come_to_see_what_a_loan_may_not(owner, jail, tmp_pat
     key = await new_folder(owner, top, jobs={"t": ["true"]})
     await lend(owner, key, 'path(except_=[".env"])', "deny(start)", to="reader")
     coder = await lend(owner, key, 'path(except_=[".env"])', to="coder")
-    for wider in (["."], [".env"], [str(top)], [str(tmp_path)], None):
-        with pytest.raises(UsageError, match=r"would see \.env, which \w+ \(coder\) may not"):
-            await planned(
-                owner, "guarded", **({"job_sees": wider} if wider else {"unjailed": True})
-            )
-    told = changing.warnings(await planned(owner, "guarded", job_sees=["src"]), ())
-    assert "(reader) and" in told[0] and "`path` does not bind a job" in told[1]
+    with pytest.raises(UsageError, match=r"would see \.env, which \w+ \(coder\) may not"):
+        await planned(owner, "guarded", unjailed=True)
+    told = changing.warnings(await planned(owner, "guarded", job_sees=["."]), ())
+    assert "(reader) and" in told[0] and "less what its `path` rules hide" in told[1]
     await owner.revoke(coder)
-    await change(owner, "guarded", job_sees=["."])
+    await change(owner, "guarded", unjailed=True)
 
 
 async def test_a_servers_headers_do_not_follow_it_to_another_origin(world, owner):

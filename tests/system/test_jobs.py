@@ -68,7 +68,9 @@ async def until_it_prints(folder, run):
     return output
 
 
-async def test_a_run_sees_what_is_listed_read_only_with_scratch_and_no_network(make, tmp_path):
+async def test_a_run_sees_what_is_listed_and_writes_only_its_copy_with_scratch_and_no_network(
+    make, tmp_path
+):
     tools = plant(tmp_path / "tools", {"data": "listed"})
     folder = await make({"src/a": "seen"}, sees=["src", str(tools)])
     (folder.top / "src/near").symlink_to("../.env")
@@ -84,14 +86,16 @@ async def test_a_run_sees_what_is_listed_read_only_with_scratch_and_no_network(m
             "open('src/far')": "PermissionError",
             f"open('{folder.top}/.env')": "PermissionError",
             f"os.listdir('{folder.top}')": "PermissionError",
-            "open('src/a', 'w')": "PermissionError",
-            "open('new', 'w')": "PermissionError",
+            "open('src/a', 'w').write('gone')": "4",
+            "open('new', 'w').write('a')": "1",
+            f"open('{tools}/data', 'w')": "PermissionError",
             "open(os.environ['TMPDIR'] + '/f', 'w').write('abc')": "3",
             "socket.socket()": "PermissionError",
             "'FENCE_HOME' in os.environ": "False",
             "bytearray(3 << 30)": "MemoryError",
         },
     )
+    assert (folder.top / "src/a").read_text() == "seen" and not (folder.top / "new").exists()
 
 
 async def test_seeing_the_whole_folder_never_shows_the_home(idle, tmp_path):

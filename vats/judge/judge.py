@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from vats.errors import Failed, Refused
-from vats.interfaces import Method, Struct, Values
+from vats.interfaces import ListOf, Method, Struct, Values
 from vats.judge.loans import Loan, crashed, guarded
 from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
 
@@ -163,8 +163,14 @@ def _require_timely(loans: Sequence[Loan], call: Call, known: Known) -> None:
 
 def told_aside(loans: Sequence[Loan], method: Method) -> Values:
     """Which loan the call comes by, and what its rules tell the thing."""
-    told: Values = {k: loans[-1].id for k, v in method.params.asides.items() if v.is_loan and loans}
-    for rule in _rules_that("asides", loans, method):
+    asides = method.params.asides.values()
+    told: Values = {
+        each.name: [loan.id for loan in loans] if isinstance(each.type, ListOf) else loans[-1].id
+        for each in asides
+        if each.is_loan and loans
+    }
+    alike = [replace(method, name=each.like) for each in asides if each.like]
+    for rule in _rules_that("asides", loans, method, *alike):
         with guarded(rule):
             for name, item in rule.asides(method).items():
                 told.setdefault(name, []).append(item)

@@ -126,6 +126,7 @@ class Reflector:
             is_url="url" in marks,
             is_aside="aside" in marks,
             is_loan="loan" in marks,
+            like=marks.get("like", ""),
             embeds="embeds" in marks,
             required="required" in marks,
             optional="optional" in marks and not is_group,

@@ -78,6 +78,7 @@ class Change:
     changed: frozenset[str]
     place: str  # See `Details`.
     loans: "Mapping[str, Sequence[Rule]]"  # All the rules that bind each, by what to call it.
+    loan_ids: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

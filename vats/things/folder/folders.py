@@ -84,12 +84,14 @@ class Folders:
         return Details(options, data, str(record.top))
 
     async def change(self, name: str, options: FolderOptions, needs: Sequence[str]) -> None:
-        """`needs` is the owner's PATH."""
+        """`needs` are the owner's PATH, and the ids of the loans that it has."""
         record, jobs = self._jobs[name]
         tree = Tree(record.top, self._closed)
         try:
             with tree.opened():
-                new = revised(record.jobs, record.listed_paths(), options, needs[0], tree)
+                new = revised(
+                    record.jobs, record.listed_paths(), options, needs[0], tree, needs[1:]
+                )
         except OSError as error:
             raise Failed(f"cannot use {record.top}: {error.strerror}") from None
         changed = _FolderRecord(top=record.top, write_git=options.write_git, jobs=new)
@@ -113,6 +115,8 @@ class Folders:
             tree, self._last_step, may_write_git=record.write_git, writer=self._writer
         )
         runs = self._runs / name
-        jobs = jobs or Jobs(record.jobs, tree, self._closed, runs, self._nursery)
+        jobs = jobs or Jobs(
+            record.jobs, record.listed_paths, tree, self._closed, runs, self._nursery
+        )
         self._jobs[name] = record, jobs
         return Folder(tree, changes, jobs)

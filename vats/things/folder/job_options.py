@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vats.errors import UsageError
@@ -10,6 +10,7 @@ from vats.rpc import schemas
 from vats.rules.paths import Path as PathRule
 from vats.rules.scopes import scope_of
 from vats.sandbox.programs import real, requirements
+from vats.things.folder.job_arguments import declared, require_used
 from vats.things.folder.job_specs import JobSpec, JobTerms, specs_for
 from vats.things.folder.kind import FolderOptions
 from vats.things.folder.limits import JOB_SECONDS
@@ -26,6 +27,7 @@ def job_options(jobs: Mapping[str, JobSpec], listed: Sequence[Path]) -> FolderOp
         job_sees=[*copied, *map(str, listed)],
         job_seconds=first.seconds if first else JOB_SECONDS,
         unjailed=bool(first and first.unjailed),
+        job_arg={k: v.pattern for spec in jobs.values() for k, v in spec.arguments.items()},
     )
 
 
@@ -35,13 +37,18 @@ def revised(
     options: FolderOptions,
     search_path: str,
     tree: Tree,
+    loans: Sequence[str] = (),
 ) -> dict[str, JobSpec]:
     """A job whose command stays keeps the installation that it was made with. Were that worked out
-    again, what a borrower has written since might widen it. `before` is as `listed` above."""
+    again, what a borrower has written since might widen it. `before` is as `listed` above.
+    `loans` are the ids of those that it has."""
     if not (wanted := options.job):
         return {}
     same = {name for name, spec in jobs.items() if wanted.get(name) == spec.shown}
-    commands = {name: shlex.split(text) for name, text in wanted.items() if name not in same}
+    words = {name: shlex.split(text) for name, text in wanted.items()}
+    require_used(options.job_arg, words.values())
+    arguments = {name: declared(options.job_arg, each) for name, each in words.items()}
+    commands = {name: words[name] for name in wanted if name not in same}
     terms = JobTerms(
         jobs=commands | {"": ["/bin/sh"]},  # That one shows what the terms give to any job.
         sees=options.job_sees,
@@ -58,7 +65,12 @@ def revised(
             installed.remove(path)
         shared = {"copied": any_job.copied, "seconds": terms.seconds, "unjailed": terms.unjailed}
         made[name] = jobs[name].model_copy(update=shared | {"in_place": (*listed, *installed)})
-    return {name: made[name] for name in wanted}
+    for name, own in arguments.items():
+        had = jobs[name].arguments if name in jobs else {}
+        for each, argument in own.items():
+            older = had[each].older_loans if each in had else tuple(loans)
+            own[each] = argument.model_copy(update={"older_loans": older})
+    return {name: made[name].model_copy(update={"arguments": arguments[name]}) for name in wanted}
 
 
 def listed_in(sees: Sequence[str]) -> list[Path]:
@@ -79,38 +91,22 @@ def listed_for(jobs: Mapping[str, JobSpec], top: Path) -> list[Path]:
 
 
 def require_secrets_unseen(old: FolderOptions, new: FolderOptions, change: Change) -> None:
-    """No rule binds a job, so none may come to see a file that a loan's `path` excepts."""
+    """Only the jail keeps from a job what a loan's `path` excepts, so none may lose its jail."""
+    if not (new.job and new.unjailed) or (old.job and old.unjailed):
+        return
     top, methods = Path(change.place), schemas.builtin("Folder").methods
-    before, now = _seen(top, old), _seen(top, new)
     barred: dict[tuple[str, ...], str] = {}
     for loan, rules in change.loans.items():
         if not any(r.covers(methods["start"]) and r.forbids(methods["start"]) for r in rules):
             for rule in rules:
                 if isinstance(rule, PathRule) and rule.except_ and rule.covers(methods["read"]):
                     barred.setdefault(tuple(rule.except_), loan)
-    added = [path for path in now if not any(map(path.is_relative_to, before))]
-    for file in _files_in(added) if barred else ():
-        shown = str(file.relative_to(top)).encode(errors="replace").decode()
-        for excepted, loan in barred.items():
-            if not scope_of((), excepted).has_file(shown) and not any(
-                map(file.is_relative_to, before)
-            ):
-                raise UsageError(
-                    f"its jobs would see {shown}, which {loan} may not read;"
-                    " show them less, or replace that loan with one that has deny(start)"
-                )
-
-
-def _seen(top: Path, options: FolderOptions) -> list[Path]:
-    """The parts of the folder that its jobs can read."""
-    paths = [top / each for each in options.job_sees] if options.job else []
-    if (options.job and options.unjailed) or any(map(top.is_relative_to, paths)):
-        return [top]
-    return [path for path in paths if path.is_relative_to(top) and ".." not in path.parts]
-
-
-def _files_in(paths: Sequence[Path]) -> Iterator[Path]:
-    for path in paths:
-        yield from [path] if path.is_file() else ()
-        for folder, _, names in os.walk(path):
-            yield from (Path(folder, name) for name in names)
+    for folder, _, names in os.walk(top) if barred else ():
+        for name in names:
+            shown = str(Path(folder, name).relative_to(top)).encode(errors="replace").decode()
+            for excepted, loan in barred.items():
+                if not scope_of((), excepted).has_file(shown):
+                    raise UsageError(
+                        f"its jobs would see {shown}, which {loan} may not read;"
+                        " keep them jailed, or replace that loan with one that has deny(start)"
+                    )

@@ -5,16 +5,15 @@ A borrower may be able to write those, so we ask before there is a borrower, and
 """
 
 import os
-import re
 import shlex
 import stat
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
 from vats.errors import Failed
+from vats.interfaces import Values
 from vats.sandbox.programs import (
     JailedProgram,
     JailGrants,
@@ -26,6 +25,7 @@ from vats.sandbox.programs import (
     why_no_jail,
     within,
 )
+from vats.things.folder.job_arguments import JobArgument, declared, require_used, settings_of
 from vats.things.folder.limits import JOB_FILE_BYTES, JOB_MEMORY_BYTES, JOB_SECONDS, CallTimer
 from vats.things.folder.spellings import hinting
 from vats.things.folder.tree import Missing, Tree, parsed
@@ -46,6 +46,7 @@ class JobTerms(BaseModel):
     seconds: int = JOB_SECONDS
     unjailed: bool = False
     write_git: bool = False
+    arguments: dict[str, str] = {}  # Their patterns.
 
 
 class JobSpec(BaseModel):
@@ -59,15 +60,23 @@ class JobSpec(BaseModel):
     seconds: int
     unjailed: bool
     code: tuple[Path, ...] = ()  # Of its program's own project, which is not this folder.
+    arguments: dict[str, JobArgument] = {}
+
+    def described_arguments(self) -> list[Values]:
+        return [
+            {"name": name, "pattern": each.pattern, "optional": each.optional}
+            for name, each in self.arguments.items()
+        ]
 
     def program(
         self, files: Path, scratch: Path, top: Path, closed: Sequence[Path]
     ) -> JailedProgram:
-        """`files` holds the copies."""
+        """`files` holds the copies. Nothing in `closed` is seen, though it lie in what is."""
         readable = [path for path in self.in_place if real(path) == path and path.exists()]
+        readable = [path for path in readable if not within(path, closed)]
         # The folder may lie in one of the system's, which every jailed program can read.
         grants = JailGrants(
-            (files, *readable), never=tuple(closed), withheld=(top,), code=self.code
+            tuple(readable), (files,), never=tuple(closed), withheld=(top,), code=self.code
         )
         return JailedProgram(
             (*_LAUNCHER, *self.command),
@@ -82,6 +91,7 @@ class JobSpec(BaseModel):
 def specs_for(terms: JobTerms, tree: Tree) -> dict[str, JobSpec]:
     if terms.jobs and not terms.unjailed and (why := why_no_jail()):
         raise Failed(f"jobs run in a jail, and {why}; --unjailed runs them with all your powers")
+    require_used(terms.arguments, terms.jobs.values())
     copied = tuple(_to_copy(each, tree) for each in terms.sees if not each.startswith("/"))
     in_place = [_to_read(Path(each), tree) for each in terms.sees if each.startswith("/")]
     return {name: _spec(words, terms, tree, copied, in_place) for name, words in terms.jobs.items()}
@@ -114,7 +124,7 @@ def _to_read(given: Path, tree: Tree) -> Path:
 def _spec(
     words: list[str], terms: JobTerms, tree: Tree, copied: tuple[str, ...], in_place: list[Path]
 ) -> JobSpec:
-    settings = list(takewhile(re.compile(r"[A-Za-z_]\w*=").match, words))
+    arguments, settings = declared(terms.arguments, words), settings_of(words)
     given, top = words[len(settings) :], tree.top
     command = list(resolved(given, terms.search_path, top))
     environment, installation = requirements(command, top)
@@ -141,6 +151,7 @@ def _spec(
         code=tuple(path for path in installed if path in code),
         seconds=terms.seconds,
         unjailed=terms.unjailed,
+        arguments=arguments,
     )
 
 

@@ -36,6 +36,18 @@ def _commands(jobs: Iterable[str]) -> dict[str, str]:
     return commands
 
 
+def _patterns(arguments: Iterable[str]) -> dict[str, str]:
+    patterns: dict[str, str] = {}
+    for argument in arguments:
+        name, _, pattern = (part.strip() for part in argument.partition("="))
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,49}", name):
+            raise UsageError("write --job-arg NAME or NAME=PATTERN, with a name like test_file")
+        if name in patterns:
+            raise UsageError(f"two arguments are named {name}")
+        patterns[name] = pattern
+    return patterns
+
+
 def _seen_path(text: str, shell: Shell) -> str:
     """One in the folder stays relative."""
     text = os.path.expanduser(text.strip())  # noqa: PTH111
@@ -44,6 +56,12 @@ def _seen_path(text: str, shell: Shell) -> str:
 
 DIR = Param("", "DIR", "A folder that exists.")
 JOB = Param("--job", "NAME=COMMAND", "A job that a borrower may start.", read=_commands)
+ARG = Param(
+    "--job-arg",
+    "NAME[=PATTERN]",
+    "Let a borrower fill in the word {NAME} of a job, or {NAME?}, which may be left out.",
+    read=_patterns,
+)
 SEES = Param(
     "--job-sees",
     "PATH",
@@ -64,6 +82,7 @@ class FolderOptions(Options):
     job_seconds: Annotated[int, SECONDS] = JOB_SECONDS
     unjailed: Annotated[bool, UNJAILED] = False
     write_git: Annotated[bool, WRITE_GIT] = False
+    job_arg: Annotated[dict[str, str], ARG] = field(default_factory=dict)
 
     def settled(self, old: Self, change: Change) -> tuple[Self, list[str]]:
         from vats.things.folder.job_options import require_secrets_unseen
@@ -71,14 +90,16 @@ class FolderOptions(Options):
         if not self.job and not old.job and change.changed - {"write_git"}:
             raise UsageError("that is about jobs; name one with --job")
         require_secrets_unseen(old, self, change)
-        return self, [change.shell.environment.get("PATH", os.defpath)]
+        return self, [change.shell.environment.get("PATH", os.defpath), *change.loan_ids]
 
     def warnings(self, change: Change, closed: tuple[Path, ...]) -> tuple[list[str], list[str]]:
         changed = change.changed if self.job else frozenset()
-        unbound = "`path` does not bind a job: a borrower can read all that a run sees."
+        seen = "A borrower can read all that a run sees, less what its `path` rules hide."
+        older = "They cannot give a job a new argument until `fence lend --replace` renews them."
         return (
             [_UNJAILED_WARNING] if self.unjailed and "unjailed" in changed else [],
-            [unbound] if changed & {"job", "job_sees"} else [],
+            ([seen] if changed & {"job", "job_sees"} else [])
+            + ([older] if self.job_arg and changed & {"job", "job_arg"} else []),
         )
 
 
@@ -96,10 +117,11 @@ async def new(
     seconds: Annotated[int, SECONDS] = JOB_SECONDS,
     unjailed: Annotated[bool, UNJAILED] = False,
     write_git: Annotated[bool, WRITE_GIT] = False,
+    arguments: Annotated[list[str] | None, ARG] = None,
 ) -> Made:
     """A folder of files to list, read, search and edit, with jobs to run on them."""
-    if (sees or unjailed) and not jobs:
-        raise UsageError("--job-sees and --unjailed are about jobs; name one with --job")
+    if (sees or unjailed or arguments) and not jobs:
+        raise UsageError("--job-sees, --job-arg and --unjailed are about jobs; name one with --job")
     terms = {
         "jobs": {name: shlex.split(text) for name, text in _commands(jobs or []).items()},
         "sees": [os.path.expanduser(each.strip()) for each in sees or []],  # noqa: PTH111
@@ -107,6 +129,7 @@ async def new(
         "seconds": seconds,
         "unjailed": unjailed,
         "write_git": write_git,
+        "arguments": _patterns(arguments or []),
     }
     with as_usage_error():
         await thing.make([str(thing.shell.path(str(folder))), json.dumps(terms)])

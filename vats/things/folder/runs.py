@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -19,9 +20,9 @@ _RESTARTED = "[stopped: its vat restarted; start it again]"
 
 
 class JobRun:
-    def __init__(self, record: Path, space: Path) -> None:
-        """`space` is its temporary folder."""
-        self.record, self.space = record, space
+    def __init__(self, record: Path, space: Path, scopes: Sequence[Values] | None = None) -> None:
+        """`space` is its temporary folder, and `scopes` its starter's. Older records have none."""
+        self.record, self.space, self._scopes = record, space, scopes
         self.ended, self._scope = trio.Event(), trio.CancelScope()
         self._head, self._tail, self._size = b"", b"", 0
         self._result: Values | None = None
@@ -29,10 +30,14 @@ class JobRun:
     @classmethod
     def recorded(cls, record: Path) -> Self:
         kept = json.loads(record.read_bytes())
-        run = cls(record, Path(kept["space"]))
+        run = cls(record, Path(kept["space"]), kept.get("scopes"))
         run._result = kept["result"]
         run.ended.set()
         return run
+
+    def is_bound_by(self, scopes: Sequence[Values]) -> bool:
+        """If not, its output may have what those hide."""
+        return self._scopes is None or all(each in self._scopes for each in scopes)
 
     def result(self) -> Values:
         if self._result is None or not self.ended.is_set():
@@ -42,9 +47,8 @@ class JobRun:
     def save(self) -> None:
         """Until it ends, the record has what a restart would make true."""
         result = self._result or {"state": "stopped", "output": _RESTARTED}
-        write_private(
-            self.record, json.dumps({"space": str(self.space), "result": result}).encode()
-        )
+        kept = {"space": str(self.space), "scopes": self._scopes, "result": result}
+        write_private(self.record, json.dumps(kept).encode())
 
     def heard(self, data: bytes) -> None:
         room = JOB_HEAD_BYTES - len(self._head)

@@ -69,11 +69,13 @@ class Folder:
             raise Failed("no such thing")
         return self._jobs.listed()
 
-    async def start(self, name: str) -> str:
-        return await self._jobs.start(name, self._read)
+    async def start(
+        self, name: str, args: object = None, scopes: Scopes = (), loans: Sequence[str] = ()
+    ) -> str:
+        return await self._jobs.start(name, self._read, args, scopes, loans)
 
-    async def result(self, run: str, wait: int) -> Values:
-        return await self._jobs.result(run, wait)
+    async def result(self, run: str, wait: int, scopes: Scopes = ()) -> Values:
+        return await self._jobs.result(run, wait, scopes)
 
     def close(self) -> None:
         """Capabilities that are still live stop working."""
