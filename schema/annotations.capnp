@@ -27,11 +27,29 @@ annotation aside(param) :Void;
 
 annotation loan(param) :Void;
 # On a text `$aside`: the governor gives the id of the key's last loan, for the thing to name in its
-# `Journal`. It is empty for an owner's key. On a list of texts: those of all its loans, oldest first.
+# `Journal`. It is empty for an owner's key. On a list: the ids of all its loans, oldest first.
 
-annotation like(param) :Text;
-# On an `$aside` that rules fill in: those that cover the method of this name do so too. A job reads
-# files, so it is told of a `path` rule that is only `on=[read]`.
+annotation entry(param) :Void;
+# On a UInt64 `$aside`: the governor gives the number of the call's entry in the ledger.
+
+annotation owners(param) :Void;
+# On an `$aside`: only the owner can give it, by `Owner.actFor`. It is recorded with the arguments.
+
+annotation like(method) :Text;
+# Other methods, with spaces between. Its `$path` aside is also told of the rules that cover those.
+
+# The next two keep a key from gaining power when a schema grows. vats/judge/additions.py applies
+# them.
+
+annotation added(param) :Text;
+# It is newer than its method. Left empty, zero or false, it is not seen by scripts and `no_repeat`.
+# Given, it is refused by a loan that has a script, or a rule about one of the arguments named here,
+# unless that loan also has a rule about this one.
+
+annotation amountsTo(method, param) :Text;
+# It can do what any number of calls of the methods named here could, so a rule that limits those
+# refuses it. `path` does not, nor do rules about time, tasks and `via` that cover this call too.
+# For a method, the same goes for `max_calls`, `no_repeat`, `ask` and `hide`.
 
 # The rest say what JSON and Python can say and Cap'n Proto cannot. Generated schemas use them.
 

@@ -53,12 +53,17 @@ interface Calendar @0xc41e7d0a93b6f528
 
   add @1 (title :Text, start :Text, end :Text,
           reminder :UInt32 = 0 $Say.doc("Minutes before the start; 0 is none."),
-          location :Text = "", notes :Text = "") -> (id :Text)
+          location :Text = "", notes :Text = "",
+          loans :List(Text) $Say.aside $Say.loan, entry :UInt64 $Say.aside $Say.entry)
+      -> (id :Text)
       $Say.doc("Adds an event, and gives its id. The reminder is in minutes before the start.");
 
-  reschedule @2 (id :Text, start :Text, end :Text)
+  reschedule @2 (id :Text, start :Text, end :Text,
+                 loans :List(Text) $Say.aside $Say.loan, entry :UInt64 $Say.aside $Say.entry)
       $Say.doc("Moves an event, or one occurrence of a recurring one. It keeps its id.");
 
-  cancel @3 (id :Text) $Say.doc("Removes an event, or one occurrence of a recurring one.");
+  cancel @3 (id :Text,
+             loans :List(Text) $Say.aside $Say.loan, entry :UInt64 $Say.aside $Say.entry)
+      $Say.doc("Removes an event, or one occurrence of a recurring one.");
   # Both fail with `no such event` for an id that `events` would not list.
 }

@@ -8,6 +8,7 @@ using Details = import "vat.capnp".Details;
 using Entry = import "governor.capnp".Entry;
 using Governor = import "governor.capnp".Governor;
 using Loan = import "governor.capnp".Loan;
+using UndoStep = import "vat.capnp".UndoStep;
 
 interface Owner {
   make @0 (kind :Text, name :Text, needs :List(Text)) -> (token :Text);
@@ -117,7 +118,8 @@ interface Owner {
   # See `Maker.change`. It fails unless `old` is what `details` gives as the options. The thing's
   # calls wait meanwhile. One entry records the change before it is tried, and another its outcome.
 
-  actFor @31 (token :Text, server :Server, asOf :Text, approved :Bool) -> (governor :Governor);
+  actFor @31 (token :Text, server :Server, asOf :Text, approved :Bool, ownersArgs :Bool)
+      -> (governor :Governor);
   # The governor of the token's last loan, for a door of the owner's that calls in a borrower's name.
   # Its calls are judged, spent and recorded as the borrower's own are, except as follows.
   #
@@ -126,6 +128,11 @@ interface Owner {
   #   asOf      A past time, in ISO 8601. Rules see it as now, and a task that has been closed since
   #             as open. A key that has been revoked since stays revoked.
   #   approved  The owner has just been shown these calls, so none waits for approval.
+  #   ownersArgs  Its calls may have `$owners` parameters. Never hand such a one to a borrower.
+
+  undo @32 (loans :List(Text), dryRun :Bool) -> (able :Bool, steps :List(UndoStep));
+  # See `Maker.undo`. The loans are all of one thing, and may have ended. Its calls wait meanwhile.
+  # One entry records it before it is tried, and another its outcome.
 }
 
 interface Server {}

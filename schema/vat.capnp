@@ -72,6 +72,17 @@ interface Maker {
   # Its token and its claims go on working, and its schema stays as it was pinned. `needs` is the
   # webkey of a mower's new cutter, the PATH for a folder's jobs, or an MCP server's settings for
   # fetching a package.
+
+  undo @4 (token :Text, loans :List(Text), dryRun :Bool) -> (able :Bool, steps :List(UndoStep));
+  # Takes back what was changed under those loans and their descendants, newest first. There is a
+  # step for each change that the thing still knows of. `able` is false if it keeps no history.
+}
+
+struct UndoStep {
+  entry @0 :UInt64;  # The call that made the change, in the ledger.
+  what @1 :Text;     # A path, or an event's title.
+  undone @2 :Bool;   # By this very request; in a dry run, it would be.
+  whyLeft @3 :Text;  # Empty if it is undone, or if there was nothing to undo any more.
 }
 
 struct Details {

@@ -25,14 +25,16 @@ class PendingFile:
             unnamed = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         self.file = os.fdopen(unnamed, "wb")
 
-    def finish(self, like: os.stat_result | None = None) -> None:
-        """Sync it, with the owner and mode of the file that it is to replace."""
+    def finish(self, like: os.stat_result | None = None, mode: int | None = None) -> None:
+        """Sync it, with the owner of the file that it is to replace, and by default its mode."""
         self.file.flush()
         if like is not None:
             with suppress(OSError):  # Only root can give a file away, to a user that it knows.
                 os.fchown(self.file.fileno(), like.st_uid, like.st_gid)
+            mode = like.st_mode if mode is None else mode
+        if mode is not None:
             with suppress(OSError):  # FAT and some shares have no modes.
-                os.fchmod(self.file.fileno(), like.st_mode & 0o777)  # Any write ends set-user-id.
+                os.fchmod(self.file.fileno(), mode & 0o777)  # Any write ends set-user-id.
         os.fsync(self.file)
 
     def link_as(self, name: str) -> None:
@@ -62,6 +64,14 @@ class AtomicWriter:
         self, path: Path, mode: int = 0o600, opened: int | None = None
     ) -> Iterator[PendingFile]:
         """In the folder at `path`, or in `opened` if the caller has it open. It is synced after."""
+        with self.new_name(path, opened) as (folder, name):
+            pending = PendingFile(folder, name, mode)
+            with pending.file:
+                yield pending
+
+    @contextmanager
+    def new_name(self, path: Path, opened: int | None = None) -> Iterator[tuple[int, str]]:
+        """The open folder, and a name in it to make something under and then rename."""
         with ExitStack() as stack:
             folder = os.open(path, os.O_RDONLY) if opened is None else os.dup(opened)
             stack.callback(os.close, folder)
@@ -69,10 +79,8 @@ class AtomicWriter:
             if self._notes is not None:
                 (note := self._notes / f"{_NOTE}{token}").symlink_to(path / name)
                 stack.callback(note.unlink, missing_ok=True)
-            pending = PendingFile(folder, name, mode)
             try:
-                with pending.file:
-                    yield pending
+                yield folder, name
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(name, dir_fd=folder)

@@ -66,7 +66,10 @@ class Field:
     optional: bool = False
     nullable: bool = False
     is_url: bool = False
-    like: str = ""
+    is_entry: bool = False
+    is_owners: bool = False
+    widens: tuple[str, ...] | None = None  # None unless it is `$added`.
+    amounts_to: tuple[str, ...] = ()
 
     @cached_property
     def is_wrapped(self) -> bool:
@@ -104,6 +107,22 @@ class Method:
     doc: str
     reads: bool
     tool: str = ""  # See `$tool`.
+    like: tuple[str, ...] = ()
+    amounts_to: tuple[str, ...] = ()
+    siblings: Mapping[str, "Method"] = field(default_factory=dict, repr=False)
+
+    def others(self, names: Iterable[str]) -> list["Method"]:
+        return [self.siblings[name] for name in names if name in self.siblings]
+
+    @cached_property
+    def additions(self) -> dict[str, Field]:
+        """The parameters that are `$added`, or that say what they amount to."""
+        params = self.params.fields | self.params.asides
+        return {k: v for k, v in params.items() if v.widens is not None or v.amounts_to}
+
+    def without_unused_additions(self, args: Values) -> Values:
+        """The call as it was before the method had those parameters."""
+        return {k: v for k, v in args.items() if v or k not in self.additions}
 
     @cached_property
     def qualified(self) -> str:

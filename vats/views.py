@@ -133,5 +133,15 @@ class AskView:
         }
 
 
+@dataclass(frozen=True)
+class UndoStep:
+    """See vat.capnp."""
+
+    entry: int
+    what: str
+    undone: bool = False
+    why_left: str = ""
+
+
 def _parsed(text: str) -> Any:
     return json.loads(text) if text else None

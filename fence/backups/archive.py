@@ -20,6 +20,8 @@ _LEFT_OUT = re.compile(
     r"""(format | run | logs | removed | \.restoring-[^/]*)(/.*)? | (.*/)?\.draft-[^/]*
     | vats/[^/]+/(lock | (scripts/)?jailed-monty | things\.sqlite-.*)
     | vats/governor/(ledger\.sqlite | reserve | witness | store\.json).*
+    # Old bytes of the owner's files, which a backup would keep past their time.
+    | vats/[^/]+/history(/.*)?
     # These may have been replaced since, for a reason. New ones are made when they are asked for.
     | vats/page/(api-key | tickets | browsers).*""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,

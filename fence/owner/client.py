@@ -21,7 +21,7 @@ from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer
 from vats.things.options import Options
 from vats.things.registry import VAT_OF, declaration
-from vats.views import AskView, EntryView, LoanView
+from vats.views import AskView, EntryView, LoanView, UndoStep
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,7 @@ class Owner:
         server: Capability | None = None,
         as_of: datetime | None = None,
         approved: bool = False,
+        owners_args: bool = False,
     ) -> holder.Held:
         """The thing, under this key's loans. `Owner.actFor` in the schema explains the rest."""
         if not self.governs(key):
@@ -119,6 +120,7 @@ class Owner:
             server=server and server.cast(schemas.builtin("Server")),
             asOf=as_of.isoformat() if as_of else "",
             approved=approved,
+            ownersArgs=owners_args,
         )
         return await holder.held_through(acting["governor"], interface, key)
 
@@ -217,6 +219,13 @@ class Owner:
         own = await self._own()
         with holder.patiently(holder.MAKING_SECONDS + holder.PATIENCE, acts=True):
             await own.send("change", args).wait()
+
+    async def undo(self, loans: Sequence[str], *, dry_run: bool) -> list[UndoStep] | None:
+        """The loans are all of one thing. None if it keeps no history."""
+        own = await self._own()
+        with holder.patiently(holder.MAKING_SECONDS + holder.PATIENCE, acts=not dry_run):
+            found = await own.send("undo", {"loans": loans, "dryRun": dry_run}).wait()
+        return [UndoStep(*step.values()) for step in found["steps"]] if found["able"] else None
 
     async def offer(self, owner_key: Webkey) -> Interface:
         return (await holder.describe(await self._own(), owner_key.token, "offer")).interface

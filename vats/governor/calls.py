@@ -54,7 +54,7 @@ class GovernedCall:
         self.queue = self.key.server or self.key.thing.queue
         asides = method.params.asides
         self.tickets = {k: v for k, v in given.items() if k in asides and asides[k].type == _TICKET}
-        self.args = {name: value for name, value in given.items() if name not in asides}
+        self.args = {k: v for k, v in given.items() if k not in asides or asides[k].is_owners}
         if method.takes_url:
             self.args = with_query_shown(target.key.thing.interface, self.args)
         self.args_text = to_json({"args": self.args}, namer)
@@ -128,7 +128,7 @@ class CallPath:
                     raise verdict
                 if slot is None:  # A check stops here.
                     return self._rehearsed(call, evaluation, verdict)
-                answer = await self._forward(call, verdict, slot, evaluation.arrived)  # 4.
+                answer = await self._forward(call, entry, verdict, slot, evaluation.arrived)  # 4.
                 answer = self._filter(call, answer)  # 5.
             await self._record_outcome(call, evaluation, entry, answer)  # 6.
         if isinstance(answer, CallError):
@@ -154,6 +154,8 @@ class CallPath:
             return Stale()
         if not method.params.is_data and holds_opaque(call.args):
             return Refused("schema", _UNTYPED)
+        if not key.takes_owners_args and (theirs := call.args.keys() & method.params.asides):
+            return Refused("schema", f"only the owner can give {min(theirs)}")
         states = call.target.rehearsal or ledger
         verdict: Judged
         with ledger.or_refused():
@@ -242,16 +244,19 @@ class CallPath:
         return {}
 
     async def _forward(
-        self, call: GovernedCall, verdict: Allowed, slot: QueueSlot, arrived: float
+        self, call: GovernedCall, entry: Entry, verdict: Allowed, slot: QueueSlot, arrived: float
     ) -> Values | CallError:
         method, args = call.method, call.args
+        told = verdict.asides | {
+            k: entry.seq for k, v in method.params.asides.items() if v.is_entry
+        }
 
         def send(capability: Capability) -> Answer:
             self._revocations.require_current(call.key)  # It may have ended while it waited.
             sent = args
             if not method.params.is_data:
                 sent = replace_capabilities(args, lambda each: call.target.reverse(method, each))
-            return capability.send(method.name, sent | call.tickets | verdict.asides)
+            return capability.send(method.name, sent | call.tickets | told)
 
         return await call.queue.send(slot, send, arrived)
 

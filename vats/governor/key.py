@@ -27,6 +27,7 @@ class VerifiedKey:
     server: ThingQueue | None = None
     as_of: datetime | None = None
     is_approved: bool = False
+    takes_owners_args: bool = False
 
     @cached_property
     def root(self) -> str:

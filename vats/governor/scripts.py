@@ -60,7 +60,7 @@ class Scripts:
             return f"No call is allowed, because {error}."
 
     async def verdict(self, trial: Trial, method: Method, args: Values) -> Values:
-        args = with_defaults(method, args)
+        args = with_defaults(method, method.without_unused_additions(args))
         plain = replace_capabilities(args, lambda held: {"interface": held.interface.name})
         try:
             source, checker = self.source(trial.script), await self._running_checker()

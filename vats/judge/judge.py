@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from vats.errors import Failed, Refused
 from vats.interfaces import ListOf, Method, Struct, Values
+from vats.judge.additions import require_foreseen
 from vats.judge.loans import Loan, crashed, guarded
 from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
 
@@ -76,6 +77,7 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
             if call.method in loan.unheld:
                 rule, why = loan.unheld[call.method]
                 return Refused(rule.name, f"{rule.name} cannot be checked, since {why}")
+            require_foreseen(loan.rules, call)
             own = _as_seen_by(loan, call, known)
             for rule, state_id in loan.stateful_rules:
                 if known.is_out_of_time():
@@ -163,14 +165,12 @@ def _require_timely(loans: Sequence[Loan], call: Call, known: Known) -> None:
 
 def told_aside(loans: Sequence[Loan], method: Method) -> Values:
     """Which loan the call comes by, and what its rules tell the thing."""
-    asides = method.params.asides.values()
     told: Values = {
-        each.name: [loan.id for loan in loans] if isinstance(each.type, ListOf) else loans[-1].id
-        for each in asides
-        if each.is_loan and loans
+        name: [loan.id for loan in loans] if isinstance(aside.type, ListOf) else loans[-1].id
+        for name, aside in method.params.asides.items()
+        if aside.is_loan and loans
     }
-    alike = [replace(method, name=each.like) for each in asides if each.like]
-    for rule in _rules_that("asides", loans, method, *alike):
+    for rule in _rules_that("asides", loans, method, *method.others(method.like)):
         with guarded(rule):
             for name, item in rule.asides(method).items():
                 told.setdefault(name, []).append(item)

@@ -19,12 +19,12 @@ class OwnersActing:
     _clock: Callable[[], datetime]
 
     async def actFor(
-        self, token: str, server: Capability | None, as_of: str, approved: bool
+        self, token: str, server: Capability | None, as_of: str, approved: bool, owners_args: bool
     ) -> Capability:
         key = await self._keys.restore(token)
         queue = server and ThingQueue.to_server(server.cast(key.thing.interface))
         key = replace(key, via="local", server=queue, as_of=self._past(as_of), is_approved=approved)
-        return self._governor_of(key).exported()
+        return self._governor_of(replace(key, takes_owners_args=owners_args)).exported()
 
     def _past(self, text: str) -> datetime | None:
         try:

@@ -44,6 +44,13 @@ class Makers:
         with holder.patiently(holder.MAKING_SECONDS, acts=True):
             await maker.send("change", args).wait()
 
+    async def undo(self, thing: Thing, loans: list[str], dry_run: bool) -> Values:
+        if not (kind := self._kind_of(thing)):
+            return {"able": False, "steps": []}
+        maker, args = await self._maker(kind), {"loans": loans, "dryRun": dry_run}
+        with holder.patiently(holder.MAKING_SECONDS, acts=not dry_run):
+            return await maker.send("undo", args | {"token": thing.ref.token}).wait()
+
     async def remove(self, thing: Thing, keep_in: str) -> None:
         if kind := self._kind_of(thing):
             maker = await self._maker(kind)

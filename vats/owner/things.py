@@ -80,6 +80,27 @@ class OwnersThings:
                 raise
             await self._record(key.thing, {"changed": list(change)})
 
+    async def undo(self, loans: list[str], dry_run: bool) -> Values:
+        rows = [self._ledger.lookups.loan_starting(each) for each in loans]
+        if len({row.thing_id for row in rows}) != 1:
+            raise Failed("give loans of one thing")
+        if (thing := self._things.get(rows[0].thing_id)) is None:
+            return {"able": False}
+        ids = [row.id for row in rows]
+        if dry_run:
+            return await self._makers.undo(thing, ids, dry_run=True)
+        async with thing.queue.turn:
+            await self._record(thing, {"undo": ids})
+            try:
+                found = await self._makers.undo(thing, ids, dry_run=False)
+            except CallError as error:
+                await self._record(thing, {"error": str(error)})
+                raise
+            undone = [step["entry"] for step in found["steps"] if step["undone"]]
+            left = [step["entry"] for step in found["steps"] if step["whyLeft"]]
+            await self._record(thing, {"undone": undone, "left": left})
+        return found
+
     async def remove(self, token: str, keep_in: str = "") -> None:
         thing = self._owner_key(token).thing
         key = self._keys.owner_key(thing)

@@ -82,7 +82,10 @@ class Reflector:
             results = self._struct(method.result_type, _bind(declared.resultBrand, bindings))
             doc, tool = marks.get("doc", ""), marks.get("tool", "")
             interface.methods[name] = Method(
-                name, _name(node), params, results, doc, "reads" in marks, tool
+                *(name, _name(node), params, results, doc, "reads" in marks, tool),
+                like=tuple(marks.get("like", "").split()),
+                amounts_to=tuple(marks.get("amountsTo", "").split()),
+                siblings=interface.methods,
             )
 
     def _struct(self, native: Any, bindings: Bindings) -> Struct:
@@ -126,7 +129,10 @@ class Reflector:
             is_url="url" in marks,
             is_aside="aside" in marks,
             is_loan="loan" in marks,
-            like=marks.get("like", ""),
+            is_entry="entry" in marks,
+            is_owners="owners" in marks,
+            widens=tuple(marks["added"].split()) if "added" in marks else None,
+            amounts_to=tuple(marks.get("amountsTo", "").split()),
             embeds="embeds" in marks,
             required="required" in marks,
             optional="optional" in marks and not is_group,

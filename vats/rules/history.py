@@ -123,7 +123,7 @@ class NoRepeat(Rule):
         return "You may not make the same call twice."
 
     def slot(self, method: Method, args: Values) -> str:
-        return _digest([method.qualified, args])
+        return _digest([method.qualified, method.without_unused_additions(args)])
 
     def slots(self, call: Call) -> tuple[str, ...]:
         return self.slot(call.method, request(call)), self.slot(call.method, call.args)

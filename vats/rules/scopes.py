@@ -119,8 +119,13 @@ def _program(frame: str, expressions: Iterable[str]) -> Any:
         raise ValueError("a pattern has a bad [class], or they are too intricate") from None
 
 
+def naming(pattern: str) -> str:
+    """An expression for just what a pattern names, written with a slash after every name."""
+    return "".join(_steps(pattern))
+
+
 def _whole(pattern: str, *, of_file: bool) -> str:
-    return "".join(_steps(pattern)) + (".+" if of_file and pattern.endswith("/") else ".*")
+    return naming(pattern) + (".+" if of_file and pattern.endswith("/") else ".*")
 
 
 def _way_to(pattern: str) -> str:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from vats.errors import SUPERSEDED, Failed, Superseded
 from vats.files import private_folder, write_private
@@ -20,6 +20,7 @@ from vats.rpc.dispatch import Handler, export_handler, methods_of
 from vats.rpc.quotas import PeerQuota
 from vats.tasks import Latch
 from vats.things.options import Changeable, Detailed, Details
+from vats.views import UndoStep
 
 
 class Changing(Protocol):
@@ -55,6 +56,13 @@ class Kind(Protocol):
 
     def remove(self, name: str) -> None:
         """Forget the thing, if it exists."""
+
+
+@runtime_checkable
+class Undoable(Protocol):
+    """A kind whose things keep a `History`. See `Maker.undo`."""
+
+    async def undo(self, name: str, loans: Sequence[str], dry_run: bool) -> list[UndoStep]: ...
 
 
 def bare_token(secret: bytes, kind: str, name: str = "") -> str:
@@ -182,6 +190,20 @@ class _Maker:
             if (served := self.kind.find(name)) is not None:
                 for each in claims:
                     each.serve(served)
+
+    async def undo(self, token: str, loans: list[str], dry_run: bool) -> Values:
+        if not (name := self._own(token)) or not isinstance(self.kind, Undoable):
+            return {"able": False}
+        steps = [
+            {
+                "entry": each.entry,
+                "what": each.what,
+                "undone": each.undone,
+                "whyLeft": each.why_left,
+            }
+            for each in await self.kind.undo(name, loans, dry_run)
+        ]
+        return {"able": True, "steps": steps}
 
     async def remove(self, token: str, keep_in: str = "") -> None:
         if not (name := self._own(token)):

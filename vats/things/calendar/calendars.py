@@ -17,8 +17,10 @@ from vats.things.calendar.kind import CalendarOptions
 from vats.things.calendar.store import CalendarFile
 from vats.things.calendar.thing import Calendar
 from vats.things.calendar.zones import named_zone, stated_zone
+from vats.things.history import Histories
 from vats.things.options import Data, Details
 from vats.things.records import Records
+from vats.views import UndoStep
 
 
 class _CalendarRecord(BaseModel):
@@ -39,11 +41,12 @@ class Calendars:
         self._clock, self._local_zone = clock, local_zone
         self._writer = AtomicWriter(folder)
         self._writer.remove_left()
+        self._histories = Histories(folder)
         self._calendars: dict[str, Calendar] = {}
         self._records = Records(folder, _CalendarRecord)
         for name, record in self._records.kept.items():
             store = CalendarFile(folder / record.file, locks, self._writer)
-            self._calendars[name] = Calendar(store, record.zone, clock)
+            self._calendars[name] = Calendar(store, record.zone, clock, self._histories.of(name))
             with suppress(Failed):  # Its calls will say so, and try again.
                 store.claim()
 
@@ -63,7 +66,7 @@ class Calendars:
             self._calendars.pop(name).close()
         store = CalendarFile(path, self._locks, self._writer)
         try:
-            calendar = self._open(store, zone, fallback)
+            calendar = self._open(name, store, zone, fallback)
             kept = path.name if path == self._own_file(name) else str(path)
             self._records.put(name, _CalendarRecord(file=kept, zone=calendar.zone))
         except BaseException:
@@ -86,12 +89,17 @@ class Calendars:
         if (zone := named_zone(options.zone)) is None:
             raise Failed(f"there is no time zone {options.zone!r:.60}; give one like Europe/Berlin")
         self._records.put(name, _CalendarRecord(file=self._records.kept[name].file, zone=zone))
-        self._calendars[name] = Calendar(self._calendars[name].store, zone, self._clock)
+        store = self._calendars[name].store
+        self._calendars[name] = Calendar(store, zone, self._clock, self._histories.of(name))
+
+    async def undo(self, name: str, loans: Sequence[str], dry_run: bool) -> list[UndoStep]:
+        return await self._calendars[name].undo(loans, dry_run)
 
     def remove(self, name: str) -> None:
         """Forget it. Its file goes too only if it was made without one. Twice is no error."""
         if (calendar := self._calendars.pop(name, None)) is not None:
             calendar.close()
+            self._histories.remove(name)
             self._records.remove(name)
             if calendar.store.path == self._own_file(name):
                 calendar.store.path.unlink(missing_ok=True)
@@ -99,7 +107,7 @@ class Calendars:
     def _own_file(self, name: str) -> Path:
         return self._folder / f"{name}.ics"
 
-    def _open(self, store: CalendarFile, zone: str, fallback: str) -> Calendar:
+    def _open(self, name: str, store: CalendarFile, zone: str, fallback: str) -> Calendar:
         for other in self._calendars.values():
             with suppress(OSError):
                 if other.store.path.samefile(store.path):  # By another name, maybe.
@@ -112,6 +120,6 @@ class Calendars:
             raise Failed(f"{what}; give one like --zone Europe/Berlin")
         if not exists:
             store.create(EMPTY)
-        calendar = Calendar(store, found, self._clock)
+        calendar = Calendar(store, found, self._clock, self._histories.of(name))
         calendar.read().require_dates()
         return calendar

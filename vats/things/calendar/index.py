@@ -131,6 +131,16 @@ class CalendarIndex:
                 return FoundEvent(uid, series, occurrence)
         raise Failed("no such event")
 
+    def text_of(self, uid: str) -> bytes:
+        """All of an event or a series, as the file has it. Empty if there is none."""
+        return b"".join(entry.block.raw for entry in self._groups.get(uid, ()))
+
+    def with_text(self, uid: str, text: bytes) -> bytes:
+        """The file, with that in place of `text_of(uid)`."""
+        if not (group := self._groups.get(uid)):
+            return self.edited({}, text)
+        return self.edited(dict.fromkeys(group, b"") | {group[0]: text})
+
     def edited(self, replaced: Mapping[CalendarEntry, bytes], added: bytes = b"") -> bytes:
         splices = [(self._outline.closing, self._outline.closing, added)]
         for entry, raw in replaced.items():

@@ -1,7 +1,8 @@
 """The `Calendar` interface."""
 
+import hashlib
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -15,11 +16,20 @@ from vats.things.calendar.edits import Editor
 from vats.things.calendar.index import CalendarIndex, FoundEvent, event_id
 from vats.things.calendar.spans import read_span
 from vats.things.calendar.store import CalendarFile
+from vats.things.history import CHANGED_SINCE, Caller, Change, History
+from vats.views import UndoStep
 
 
 class Calendar:
-    def __init__(self, store: CalendarFile, zone: ZoneInfo, clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self,
+        store: CalendarFile,
+        zone: ZoneInfo,
+        clock: Callable[[], datetime],
+        history: History | None = None,
+    ) -> None:
         self.store, self.zone, self._clock = store, zone, clock
+        self._history = history or History(None)
         self._index: CalendarIndex | None = None
         self._one_at_a_time = FifoLock()
         self._closed = False
@@ -29,22 +39,54 @@ class Calendar:
             return [self._on_wire(each) for each in index.within(read_span(start, end, self.zone))]
 
     async def add(
-        self, title: str, start: str, end: str, reminder: int, location: str, notes: str
+        self,
+        title: str,
+        start: str,
+        end: str,
+        reminder: int,
+        location: str,
+        notes: str,
+        loans: Sequence[str] = (),
+        entry: int = 0,
     ) -> str:
         async with self._opened() as index:
             uid, span = str(uuid.uuid4()), read_span(start, end, self.zone)
             edited = Editor(index, self._clock()).add(uid, span, reminder, title, location, notes)
-            self.store.replace(index.data, edited)
+            self._save(index, edited, uid, title, Caller(loans, entry))
             return event_id(uid)
 
-    async def reschedule(self, id_: str, start: str, end: str) -> None:
+    async def reschedule(
+        self, id_: str, start: str, end: str, loans: Sequence[str] = (), entry: int = 0
+    ) -> None:
         async with self._opened() as index:
             found, span = index.find(id_), read_span(start, end, self.zone)
-            self.store.replace(index.data, Editor(index, self._clock()).reschedule(found, span))
+            edited = Editor(index, self._clock()).reschedule(found, span)
+            self._save(index, edited, found.uid, _title(found), Caller(loans, entry))
 
-    async def cancel(self, id_: str) -> None:
+    async def cancel(self, id_: str, loans: Sequence[str] = (), entry: int = 0) -> None:
         async with self._opened() as index:
-            self.store.replace(index.data, Editor(index, self._clock()).cancel(index.find(id_)))
+            edited = Editor(index, self._clock()).cancel(found := index.find(id_))
+            self._save(index, edited, found.uid, _title(found), Caller(loans, entry))
+
+    async def undo(self, loans: Sequence[str], dry_run: bool) -> list[UndoStep]:
+        """Not in the interface: only the maker calls it."""
+        async with self._opened():
+            return self._history.undo(loans, self, dry_run=dry_run)
+
+    def state(self, item: str) -> str:
+        """An item is an event or a whole series, by its UID."""
+        return _state(self.read().text_of(item))
+
+    def take_back(self, change: Change, old: bytes) -> None:
+        if _state((index := self.read()).text_of(change.item)) != change.after:
+            raise Failed(CHANGED_SINCE)
+        self.store.replace(index.data, index.with_text(change.item, old))
+
+    def _save(self, index: CalendarIndex, edited: bytes, uid: str, title: str, by: Caller) -> None:
+        self._index = CalendarIndex(edited, self.zone, index)
+        old, new = index.text_of(uid), self._index.text_of(uid)
+        with self._history.keeping(by, Change(uid, _state(old), _state(new), title[:200]), old):
+            self.store.replace(index.data, edited)
 
     def close(self) -> None:
         """Capabilities that are still live stop working."""
@@ -83,3 +125,11 @@ class Calendar:
             "notes": details.notes,
             "attendees": [vars(each) for each in details.attendees],
         }
+
+
+def _title(found: FoundEvent) -> str:
+    return found.occurrence.entry.details.title or "an event with no title"
+
+
+def _state(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest() if text else ""

@@ -1,18 +1,34 @@
-"""`write`, `edit`, `move` and `delete`. Each is one rename or unlink, so it is all or nothing."""
+"""`write`, `edit`, `move` and `delete`: what each requires, and the steps that it takes."""
 
+import hashlib
+import io
 import os
+import posixpath
 import stat
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO
 
 from vats.atomic_files import AtomicWriter
 from vats.errors import Failed
 from vats.things.folder import texts
-from vats.things.folder.limits import MAX_FILE_BYTES
+from vats.things.folder.files import Files, Version, filling, hash_at, stale, version_at
+from vats.things.folder.limits import MAX_FILE_BYTES, TOO_LARGE
 from vats.things.folder.reading import hash_of, is_binary
-from vats.things.folder.tree import Spot, Tree, is_git, open_file
+from vats.things.folder.tree import Spot, Tree, open_file, require_writable
+from vats.things.history import OWNER, Caller, History
 
-_TOO_LARGE = f"over {MAX_FILE_BYTES >> 20} MiB, the most that can be written"
+
+@dataclass(frozen=True)
+class ExactWrite:
+    """See folder.capnp."""
+
+    sha256: str
+    size: int
+    mode: int
+    link: bool
 
 
 class FileChanges:
@@ -23,100 +39,121 @@ class FileChanges:
         *,
         may_write_git: bool,
         writer: AtomicWriter | None = None,
+        history: History | None = None,
     ) -> None:
-        """Folders that overlap share `last_step`, so that two cannot both pass one hash."""
-        self._tree, self._last_step, self._may_write_git = tree, last_step, may_write_git
-        self._writer = writer or AtomicWriter()
+        self._tree, self._require_writable = tree, partial(require_writable, git=may_write_git)
+        self.files = Files(tree, last_step, writer or AtomicWriter(), history or History(None))
 
-    def write(self, path: str, text: str, hash_: str) -> str:
+    def write(self, path: str, text: str, hash_: str, by: Caller = OWNER) -> str:
         if hash_.strip():
-            return self._change(path, hash_, lambda data: texts.rewritten(data, text))
+            return self._change(path, hash_, lambda data: texts.rewritten(data, text), by)
         self._require_writable(path)
         data = _checked(text.encode())
-        with self._tree.spot(path, make=True) as spot:
-            self._require_free(spot, "read it, and pass its hash")
-            self._save(spot, data, None)
-        return hash_of(data)
+        with self.files.making_way(path, by) as spot:
+            self.files.require_free(spot)
+            return self.files.put(spot, Version(), filling(data), by)
 
-    def edit(self, path: str, old: str, new: str, hash_: str) -> str:
+    def edit(
+        self, path: str, old: str, new: str, hash_: str, by: Caller = OWNER, *, every: bool = False
+    ) -> str:
         if not hash_.strip():
             raise Failed("edit needs the file's hash; read gives it")
-        return self._change(path, hash_, lambda data: texts.edited(data, old, new))
+        return self._change(path, hash_, lambda data: texts.edited(data, old, new, every=every), by)
 
-    def move(self, path: str, to: str) -> None:
+    def move(self, path: str, to: str, by: Caller = OWNER) -> None:
         self._require_writable(path)
         self._require_writable(to)
         with self._tree.spot(path) as source:
             self._tree.plain_file(source)
-            with self._tree.spot(to, make=True) as target:
-                with self._last_step:
-                    self._require_free(target, "delete it first")
-                    os.rename(
-                        source.name, target.name, src_dir_fd=source.folder, dst_dir_fd=target.folder
-                    )
-                os.fsync(target.folder)
-            os.fsync(source.folder)
+            with self.files.making_way(to, by) as target:
+                self.files.move(source, version_at(source), target, by)
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str, by: Caller = OWNER) -> None:
         self._require_writable(path)
         with self._tree.spot(path) as spot:
             self._tree.plain_file(spot)
-            with self._last_step:
-                os.unlink(spot.name, dir_fd=spot.folder)
-            os.fsync(spot.folder)
+            self.files.remove(spot, version_at(spot), by)
 
-    def _require_writable(self, path: str) -> None:
-        # A hook or a line of config there would run as the owner, at their next git command.
-        if is_git(path) and not self._may_write_git:
-            raise Failed(".git cannot be changed, unless the owner lends it with --write-git")
+    def write_exact(
+        self, path: str, new: ExactWrite, source: str, text: str, hash_: str, by: Caller
+    ) -> str:
+        self._require_writable(path)
+        if new.mode > 0o777:
+            raise Failed("a mode is at most 777, with no set-user-id bit or the like")
+        with (
+            _opened(source) if source else io.BytesIO(text.encode()) as given,
+            self._tree.spot(path) if hash_ else self.files.making_way(path, by) as spot,
+        ):
+            if not hash_ and spot.is_taken() and not self.files.remove_if_empty(path, by):
+                self.files.require_free(spot, "it has been made meanwhile")
+            old, fill = (
+                self._expected(spot, hash_) if hash_ else Version(),
+                partial(_copy, given, new),
+            )
+            if not new.link:
+                return self.files.put(spot, old, fill, by, new.mode or None)
+            if source or "\0" in text:
+                raise Failed("a symlink's target is given as text, with no NUL")
+            fill(io.BytesIO())
+            self.files.put_link(spot, old, text.encode(), by)
+            return new.sha256
 
-    def _require_free(self, spot: Spot, advice: str) -> None:
-        if spot.is_taken():
-            if spot.status() is None:
-                raise Failed(f"the name of {spot.path} is taken, perhaps in another spelling")
-            self._tree.plain_file(spot)
-            raise Failed(f"{spot.path} already exists; {advice}")
-
-    def _change(self, path: str, hash_: str, change: Callable[[bytes], bytes]) -> str:
+    def delete_exact(self, path: str, hash_: str, folders: int, by: Caller) -> None:
         self._require_writable(path)
         with self._tree.spot(path) as spot:
+            self.files.remove(spot, self._expected(spot, hash_), by)
+        while (
+            folders and (path := posixpath.dirname(path)) and self.files.remove_if_empty(path, by)
+        ):
+            folders -= 1
+
+    def _expected(self, spot: Spot, hash_: str) -> Version:
+        """The file or symlink there, which has to have that hash."""
+        if not (old := version_at(spot)).state.startswith("link"):
             self._tree.plain_file(spot)
-            descriptor, found = open_file(spot)
-            with os.fdopen(descriptor, "rb") as file:
-                if found.st_size > MAX_FILE_BYTES:
-                    raise Failed(f"{path} is {_TOO_LARGE}")
-                data = file.read(found.st_size + 1)
-            if hash_of(data) != hash_.strip().lower():
-                raise _stale(path)
+        if hash_at(spot, old) != hash_:
+            raise stale(spot.path)
+        return old
+
+    def _change(self, path: str, hash_: str, change: Callable[[bytes], bytes], by: Caller) -> str:
+        self._require_writable(path)
+        with self._tree.spot(path) as spot:
+            if (found := self._tree.plain_file(spot)).st_size > MAX_FILE_BYTES:
+                raise Failed(f"{path} is {TOO_LARGE}")
+            if (data := (old := version_at(spot)).data) is None:
+                os.close(open_file(spot)[0])  # It says why the file cannot be read.
+            if (
+                data is None
+                or not old.state.startswith("file")
+                or hash_of(data) != hash_.strip().lower()
+            ):
+                raise stale(path)
             if is_binary(data) or not found.st_mode & stat.S_IWUSR:
                 raise Failed(f"{path} is {'binary' if is_binary(data) else 'read-only'}")
-            self._save(spot, data := _checked(change(data)), found)
-        return hash_of(data)
-
-    def _save(self, spot: Spot, data: bytes, old: os.stat_result | None) -> None:
-        path = (self._tree.top / spot.path).parent
-        with self._writer.new(path, 0o600 if old else 0o666, spot.folder) as pending:
-            pending.file.write(data)
-            pending.finish(like=old)
-            with self._last_step:
-                if old is None:
-                    self._require_free(spot, "read it, and pass its hash")
-                elif _version(spot.status()) != _version(old):
-                    raise _stale(spot.path)
-                pending.rename_to(spot.name)
+            return self.files.put(spot, old, filling(_checked(change(data))), by)
 
 
 def _checked(data: bytes) -> bytes:
     if len(data) > MAX_FILE_BYTES:
-        raise Failed(f"the file would be {_TOO_LARGE}")
+        raise Failed(f"the file would be {TOO_LARGE}")
     if b"\0" in data:
         raise Failed("the file would have a NUL in it, and only text can be written")
     return data
 
 
-def _version(found: os.stat_result | None) -> tuple[int, ...] | None:
-    return found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+def _opened(source: str) -> BinaryIO:
+    file = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+    if not stat.S_ISREG(os.fstat(file).st_mode):
+        os.close(file)
+        raise Failed("the source of a write has to be a plain file")
+    return os.fdopen(file, "rb")
 
 
-def _stale(path: str) -> Failed:
-    return Failed(f"that hash is stale: {path} has changed, so read it again")
+def _copy(given: BinaryIO, recorded: ExactWrite, file: BinaryIO) -> str:
+    digest, size = hashlib.sha256(), 0
+    while size <= recorded.size and (block := given.read(1 << 20)):
+        digest.update(block)
+        size += file.write(block)
+    if (digest.hexdigest(), size) != (recorded.sha256, recorded.size):
+        raise Failed("the new bytes are not those that were recorded; they have changed meanwhile")
+    return recorded.sha256

@@ -19,8 +19,10 @@ from vats.things.folder.jobs import Jobs
 from vats.things.folder.kind import FolderOptions
 from vats.things.folder.thing import Folder
 from vats.things.folder.tree import Tree
+from vats.things.history import Histories
 from vats.things.options import Data, Details
 from vats.things.records import Records
+from vats.views import UndoStep
 
 
 class _FolderRecord(BaseModel):
@@ -41,6 +43,7 @@ class Folders:
         self._runs, self._closed, self._nursery = records / "runs", closed, nursery
         self._last_step, self._writer = threading.Lock(), AtomicWriter(records)
         self._writer.remove_left()
+        self._histories = Histories(records)
         self._folders: dict[str, Folder] = {}
         self._jobs: dict[str, tuple[_FolderRecord, Jobs]] = {}  # Runs outlast a change of options.
         self._records = Records(records, _FolderRecord)
@@ -102,17 +105,25 @@ class Folders:
         record.jobs.update(new)
         self._folders[name] = self._open(name, record, jobs)
 
+    async def undo(self, name: str, loans: Sequence[str], dry_run: bool) -> list[UndoStep]:
+        return await self._folders[name].undo(loans, dry_run)
+
     def remove(self, name: str) -> None:
         """Forget it, and stop its runs. Its files stay."""
         if (folder := self._folders.pop(name, None)) is not None:
             folder.close()
             del self._jobs[name]
+            self._histories.remove(name)
             self._records.remove(name)
 
     def _open(self, name: str, record: _FolderRecord, jobs: Jobs | None = None) -> Folder:
         tree = Tree(record.top, self._closed)
         changes = FileChanges(
-            tree, self._last_step, may_write_git=record.write_git, writer=self._writer
+            tree,
+            self._last_step,
+            may_write_git=record.write_git,
+            writer=self._writer,
+            history=self._histories.of(name),
         )
         runs = self._runs / name
         jobs = jobs or Jobs(

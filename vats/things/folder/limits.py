@@ -5,11 +5,15 @@ import time
 from vats.errors import Failed
 
 MAX_FILE_BYTES = 8 << 20  # Of one that is hashed, and so can be changed.
+TOO_LARGE = f"over {MAX_FILE_BYTES >> 20} MiB, the most that can be written"
+MAX_EDITED_PLACES = 100_000
 MAX_READ_BYTES = 256 << 10
 MAX_PATHS = 1000
 MAX_PAGE_PATH_CHARS = 45_000  # So that the longest `path` rule can check them all.
 MAX_MATCHES = 200
 MAX_MATCH_CHARS = 300
+MAX_CONTEXT_LINES = 20
+MAX_IGNORE_BYTES = 64 << 10  # Of one .gitignore.
 MAX_FOLDER_ENTRIES = 500_000
 MAX_DEPTH = 64
 PAGE_SECONDS = 5  # Then a search answers with what it has.

@@ -2,7 +2,9 @@
 
 import codecs
 import functools
+import io
 import os
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
@@ -13,7 +15,9 @@ from vats.errors import Failed
 from vats.interfaces import Values
 from vats.rules.patterns import MAX_PATTERN_CHARS, MAX_STEPS
 from vats.rules.scopes import CHOICES, scope_of
+from vats.things.folder.gitignore import Ignored
 from vats.things.folder.limits import (
+    MAX_CONTEXT_LINES,
     MAX_FILE_BYTES,
     MAX_MATCH_CHARS,
     MAX_MATCHES,
@@ -55,15 +59,26 @@ def list_paths(walk: Walk, path: str, glob: str, after: str, timer: CallTimer) -
     return {"paths": paths, "next": ""}
 
 
-def grep(walk: Walk, pattern: str, path: str, glob: str, after: str, timer: CallTimer) -> Values:
+def grep(
+    walk: Walk,
+    pattern: str,
+    path: str,
+    glob: str,
+    after: str,
+    timer: CallTimer,
+    context: int = 0,
+    gitignore: bool = False,
+) -> Values:
     """The cursor is `LINE:PATH`, where the search goes on."""
     line, _, first = after.partition(":")
     if after and not (line.isascii() and line.isdigit() and len(line) < 12):
         raise Failed(_BAD_CURSOR)
     _require_inside(path, first)
-    search = _Search(pattern, timer)
+    if context > MAX_CONTEXT_LINES:
+        raise Failed(f"context is at most {MAX_CONTEXT_LINES} lines")
+    search = _Search(pattern, timer, context)
     with walk.start(path) as (top, kind):
-        choice = _Choice(top, glob)
+        choice = _Choice(top, glob, Ignored(walk) if gitignore else None)
         found = walk.files(top, first, choice.enters) if kind == "folder" else _only(top)
         with closing(found):
             for spot, each in found:
@@ -91,8 +106,8 @@ def _require_inside(path: str, cursor: str) -> None:
 class _Choice:
     """The files that a caller's glob asks for, under the folder that is searched."""
 
-    def __init__(self, top: Spot, glob: str) -> None:
-        self._cut = len(top.path) + bool(top.path)
+    def __init__(self, top: Spot, glob: str, ignored: Ignored | None = None) -> None:
+        self._cut, self._ignored = len(top.path) + bool(top.path), ignored
         patterns = _spelt_out(glob.removeprefix("!")) if glob else ()
         try:
             self._scope = scope_of((), patterns) if glob[:1] == "!" else scope_of(patterns, ())
@@ -100,10 +115,13 @@ class _Choice:
             raise Failed(f"bad glob: {error}") from None
 
     def enters(self, folder: Spot) -> bool:
-        return folder.name != ".git" and self._scope.leads_through(folder.path[self._cut :])
+        if folder.name == ".git" or (self._ignored and self._ignored.has(folder.path, "folder")):
+            return False
+        return self._scope.leads_through(folder.path[self._cut :])
 
     def takes(self, path: str) -> bool:
-        return self._scope.has_file(path[self._cut :])
+        is_ignored = self._ignored and self._ignored.has(path, "file")
+        return not is_ignored and self._scope.has_file(path[self._cut :])
 
 
 def _spelt_out(glob: str) -> tuple[str, ...]:
@@ -118,8 +136,8 @@ def _spelt_out(glob: str) -> tuple[str, ...]:
 
 
 class _Search:
-    def __init__(self, pattern: str, timer: CallTimer) -> None:
-        self._program, self._timer = _compiled(pattern), timer
+    def __init__(self, pattern: str, timer: CallTimer, context: int) -> None:
+        self._program, self._timer, self._context = _compiled(pattern), timer, context
         # RE2 cannot be interrupted, so it is given no more at once than its worst case allows.
         self._longest_line = min(MAX_STEPS // self._program.programsize, MAX_FILE_BYTES)
         self._matches: list[Values] = []
@@ -157,14 +175,16 @@ class _Search:
         return self._has_begun and self._timer.is_page_over()
 
     def _lines(self, descriptor: int, path: str, start: int, named: bool) -> int:
-        line = 1
+        line, context = 1, _Context(self._context) if self._context else None
         for block in self._blocks(descriptor, path, named):
-            if line >= start and line > 1 and self._is_time():
+            if line >= start and line > 1 and not context and self._is_time():
                 return line
             ends = block.count(b"\n")
-            if line + ends - block.endswith(b"\n") >= start:  # Its last line.
+            last = line + ends - block.endswith(b"\n")
+            if last + self._context >= start - self._context:
                 self._has_begun = True
-                for number, text in self._matching(block, line):
+                found = self._matching(block, line)
+                for number, text in context.round(found, block, line) if context else found:
                     if number >= start:
                         if self._is_full(path):
                             return number
@@ -204,6 +224,29 @@ class _Search:
             line += block.count(b"\n", offset, begin)
             yield line, _excerpt(block[begin:end], at - begin)
             offset, line = end + 1, line + 1
+
+
+class _Context:
+    """Adds the lines round the matches of one file, which comes in blocks."""
+
+    def __init__(self, lines: int) -> None:
+        self._lines, self._shown_until = lines, 0
+        self._unshown = deque[tuple[int, bytes]](maxlen=lines)
+
+    def round(
+        self, matches: Iterator[tuple[int, str]], block: bytes, first: int
+    ) -> Iterator[tuple[int, str]]:
+        match = next(matches, None)
+        for number, line in enumerate(io.BytesIO(block.replace(b"\r\n", b"\n")), first):
+            if match and match[0] == number:
+                yield from ((n, _excerpt(text, 0)) for n, text in self._unshown)
+                yield match
+                self._unshown.clear()
+                self._shown_until, match = number + self._lines, next(matches, None)
+            elif number <= self._shown_until:
+                yield number, _excerpt(line.removesuffix(b"\n"), 0)
+            else:
+                self._unshown.append((number, line.removesuffix(b"\n")))
 
 
 def _excerpt(line: bytes, at: int) -> str:

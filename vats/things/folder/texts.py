@@ -1,8 +1,11 @@
 """A file's new bytes. Models write LF, so a file's own line ends and BOM are put back."""
 
+import re
+from bisect import bisect_left
 from codecs import BOM_UTF8
 
 from vats.errors import Failed
+from vats.things.folder.limits import MAX_EDITED_PLACES, MAX_FILE_BYTES, TOO_LARGE
 
 _PLACES_SHOWN = 5
 _BOM = "\ufeff"
@@ -25,7 +28,7 @@ def rewritten(data: bytes, text: str) -> bytes:
     return b"".join([endings.get(line) or line + usual for line in lines]) + last
 
 
-def edited(data: bytes, old: str, new: str) -> bytes:
+def edited(data: bytes, old: str, new: str, *, every: bool = False) -> bytes:
     """`old` is found whatever the line ends. No byte outside it changes."""
     if not old:
         raise Failed("old is empty; give the text to be replaced, or use write")
@@ -40,15 +43,27 @@ def edited(data: bytes, old: str, new: str) -> bytes:
         )
         hint = "it is there with other spacing" if loosely else "it has to be exact"
         raise Failed(f"old is not in the file: {hint}, so read the file and copy it")
-    if plain.find(wanted, at + 1) >= 0:
+    if not every and plain.find(wanted, at + 1) >= 0:
         raise Failed(f"{_places(plain, wanted)}; add lines round it until it stands only once")
-    begin, end = _offset(data, at), _offset(data, at + len(wanted))
     replacement = _with_line_ends_of(data, new.encode())
-    if data[end : end + 1] == b"\n":  # Or they would make a CRLF between them.
-        replacement = replacement.rstrip(b"\r")
-    if b"\r\n" not in replacement and _has_crlf_at(data, begin):
-        replacement = replacement.replace(b"\n", b"\r\n")
-    return _with_bom_of(data, data[:begin] + replacement + data[end:])
+    if (count := plain.count(wanted)) > MAX_EDITED_PLACES:
+        raise Failed(f"old is in the file over {MAX_EDITED_PLACES:,} times; use write")
+    if count > 1 and count * len(replacement) > MAX_FILE_BYTES:
+        raise Failed(f"the file would be {TOO_LARGE}")
+    crlfs = [found.start() - n for n, found in enumerate(re.finditer(b"\r\n", data))]
+    pieces, done, line_end = [], 0, -1
+    while at >= 0:
+        begin, end = (each + bisect_left(crlfs, each) for each in (at, at + len(wanted)))
+        if begin > line_end:  # Only once for a line, which may be long.
+            line_end = found if (found := data.find(b"\n", begin)) >= 0 else len(data)
+            is_crlf = _has_crlf_at(data, begin)
+        # Or they would make a CRLF between them.
+        fitted = replacement.rstrip(b"\r") if data[end : end + 1] == b"\n" else replacement
+        if is_crlf and b"\r\n" not in fitted:
+            fitted = fitted.replace(b"\n", b"\r\n")
+        pieces += [data[done:begin], fitted]
+        done, at = end, plain.find(wanted, at + len(wanted))
+    return _with_bom_of(data, b"".join([*pieces, data[done:]]))
 
 
 def _with_bom_of(data: bytes, new: bytes) -> bytes:
@@ -81,14 +96,6 @@ def _places(plain: bytes, wanted: bytes) -> str:
     count = max(plain.count(wanted), len(lines))  # `count` leaves out those that overlap.
     more = ", …" if count > len(lines) else ""
     return f"old is in the file {count} times, at lines {', '.join(map(str, lines))}{more}"
-
-
-def _offset(data: bytes, plain_offset: int) -> int:
-    """From an offset that counts each CRLF as one byte. Each round at least halves the gap."""
-    offset = plain_offset
-    while (further := plain_offset + data.count(b"\r\n", 0, offset + 1)) != offset:
-        offset = further
-    return offset
 
 
 def _has_crlf_at(data: bytes, offset: int) -> bool:

@@ -11,15 +11,19 @@ from vats.interfaces import Values
 from vats.rules.scopes import scope_of
 from vats.tasks import Latch
 from vats.things.folder import reading, searches
-from vats.things.folder.changes import FileChanges
+from vats.things.folder.changes import ExactWrite, FileChanges
 from vats.things.folder.jobs import Jobs
 from vats.things.folder.limits import CallTimer
+from vats.things.folder.loan_diff import loan_diff
 from vats.things.folder.spellings import hinting
 from vats.things.folder.tree import Tree, parsed, parsed_for_a_file
 from vats.things.folder.walks import Walk
+from vats.things.history import Caller
+from vats.views import UndoStep
 
 T = TypeVar("T")
 Scopes = Sequence[Values]  # The key's `path` rules.
+Loans = Sequence[str]  # The ids of its loans, oldest first.
 _THREADS = 4  # Each folder has its own, so a busy one keeps no other waiting.
 
 
@@ -30,8 +34,13 @@ class Folder:
         self._under_way: dict[Latch, bool] = {}  # Whether each call only reads.
         self._closed = False
 
-    async def list(self, path: str, glob: str, after: str, scopes: Scopes = ()) -> Values:
+    async def list(
+        self, path: str, glob: str, after: str, scopes: Scopes = (), draft: str = ""
+    ) -> Values:
         def work(walk: Walk, timer: CallTimer) -> Values:
+            if draft:
+                with self._tree.opened():
+                    return {}
             return searches.list_paths(walk, parsed(path), glob.strip(), after, timer)
 
         return await self._read(self._scoped(scopes, work))
@@ -43,26 +52,94 @@ class Folder:
         return await self._read(self._scoped(scopes, work))
 
     async def grep(
-        self, pattern: str, path: str, glob: str, after: str, scopes: Scopes = ()
+        self,
+        pattern: str,
+        path: str,
+        glob: str,
+        after: str,
+        context: int,
+        gitignore: bool,
+        scopes: Scopes = (),
     ) -> Values:
         def work(walk: Walk, timer: CallTimer) -> Values:
-            return searches.grep(walk, pattern, parsed(path), glob.strip(), after, timer)
+            where = parsed(path), glob.strip(), after
+            return searches.grep(walk, pattern, *where, timer, context, gitignore)
 
         return await self._read(self._scoped(scopes, work))
 
-    async def write(self, path: str, text: str, hash_: str, scopes: Scopes = ()) -> str:
+    async def diff(self, path: str, after: str, scopes: Scopes = (), loans: Loans = ()) -> Values:
+        def work(walk: Walk, timer: CallTimer) -> Values:
+            history = self._changes.files.history
+            return loan_diff(self._tree, history, loans, walk, parsed(path), after, timer)
+
+        return await self._read(self._scoped(scopes, work))
+
+    async def write(
+        self,
+        path: str,
+        text: str,
+        hash_: str,
+        scopes: Scopes = (),
+        loans: Loans = (),
+        entry: int = 0,
+        exact: Values | None = None,
+        source: str = "",
+        branch: str = "",
+    ) -> str:
+        def work() -> str:
+            name, by = parsed_for_a_file(path), Caller(loans, entry)
+            if exact is None:
+                return self._changes.write(name, text, hash_, by)
+            return self._changes.write_exact(name, ExactWrite(**exact), source, text, hash_, by)
+
+        return "" if branch else await self._change(scopes, work)
+
+    async def edit(
+        self,
+        path: str,
+        old: str,
+        new: str,
+        hash_: str,
+        every: bool,
+        scopes: Scopes = (),
+        loans: Loans = (),
+        entry: int = 0,
+    ) -> str:
+        by = Caller(loans, entry)
         return await self._change(
-            scopes, lambda: self._changes.write(parsed_for_a_file(path), text, hash_)
+            scopes, lambda: self._changes.edit(parsed(path), old, new, hash_, by, every=every)
         )
 
-    async def edit(self, path: str, old: str, new: str, hash_: str, scopes: Scopes = ()) -> str:
-        return await self._change(scopes, lambda: self._changes.edit(parsed(path), old, new, hash_))
+    async def move(
+        self, path: str, to: str, scopes: Scopes = (), loans: Loans = (), entry: int = 0
+    ) -> None:
+        by = Caller(loans, entry)
+        await self._change(
+            scopes, lambda: self._changes.move(parsed(path), parsed_for_a_file(to), by)
+        )
 
-    async def move(self, path: str, to: str, scopes: Scopes = ()) -> None:
-        await self._change(scopes, lambda: self._changes.move(parsed(path), parsed_for_a_file(to)))
+    async def delete(
+        self,
+        path: str,
+        scopes: Scopes = (),
+        loans: Loans = (),
+        entry: int = 0,
+        exact: Values | None = None,
+        branch: str = "",
+    ) -> None:
+        def work() -> None:
+            name, by = parsed(path), Caller(loans, entry)
+            if exact is None:
+                return self._changes.delete(name, by)
+            return self._changes.delete_exact(name, exact["hash"], exact["folders"], by)
 
-    async def delete(self, path: str, scopes: Scopes = ()) -> None:
-        await self._change(scopes, lambda: self._changes.delete(parsed(path)))
+        if not branch:
+            await self._change(scopes, work)
+
+    async def undo(self, loans: Loans, dry_run: bool) -> builtins.list[UndoStep]:
+        """Not in the interface: only the maker calls it."""
+        files = self._changes.files
+        return await self._change((), lambda: files.history.undo(loans, files, dry_run=dry_run))
 
     async def jobs(self) -> builtins.list[Values]:
         if self._closed:

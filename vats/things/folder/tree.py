@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +43,12 @@ def parsed_for_a_file(path: str) -> str:
 def is_git(path: str) -> bool:
     """NTFS has a short name for it, and names for its streams."""
     return any(name.partition(":")[0] in (".git", "git~1") for name in folded(path).split("/"))
+
+
+def require_writable(path: str, *, git: bool) -> None:
+    # A hook or a line of config there would run as the owner, at their next git command.
+    if is_git(path) and not git:
+        raise Failed(".git cannot be changed, unless the owner lends it with --write-git")
 
 
 class Spot(NamedTuple):
@@ -99,8 +105,10 @@ class Tree:
             os.close(folder)
 
     @contextmanager
-    def spot(self, path: str, *, make: bool = False) -> Iterator[Spot]:
-        """`make` makes the folders on the way."""
+    def spot(
+        self, path: str, *, make: bool = False, made: Callable[[str], object] = bool
+    ) -> Iterator[Spot]:
+        """`make` makes the folders on the way, and `made` is told of each."""
         if not path:
             raise Failed("that is the folder itself; give the path of a file")
         *way, last = path.split("/")
@@ -112,6 +120,7 @@ class Tree:
                 if make and not spot.is_taken():
                     os.mkdir(name, dir_fd=folder)
                     os.fsync(folder)
+                    made(reached)
                 if (found := spot.status()) is not None and stat.S_ISLNK(found.st_mode):
                     raise self.not_followed(spot, path[len(reached) :])
                 if found is None or not stat.S_ISDIR(found.st_mode) or self.is_closed(found):

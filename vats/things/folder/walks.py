@@ -42,7 +42,7 @@ class Walk:
                 raise Missing(path)
             if stat.S_ISDIR(found.st_mode) and self._shows_folder(spot):
                 yield spot, "folder"
-            elif stat.S_ISDIR(found.st_mode) or not self._shows_file(path):
+            elif stat.S_ISDIR(found.st_mode) or not self.shows_file(path):
                 raise Missing(path)
             else:
                 self._tree.plain_file(spot)
@@ -119,7 +119,7 @@ class Walk:
         is_open = not self._tree.is_closed(found)
         return is_open and all(scope.leads_through(spot.path) for scope in self._scopes)
 
-    def _shows_file(self, path: str) -> bool:
+    def shows_file(self, path: str) -> bool:
         return all(scope.has_file(path) for scope in self._scopes)
 
     def _shows_folder(self, spot: Spot) -> bool:
