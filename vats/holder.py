@@ -81,6 +81,25 @@ class Description:
         """Why the key's own rules now allow nothing, if that is so."""
         return next((loan.lapsed for loan in self.loans if loan.lapsed), "")
 
+    def lines(self) -> Iterator[str]:
+        interface = self.interface
+        first, *more = interface.doc.splitlines() or [""]
+        yield f"{interface.name}: {first}" if first else interface.name
+        yield from (f"  | {line}".rstrip() for line in more)  # So that none can pass for a rule.
+        yield from (f"  {line}" for line in signatures.method_lines(interface))
+        yield from (f"  {line}" for line in signatures.related_lines(interface))
+        if self.base:
+            yield f"Base URL: {self.base}"
+        if not self.governed:
+            yield "A bare vat's sturdy ref: no rules, and no record."
+        elif not self.loans:
+            yield "The owner's key: no rules."
+        for loan in self.loans:
+            yield f"Loan {loan.title}"
+            for rule in loan.rules:
+                yield f"  {rule.with_left}"
+                yield f"    {rule.prose}"
+
     def as_json(self) -> Values:
         methods = [
             {"name": m.name, "signature": signatures.signature(m), "doc": m.doc, "reads": m.reads}

@@ -28,6 +28,10 @@ class RuleView:
     def name(self) -> str:
         return str(_parsed(self.json)["rule"])
 
+    @property
+    def with_left(self) -> str:
+        return self.text + (f" [{self.left}]" if self.left else "")
+
 
 @dataclass(frozen=True)
 class LoanView:
@@ -42,6 +46,10 @@ class LoanView:
     lapsed: str = ""
     successor: str = ""
     suspended: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.id[:12] + (f" to {self.to}" if self.to else "")
 
     @classmethod
     def from_wire(cls, loan: Values) -> "LoanView":

@@ -36,7 +36,9 @@ async def revoke(owner: Owner, loan: AnyLoan) -> Revoked:
 
 @action("command", "page", "python")
 async def receipt(owner: Owner, loan: AnyLoan) -> Receipt:
-    """Sum up a loan and all that was lent from it: changes made, reads, and refusals by rule."""
+    """Sum up a loan and all that was lent from it: changes made, reads, and refusals by rule.
+
+    Given the NAME of a run of `fence exec`, it sums up all of that run's loans."""
     return await owner.receipt(loan)
 
 

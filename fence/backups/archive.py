@@ -17,7 +17,7 @@ MANIFEST = "manifest.json"
 # The private home of an MCP server, which may hold anything, links too.
 SERVERS_HOME = re.compile(r"vats/mcp/[^/]+/.+", re.DOTALL)
 _LEFT_OUT = re.compile(
-    r"""(format | run | logs | removed | \.restoring-[^/]*)(/.*)? | (.*/)?\.draft-[^/]*
+    r"""(format | run | logs | removed | homes | \.restoring-[^/]*)(/.*)? | (.*/)?\.draft-[^/]*
     | vats/[^/]+/(lock | (scripts/)?jailed-monty | things\.sqlite-.*)
     | vats/governor/(ledger\.sqlite | reserve | witness | store\.json).*
     # Old bytes of the owner's files, which a backup would keep past their time.

@@ -59,7 +59,9 @@ def read_key(home: Home, given: str) -> Webkey:
 
 
 def read_loan(home: Home, given: str) -> Webkey | str:
-    """A key, or else a prefix of a loan's id."""
+    """A key, or else a run's name or a prefix of a loan's id."""
+    if home.has_run(name := given.strip()) and name not in home.keyring:
+        return name
     return home.keyring.as_loan_id(given) or read_key(home, given)
 
 

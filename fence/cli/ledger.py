@@ -67,6 +67,8 @@ def list_(
             )
         return
     home, now = the_home(), local_now()
+    if loan is not None and task is None and home.has_run(loan.strip()):
+        loan, task = None, loan
     query = Query(
         loan=None if loan is None else _loan_id(home, loan),
         forerunners=True,

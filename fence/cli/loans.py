@@ -14,9 +14,8 @@ from fence.cli.inputs import JsonOption, KeyArgument, read_key, the_home
 from fence.cli.owning import as_owner
 from fence.owner import confirming, loan_warnings
 from fence.owner.client import Owner
-from vats import signatures
 from vats.holder import Description
-from vats.views import LoanView, RuleView
+from vats.views import LoanView
 
 
 def loans(as_json: JsonOption = False) -> None:
@@ -47,22 +46,14 @@ def _branches(
 ) -> Iterator[tuple[str, bool]]:
     for loan in (siblings := under.get(parent, [])):
         last = loan is siblings[-1]
-        terms = ", ".join(_with_left(rule) for rule in loan.rules) or "no further rules"
-        line = f"{indent}{'└─' if last else '├─'} {_title(loan)}: {terms}"
+        terms = ", ".join(rule.with_left for rule in loan.rules) or "no further rules"
+        line = f"{indent}{'└─' if last else '├─'} {loan.title}: {terms}"
         ended = "revoked" if loan.revoked else loan.lapsed
         ended = f"replaced by {loan.successor[:12]}" if loan.successor else ended
         if loan.suspended:
             line += "  (suspended" + (", not in the backup)" if loan.suspended == "unseen" else ")")
         yield line + (f"  ({ended})" if ended else ""), bool(ended)
         yield from _branches(under, loan.id, indent + ("   " if last else "│  "))
-
-
-def _title(loan: LoanView) -> str:
-    return loan.id[:12] + (f" to {loan.to}" if loan.to else "")
-
-
-def _with_left(rule: RuleView) -> str:
-    return rule.text + (f" [{rule.left}]" if rule.left else "")
 
 
 def _say_revoked(done: actions.Revoked) -> None:
@@ -83,7 +74,7 @@ def inspect(
 ) -> None:
     """Show a key's methods and types, its rules, and what is left of them. It spends nothing."""
     description = act(actions.inspect, read_key(the_home(), key))
-    lines = _as_policy(description) if as_policy else _as_lines(description)
+    lines = _as_policy(description) if as_policy else description.lines()
     for line in [json.dumps(description.as_json())] if as_json else lines:
         terminal.result(line)
     for note in () if as_json or as_policy else loan_warnings.about_key(description):
@@ -97,25 +88,5 @@ def _as_policy(description: Description) -> Iterator[str]:
         earlier = (
             "" if loan is description.loans[-1] else ", which replacing this key's leaves as it is"
         )
-        yield f"# Loan {_title(loan)}{earlier}"
+        yield f"# Loan {loan.title}{earlier}"
         yield from (rule.text for rule in loan.rules)
-
-
-def _as_lines(description: Description) -> Iterator[str]:
-    interface = description.interface
-    first, *more = interface.doc.splitlines() or [""]
-    yield f"{interface.name}: {first}" if first else interface.name
-    yield from (f"  | {line}".rstrip() for line in more)  # So that none can pass for a rule.
-    yield from (f"  {line}" for line in signatures.method_lines(interface))
-    yield from (f"  {line}" for line in signatures.related_lines(interface))
-    if description.base:
-        yield f"Base URL: {description.base}"
-    if not description.governed:
-        yield "A bare vat's sturdy ref: no rules, and no record."
-    elif not description.loans:
-        yield "The owner's key: no rules."
-    for loan in description.loans:
-        yield f"Loan {_title(loan)}"
-        for rule in loan.rules:
-            yield f"  {_with_left(rule)}"
-            yield f"    {rule.prose}"

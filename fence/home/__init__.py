@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from fence.home.keyring import Keyring
+from fence.home.keyring import Keyring, is_petname
 from vats.credentials import Secrets
 from vats.errors import FenceError
 from vats.files import NO_ROOM, is_locked, private_folder, secret_in, write_private
@@ -45,6 +45,7 @@ class Home:
             raise FenceError(f"cannot use {self.path} as the home: {error.strerror}") from None
         self.secrets = Secrets(self.path / "secrets")
         self.results = self.path / "results"
+        self.runs = self.path / "runs"
         self.lock = self.run / "supervisor.lock"
         self.store = self.path / "vats" / "governor" / "ledger.sqlite"
 
@@ -84,6 +85,10 @@ class Home:
 
     def is_up(self) -> bool:
         return is_locked(self.lock)
+
+    def has_run(self, name: str) -> bool:
+        """Whether `fence exec` has had a run of that name, which is its task's too."""
+        return is_petname(name) and (self.runs / name).exists()
 
     def folder(self, vat: str) -> Path:
         return private_folder(self.path / "vats" / vat)

@@ -19,8 +19,9 @@ from vats.errors import FenceError
 PATH = "/mcp"
 
 
-async def on_stdio(server: LoansServer) -> None:
-    async with stdio_server() as (heard, said):
+async def on_stdio(server: LoansServer, lines: Any = None) -> None:
+    """`lines` is an async text file, to be used both ways in place of our standard streams."""
+    async with stdio_server(lines, lines) as (heard, said):
         await server.run(heard, said, server.create_initialization_options())
 
 
@@ -35,9 +36,10 @@ async def on_http(
     server: LoansServer,
     listener: socket.socket,
     token: str,
-    task_status: trio.TaskStatus[list[str]],
+    task_status: trio.TaskStatus[list[str]] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Any local user can reach loopback, hence the token. The SDK checks Host and Origin."""
+    """Any local user can reach loopback, hence the token. Only a jail's own loopback needs none.
+    The SDK checks Host and Origin."""
     app = server.streamable_http_app(streamable_http_path=PATH)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,4 +53,6 @@ async def on_http(
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.errorlog = logging.getLogger(__name__)
-    await hypercorn.trio.serve(cast(Any, guarded), config, task_status=task_status)
+    await hypercorn.trio.serve(
+        cast(Any, guarded if token else app), config, task_status=task_status
+    )

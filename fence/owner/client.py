@@ -10,7 +10,7 @@ from fence.home import Home
 from fence.home.demand import demand
 from fence.home.reach import home_dialer
 from vats import holder
-from vats.errors import Disconnected, FenceError, as_usage_error
+from vats.errors import Disconnected, FenceError, UsageError, as_usage_error
 from vats.interfaces import Interface, Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
@@ -136,6 +136,10 @@ class Owner:
         return [loan for loan in await self.loans() if loan.mark == mark and not loan.revoked]
 
     async def find(self, prefix: str) -> LoanView:
+        if self.home.has_run(prefix):
+            raise UsageError(
+                f"{prefix} is a run, and has several loans: `fence task close {prefix}` ends it"
+            )
         return LoanView.from_wire((await self._ask("find", prefix=prefix))["loan"])
 
     async def revoke(self, loan: Webkey | str) -> str:
@@ -150,6 +154,8 @@ class Owner:
         return Macaroon.parse(loan.token).loan_id
 
     async def receipt(self, loan: Webkey | str) -> Receipt:
+        if isinstance(loan, str) and self.home.has_run(loan):
+            return await Receipt.of(self.ledger(only={"task": loan}))
         if isinstance(loan, str):
             return await Receipt.of(self.ledger(loan=(await self.find(loan)).id))
         if self.governs(loan):
