@@ -15,7 +15,7 @@ from vats.files import private_folder, write_private
 SHORTEST_HIDDEN = 6  # Hiding a value like "1" or "true" would garble every answer.
 MAX_CHARS = 16_384
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
-_MENTION = re.compile(r"\{secret:([^{}]*)\}")
+MENTION = re.compile(r"\{secret:([^{}]*)\}")
 
 
 def mention(name: str) -> str:
@@ -23,7 +23,7 @@ def mention(name: str) -> str:
 
 
 def mentioned(text: str) -> list[str]:
-    return [name.strip() for name in _MENTION.findall(text)]
+    return [name.strip() for name in MENTION.findall(text)]
 
 
 class Secrets:
@@ -71,12 +71,17 @@ class Credentials:
 
     def fill(self, owners_text: str) -> str:
         """Never give this a borrower's text."""
-        return _MENTION.sub(lambda found: self._value(found[1].strip()), owners_text)
+        return MENTION.sub(lambda found: self._value(found[1].strip()), owners_text)
 
     @property
     def longest(self) -> int:
         """Read this far past a cut, and scrub before cutting, or a secret's start may show."""
         return max(map(len, self._names), default=0)
+
+    @property
+    def spellings(self) -> list[bytes]:
+        """All that `scrub` looks for."""
+        return [each.encode() for each in self._names]
 
     def scrub(self, value: object) -> Any:
         """Every text in a plain value, with each secret replaced by its name."""
@@ -118,6 +123,7 @@ def _encodings(value: str) -> Iterator[str]:
     escaped = json.dumps(value)[1:-1]
     yield from (value, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1])
     yield from (repr(value)[1:-1], quote(value), quote(value, safe=""), quote_plus(value))
+    yield quote(value, "/:@")  # As it goes in a path.
     yield from (html.escape(value), html.escape(value).replace("&#x27;", "&#39;"))
     for unsafe, digits in (("<>&", "x"), ("<>&'=", "x"), ("<>&'+", "X")):  # Go, Gson and .NET.
         yield escaped.translate({ord(each): f"\\u{ord(each):04{digits}}" for each in unsafe})

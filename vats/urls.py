@@ -79,7 +79,7 @@ def read_base(typed: str) -> str:
         return ""
     if re.search(r"[?#*]|\{secret:", typed):
         raise Failed(
-            "a base URL has no query, fragment, * or secret; a credential goes in a header"
+            "a base URL has no query, fragment or *; a credential goes in a header or --query"
         )
     return str(resolve("", typed))
 

@@ -8,14 +8,15 @@ import httpcore2
 import trio
 from pydantic import BaseModel
 
-from vats import urls
-from vats.credentials import Credentials, Secrets
+from vats.credentials import Credentials, Secrets, mentioned
 from vats.errors import Failed
 from vats.rpc import schemas
 from vats.things.bare import Served
 from vats.things.http.exchange import Connections
 from vats.things.http.headers import filled, owners_headers
 from vats.things.http.kind import HttpOptions
+from vats.things.http.locations import Location, read_template
+from vats.things.http.passing import is_credential
 from vats.things.http.public import PublicOnly, Resolver
 from vats.things.http.thing import Http
 from vats.things.options import Data, Details
@@ -24,8 +25,10 @@ from vats.typed_credentials import with_secrets
 
 
 class _HttpRecord(BaseModel):
-    base: str
+    base: str  # A `Location.template`.
     headers: dict[str, str]
+    query: dict[str, str] = {}
+    pass_header: list[str] = []
 
 
 class Apis:
@@ -46,31 +49,49 @@ class Apis:
         self._apis: dict[str, Http] = {}
         self._records = Records(folder, _HttpRecord)
         for name, record in self._records.kept.items():
-            self._open(name, record.base, record.headers)
+            self._open(name, record)
 
     def make(self, name: str, needs: Sequence[str]) -> None:
-        """`needs` are the base URL, which is empty for the public web, and then header lines."""
+        """`needs` are as `HttpOptions.needs` gives them."""
         if name in self._apis:  # Its governor has pinned the base, and checks rules against it.
             raise Failed("a web thing's base URL cannot be changed; make another")
-        self._keep(name, urls.read_base(needs[0] if needs else ""), needs[1:])
+        self._keep(
+            name, read_template(needs[0] if needs else ""), HttpOptions.from_needs(needs[1:])
+        )
 
     def details(self, name: str) -> Details:
         kept = self._records.kept[name]
         typed = [each for each in self._secrets.names() if each.startswith(_prefix(name))]
         data = Data("its typed credentials", {n: self._secrets.get(n).encode() for n in typed})
-        return Details(HttpOptions(kept.headers), data, kept.base)
+        return Details(HttpOptions(kept.headers, kept.query, kept.pass_header), data, kept.base)
 
     async def change(self, name: str, options: HttpOptions, needs: Sequence[str]) -> None:
-        old, headers = self._apis[name], options.header
-        self._keep(name, old.base, [f"{key}: {value}" for key, value in headers.items()])
+        old, base = self._apis[name], self._records.kept[name].base
+        self._keep(name, base, HttpOptions.from_needs(options.needs(base)[1:]))
         await old.close()
 
-    def _keep(self, name: str, base: str, header_lines: Sequence[str]) -> None:
-        headers = owners_headers(header_lines, has_base=bool(base))
-        filled(headers, Credentials(self._secrets))  # So that a missing secret is told now.
-        headers = with_secrets(_prefix(name), headers, self._secrets, are_headers=True)
-        self._records.put(name, _HttpRecord(base=base, headers=headers))
-        self._open(name, base, headers)
+    def _keep(self, name: str, base: str, options: HttpOptions) -> None:
+        lines = [f"{key}: {value}" for key, value in options.header.items()]
+        headers, credentials = (
+            owners_headers(lines, has_base=bool(base)),
+            Credentials(self._secrets),
+        )
+        if not base and (options.query or options.pass_header):
+            raise Failed("--query and --pass-header are for a thing with a base URL")
+        filled(headers, credentials)  # So that a missing secret is told now.
+        credentials.fill(" ".join([base, *options.query.values()]))
+        headers, query = (
+            with_secrets(_prefix(name), each, self._secrets, are_headers=True)
+            for each in (headers, options.query)
+        )
+        has_secret = mentioned(" ".join([base, *headers.values(), *query.values()]))
+        if has_secret and (own := next(filter(is_credential, options.pass_header), None)):
+            raise Failed(f"a program's {own} cannot pass to an API that gets your credential")
+        record = _HttpRecord(
+            base=base, headers=headers, query=query, pass_header=options.pass_header
+        )
+        self._records.put(name, record)
+        self._open(name, record)
 
     def find(self, name: str) -> Served | None:
         if (api := self._apis.get(name)) is None:
@@ -89,11 +110,12 @@ class Apis:
                 if secret.startswith(_prefix(name)):
                     self._secrets.remove(secret)
 
-    def _open(self, name: str, base: str, headers: dict[str, str]) -> None:
-        network = self._connector if base else PublicOnly(self._resolver, self._connector)
+    def _open(self, name: str, record: _HttpRecord) -> None:
+        location = Location(record.base, record.query)
+        network = self._connector if record.base else PublicOnly(self._resolver, self._connector)
         credentials, connections = Credentials(self._secrets), Connections(network)
         self._apis[name] = Http(
-            base, headers, credentials, connections, self._clock, self._patience
+            location, record.headers, credentials, connections, self._clock, self._patience
         )
 
 

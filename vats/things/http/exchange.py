@@ -8,7 +8,7 @@ import functools
 import socket
 import ssl
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import cast
@@ -35,6 +35,7 @@ class Request:
     url: Url
     headers: dict[str, str]
     body: bytes | None
+    target: str = field(default="", repr=False)  # The URL's, with any credential that goes in it.
 
     def failed(self, why: str) -> Failed:
         """For an error that comes once it may have been sent."""
@@ -65,7 +66,10 @@ class Connections:
                 async with self._pool.stream(
                     request.method,
                     httpcore2.URL(
-                        scheme=url.scheme, host=url.host, port=url.port, target=url.target
+                        scheme=url.scheme,
+                        host=url.host,
+                        port=url.port,
+                        target=request.target or url.target,
                     ),
                     headers=list(request.headers.items()),
                     content=request.body,

@@ -6,6 +6,8 @@ from vats.credentials import Credentials, mentioned
 from vats.errors import Failed
 from vats.typed_credentials import HEADER_VALUE, read_headers
 
+MAX_BODY_BYTES = 5_000_000
+FORM = "application/x-www-form-urlencoded"
 _OUR_OWN = {
     "host",
     "content-length",

@@ -1,15 +1,17 @@
 """The kind `http`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Self
 
 from vats.errors import UsageError
 from vats.things import settings
 from vats.things.bare import Kind
 from vats.things.declaration import Declaration, Made, NewThing, VatResources
+from vats.things.http.locations import read_query
+from vats.things.http.passing import read_name
 from vats.things.options import Options, Param
 from vats.typed_credentials import read_headers
 
@@ -18,7 +20,9 @@ def _in_lower_case(lines: Iterable[str]) -> dict[str, str]:
     return {name.lower(): value for name, value in read_headers(lines).items()}
 
 
-URL = Param("", "[URL]", "The base URL. Without it, it reads the public web.")
+URL = Param(
+    "", "[URL]", "The base URL, whose path may have a {secret:NAME}. Without it, the public web."
+)
 HEADER = replace(
     settings.HEADER,
     metavar="'NAME: VALUE'",
@@ -26,11 +30,46 @@ HEADER = replace(
     read=_in_lower_case,
     has_credentials=False,  # Its vat makes secrets of them, which go with the thing.
 )
+QUERY = Param(
+    "--query",
+    "NAME=VALUE",
+    "Added to every request's query, like 'key={secret:maps}'.",
+    read=read_query,
+    redirects=True,
+)
+PASS_HEADER = Param(
+    "--pass-header",
+    "NAME",
+    "Under `fence exec`, this header passes between the program and the API. It may end in *.",
+    exact=read_name,
+    redirects=True,
+)
+_QUERY, _PASSES = "?", "+"  # Start those of a maker's `needs` that are not headers.
 
 
 @dataclass(frozen=True)
 class HttpOptions(Options):
     header: Annotated[dict[str, str], HEADER] = field(default_factory=dict)
+    query: Annotated[dict[str, str], QUERY] = field(default_factory=dict)
+    pass_header: Annotated[list[str], PASS_HEADER] = field(default_factory=list)
+
+    def needs(self, base: str) -> list[str]:
+        """For `Maker.make`. The base is empty for the public web."""
+        return [
+            base,
+            *(f"{name}: {value}" for name, value in self.header.items()),
+            *(f"{_QUERY}{name}={value}" for name, value in self.query.items()),
+            *(_PASSES + name for name in self.pass_header),
+        ]
+
+    @classmethod
+    def from_needs(cls, needs: Sequence[str]) -> Self:
+        """Those after the base."""
+        return cls(
+            _in_lower_case(each for each in needs if not each.startswith((_QUERY, _PASSES))),
+            read_query(each[1:] for each in needs if each.startswith(_QUERY)),
+            list(dict.fromkeys(read_name(each[1:]) for each in needs if each.startswith(_PASSES))),
+        )
 
 
 def serve(vat: VatResources) -> Kind:
@@ -48,12 +87,15 @@ async def new(
     thing: NewThing,
     url: Annotated[str | None, URL] = None,
     headers: Annotated[list[str] | None, HEADER] = None,
+    query: Annotated[list[str] | None, QUERY] = None,
+    pass_header: Annotated[list[str] | None, PASS_HEADER] = None,
 ) -> Made:
     """A web API, behind a credential that no borrower sees."""
     if url is not None and not url.strip():  # An unset variable must not lend the whole web.
         raise UsageError("the URL is empty; leave it out if you mean the public web")
     before = thing.secrets.names()
-    await thing.make([url or "", *(headers or [])])
+    options = HttpOptions(_in_lower_case(headers or []), read_query(query or []), pass_header or [])
+    await thing.make(options.needs(url or ""))
     warnings = [
         f"A credential that you typed is now the secret {secret}. Your shell's history may"
         " have it too; `fence secret set` avoids that."

@@ -13,13 +13,10 @@ from vats.interfaces import Values
 from vats.things.http import pages
 from vats.things.http.download import Download
 from vats.things.http.json_answers import FieldTree, JsonFitter, parse
+from vats.things.http.passing import OF_ANSWERS
 from vats.urls import Url
 
 MAX_LIMIT = 1_000_000
-_SHOWN_HEADERS = re.compile(
-    r"content-(type|language)|location|link|retry-after|last-modified|allow|deprecation|sunset"
-    r"|(x-)?rate-?limit.*|x-(total.*|(next-|prev-|per-)?page)|(x-)?request-id"
-)
 _MOST_LINKS = 20
 _MEMBER = re.compile(r'"\s*:')  # Without one, there is no field to hide.
 _OBJECT_START = re.compile(r'[\[\s]*\{\s*"')  # Markdown and logs may start with a bracket too.
@@ -62,7 +59,7 @@ class Replies:
         return head | body | {"note": "; ".join(filter(None, notes))}
 
     def _head(self, url: Url, download: Download) -> Values:
-        headers = {k: v for k, v in download.headers.items() if _SHOWN_HEADERS.fullmatch(k)}
+        headers = {k: v for k, v in download.headers.items() if OF_ANSWERS.fullmatch(k)}
         targets = dict(list(download.links.items())[:_MOST_LINKS])
         targets |= {k: v for k, v in headers.items() if k == "location"}
         links = {}

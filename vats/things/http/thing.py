@@ -16,13 +16,12 @@ from vats.interfaces import Values
 from vats.rpc.capability import Capability
 from vats.things.http.download import Download
 from vats.things.http.exchange import Connections, Request, pause_before_retry
-from vats.things.http.headers import filled
+from vats.things.http.headers import FORM, MAX_BODY_BYTES, filled
 from vats.things.http.json_answers import field_tree
+from vats.things.http.locations import Location
 from vats.things.http.replies import MAX_LIMIT, BodyOptions, Replies
 
-MAX_BODY_BYTES = 5_000_000
 _NOTED_CHARS = 2000
-_FORM = "application/x-www-form-urlencoded"
 _USUAL = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "goodfences"}
 # Shares of the governor's patience, by which the server, the reading of its answer and the whole
 # call have to be done. So a caller hears from us what went wrong, and not only that time ran out.
@@ -34,14 +33,15 @@ class Http:
 
     def __init__(
         self,
-        base: str,
+        location: Location,
         headers: Mapping[str, str],
         credentials: Credentials,
         connections: Connections,
         clock: Callable[[], datetime],
         patience: float,
     ) -> None:
-        self.base, self._headers, self._credentials = base, headers, credentials
+        self.base, self._location = location.base, location
+        self._headers, self._credentials = headers, credentials
         self._connections, self._clock, self._patience = connections, clock, patience
         self._replies = Replies(credentials)
         self._journal: Capability | None = None
@@ -92,7 +92,7 @@ class Http:
             raise Failed("no such thing")
         if limit > MAX_LIMIT:
             raise Failed(f"limit is at most {MAX_LIMIT:,} bytes")
-        url = urls.with_query(urls.resolve(self.base, path), query)
+        url = self._location.without_own(urls.with_query(urls.resolve(self.base, path), query))
         options, request = (
             BodyOptions(field_tree(fields), limit, readable),
             self._request(method, url, body),
@@ -104,10 +104,13 @@ class Http:
 
     def _request(self, method: str, url: urls.Url, body: object) -> Request:
         headers = {"host": url.authority} | _USUAL | filled(self._headers, self._credentials)
+        request = partial(
+            Request, method, url, headers, target=self._location.sent(url, self._credentials).target
+        )
         if body is None:
             headers.pop("content-type", None)
-            return Request(method, url, headers, None if method in ("GET", "DELETE") else b"")
-        if not headers.setdefault("content-type", "application/json").lower().startswith(_FORM):
+            return request(None if method in ("GET", "DELETE") else b"")
+        if not headers.setdefault("content-type", "application/json").lower().startswith(FORM):
             data = json.dumps(body, ensure_ascii=False).encode()
         elif isinstance(body, dict):
             data = urls.form(body, "body").encode()
@@ -115,7 +118,7 @@ class Http:
             raise Failed("this API takes forms, so body is an object")
         if len(data) > MAX_BODY_BYTES:
             raise Failed(f"a body is at most {MAX_BODY_BYTES:,} bytes")
-        return Request(method, url, headers, data)
+        return request(data)
 
     async def _tried(
         self, request: Request, options: BodyOptions, began: float, loan: str
@@ -139,6 +142,7 @@ class Http:
             raise answer
         deadline = began + self._patience * _READING
         reply = await self._replies.reply(request.url, answer, options, deadline)
+        reply["links"] = {name: self._location.shown(to) for name, to in reply["links"].items()}
         await note_answer(answer, reply)
         return reply
 

@@ -1,0 +1,31 @@
+"""What a jail's proxy is given of the owner's loans."""
+
+import json
+from functools import partial
+
+from fence.owner.client import Owner
+from vats.errors import UsageError
+from vats.holder import Description
+from vats.keys.webkey import Webkey
+from vats.proxy import LentApi, LentHosts
+from vats.things.http.kind import HttpOptions
+
+
+async def lent_api(owner: Owner, name: str, key: Webkey, description: Description) -> LentApi:
+    """Its options are those that the thing has now. Its secrets are read at each request."""
+    owner_key = key
+    for _ in description.loans:
+        owner_key = await owner.parent(owner_key)
+    thing = await owner.details(owner_key)
+    if not (isinstance(thing.options, HttpOptions) and thing.place):
+        raise UsageError(f"{name} is not a web API of this home's, with a base URL")
+    return LentApi(
+        name, thing.place, thing.options, owner.home.secrets, partial(owner.act_for, key)
+    )
+
+
+def lent_hosts(owner: Owner, key: Webkey, description: Description) -> LentHosts:
+    """For a key to a `net` thing. Any holder can add a loan, so only the first names addresses."""
+    rules = [rule for loan in description.loans[:1] for rule in loan.rules if rule.name == "host"]
+    hosts = [host for rule in rules for host in json.loads(rule.json).get("hosts", ())]
+    return LentHosts(hosts, partial(owner.act_for, key))
