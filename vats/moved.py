@@ -189,7 +189,7 @@ MOVED = {
     "vats.things.folder.recipes:Terms": "JobTerms",
     "vats.things.folder.recipes:recipes": "specs_for",
     "vats.things.folder.runs:Run": "JobRun",
-    "vats.things.folder.strain": "vats.things.folder.resource_watch",
+    "vats.things.folder.strain": "vats.sandbox.resource_watch",
     "vats.things.folder.strain:Strain": "ResourceWatch",
     "vats.things.folder.tree:DRAFT": "PENDING",
     "vats.things.http.json_answers:Fitting": "JsonFitter",

@@ -16,8 +16,8 @@ from support.world import FENCE, ROOT, eventually, failure, is_gone, optional
 
 from vats.errors import Failed
 from vats.sandbox.programs import why_no_jail
+from vats.sandbox.resource_watch import ResourceWatch
 from vats.things.folder import job_specs
-from vats.things.folder.resource_watch import ResourceWatch
 from vats.things.folder.tree import Tree
 
 EXAMPLE = """\
@@ -189,7 +189,7 @@ async def test_a_run_is_stopped_once_it_leaves_too_little(
         return machine
 
     monkeypatch.setattr(os, "statvfs", read_afresh)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+    monkeypatch.setattr("vats.sandbox.resource_watch._available_memory", lambda: machine.available)
     assert why in await ResourceWatch(tmp_path).too_much(os.getpid()) and not readings
 
 

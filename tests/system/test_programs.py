@@ -245,7 +245,7 @@ async def test_leaving_the_block_ends_every_descendant(place, warden_killed):
         await process.stdout.receive_some()
         family = family_of(process.pid)
         if warden_killed:
-            process.kill()
+            os.kill(process.pid, signal.SIGKILL)
     await all_end(family)
 
 

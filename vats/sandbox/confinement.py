@@ -15,13 +15,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import py_landlock as landlock
-import pyseccomp
 from py_landlock import AccessFs
 from py_landlock.abi import get_supported_fs, get_supported_scope
 from py_landlock.prctl import set_no_new_privs
 from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
 from vats.sandbox.syscall_broker import ON_FILES, ON_PROCESSES, SIGNALS
+from vats.sandbox.syscalls import SOCKET_KIND, XATTRS, AllowList
 
 _READ = AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE
 _ACCESS = {
@@ -33,41 +33,9 @@ _ON_A_FILE = AccessFs.READ_FILE | AccessFs.EXECUTE | AccessFs.WRITE_FILE | Acces
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
 _ABI_WITH_TRUNCATE, _ABI_WITH_SIGNALS = 3, 6
 
-# Allowing a list shuts out ptrace, io_uring, keyctl, mounts, System V IPC and whatever comes next.
-_SYSCALLS = """
-    read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek creat close
-    close_range dup dup2 dup3 pipe pipe2 sendfile splice tee copy_file_range flock fsync fdatasync
-    sync_file_range ftruncate fallocate fadvise64 readahead memfd_create umask
-    stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat
-    getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat
-    renameat2 link linkat symlink symlinkat mknod mknodat
-    getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
-    poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait
-    epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
-    inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
-    brk mmap mremap munmap mprotect madvise msync mincore mlock mlock2 munlock membarrier
-    pkey_alloc pkey_free pkey_mprotect get_mempolicy set_mempolicy mbind
-    fork vfork execve execveat exit exit_group wait4 waitid pidfd_open prctl arch_prctl
-    futex futex_waitv rseq set_robust_list set_tid_address restart_syscall
-    rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait sigaltstack
-    pause alarm getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun
-    timer_delete nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
-    getpid getppid gettid getpgid getpgrp getsid getuid geteuid getgid getegid getgroups getresuid
-    getresgid setuid setgid setreuid setregid setresuid setresgid capget
-    getrlimit setrlimit getrusage getpriority getcpu getrandom uname sysinfo
-    sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_getattr
-    sched_get_priority_max sched_get_priority_min
-    sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shutdown getsockname getpeername getsockopt
-    setsockopt seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self
-"""
-_XATTRS = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
-# Numbered alike on every machine. Told that one is missing, libraries fall back on an older call.
-_RECENT_SYSCALLS = range(424, 512)
 _IOCTLS = "TCGETS TIOCGWINSZ TIOCGPGRP FIONREAD FIONBIO FIOCLEX FIONCLEX"
 # Flags, locks, pipe sizes and seals. Not F_SETOWN, which sends signals, nor leases.
 _FCNTLS = (*range(8), 36, 37, 38, *range(1030, 1035))
-_NEW_NAMESPACES = 0x7E020000
-_SOCKET_KIND = 0xF
 
 
 def drop_powers() -> None:
@@ -109,18 +77,8 @@ def _restrict_files(grants: Mapping[str, Sequence[str]], abi: landlock.ABIVersio
 
 
 def _restrict_calls(net: bool, abi: int) -> None:
-    rules = pyseccomp.SyscallFilter(ERRNO(errno.EPERM))
-    named = set()
-
-    def add(action: int, names: str, *conditions: Arg) -> None:
-        for name in names.split():
-            number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name)
-            if number >= 0:  # Otherwise this machine, or this libseccomp, has no such call.
-                named.add(number)
-                rules.add_rule(action, number, *conditions)
-
-    add(ALLOW, _SYSCALLS)
-    add(ALLOW, "clone", Arg(0, MASKED_EQ, _NEW_NAMESPACES, 0))
+    rules = AllowList()
+    add = rules.add
     # All stay in one group, which one signal ends. Launchers give up if told that this failed.
     add(ERRNO(0), "setsid setpgid")
     for name in _IOCTLS.split():
@@ -129,7 +87,7 @@ def _restrict_calls(net: bool, abi: int) -> None:
         add(ALLOW, "fcntl", Arg(1, EQ, command))
 
     add(NOTIFY, " ".join(ON_FILES))
-    add(ERRNO(errno.ENOTSUP), _XATTRS)
+    add(ERRNO(errno.ENOTSUP), XATTRS)
     add(ALLOW, " ".join(ON_PROCESSES), Arg(0, EQ, 0))
     add(NOTIFY, " ".join(ON_PROCESSES), Arg(0, NE, 0))
     add(ALLOW, "setpriority", Arg(0, EQ, os.PRIO_PROCESS), Arg(1, EQ, 0))
@@ -147,7 +105,7 @@ def _restrict_calls(net: bool, abi: int) -> None:
 
     # Not a pair for datagrams, which could be sent to any socket by its name.
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
-        add(ALLOW, "socketpair", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_KIND, kind))
+        add(ALLOW, "socketpair", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, SOCKET_KIND, kind))
     if net:
         add(ALLOW, "connect bind listen accept accept4")
         for family in (socket.AF_INET, socket.AF_INET6):
@@ -155,6 +113,4 @@ def _restrict_calls(net: bool, abi: int) -> None:
         # This lists the machine's addresses.
         add(ALLOW, "socket", Arg(0, EQ, socket.AF_NETLINK), Arg(2, EQ, socket.NETLINK_ROUTE))
 
-    for number in set(_RECENT_SYSCALLS) - named:
-        rules.add_rule(ERRNO(errno.ENOSYS), number)
-    rules.load()
+    rules.finished().load()

@@ -32,25 +32,33 @@ def writable(allowed: JailGrants, private_home: Path) -> list[Path]:
     return [real(path) for path in (private_home, *allowed.write)]
 
 
+def system_paths(net: bool) -> list[Path]:
+    return list(map(Path, (_SYSTEM + (_FOR_NAMES if net else "")).split()))
+
+
+def private_in_system() -> Iterator[Path]:
+    yield from map(Path, _NOT_THE_SYSTEMS.split())
+    for folder in _SETTINGS:
+        yield from _private_in(folder)
+
+
 def grants(allowed: JailGrants, private_home: Path, own: Installation) -> dict[str, list[str]]:
     """Paths to `read`, to `write` and only to `list`. None passes through a link."""
     never = [real(path) for path in allowed.never]
     changeable = writable(allowed, private_home)
     for path in (*allowed.read, *allowed.write):
-        _check(path, never, changeable)
-    system = {real(path) for path in (_SYSTEM + (_FOR_NAMES if allowed.net else "")).split()}
+        check_grant(path, never, changeable)
+    system = set(map(real, system_paths(allowed.net)))
     withheld = [*never, *map(real, allowed.withheld)]
     code = [path for path in {*own.code, *allowed.code} if real(path) == path]
     installed = {path for path in own.readable if real(path) == path}
     # A project may lie in a folder that is otherwise granted whole, such as /usr/local.
     outer = (system | installed) & {above for each in own.listable for above in each.parents}
     exposed = [project for project in own.listable if within(project, outer)]
-    hidden = [path for project in exposed for path in _entries(project) if is_hidden(path.name)]
-    kept_back = [*withheld, *hidden, *map(Path, _NOT_THE_SYSTEMS.split())]
-    for folder in _SETTINGS:
-        kept_back += _private_in(folder)
+    hidden = [path for project in exposed for path in entries(project) if is_hidden(path.name)]
+    kept_back = [*withheld, *hidden, *private_in_system()]
     # File by file, since a grant on `src` would hold for a `src/.env`, even a later one.
-    code_files = [path for folder in code for path in _entries(folder) if not is_hidden(path.name)]
+    code_files = [path for folder in code for path in entries(folder) if not is_hidden(path.name)]
     read = [
         *_around(system, kept_back),
         *_around(installed & outer, [*withheld, *hidden]),
@@ -67,7 +75,7 @@ def grants(allowed: JailGrants, private_home: Path, own: Installation) -> dict[s
     return {access: sorted(set(map(str, each))) for access, each in paths.items()}
 
 
-def _check(path: Path, never: Sequence[Path], changeable: Sequence[Path]) -> None:
+def check_grant(path: Path, never: Sequence[Path], changeable: Sequence[Path]) -> None:
     target = real(path)
     if within(target, changeable[:1]):
         return
@@ -79,7 +87,7 @@ def _check(path: Path, never: Sequence[Path], changeable: Sequence[Path]) -> Non
         raise UsageError(f"{path} is a link that the program can change: allow {target} itself")
 
 
-def _entries(folder: Path) -> Iterator[Path]:
+def entries(folder: Path) -> Iterator[Path]:
     """Its files at any depth. A folder that is hidden, or that a tool fills, comes whole."""
     for parent, folders, files in os.walk(folder):
         whole = [name for name in folders if is_hidden(name) or name in _FILLED_BY_TOOLS]
@@ -89,8 +97,8 @@ def _entries(folder: Path) -> Iterator[Path]:
 
 def _private_in(folder: str) -> Iterator[Path]:
     """What an ordinary user could not read there, which root can for being its owner."""
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
+    with suppress(OSError), os.scandir(folder) as listing:
+        for entry in listing:
             if entry.is_symlink():
                 continue
             needed = stat.S_IROTH | (stat.S_IXOTH if entry.is_dir() else 0)

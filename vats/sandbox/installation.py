@@ -20,7 +20,7 @@ _MANIFESTS = ("package.json", "pyproject.toml")
 _CODE_FOLDERS = ("src", "lib", "dist", "build")
 _CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts")
 _LIBRARIES = ("lib", "lib64", "libexec")
-_WHOLE = (*_LIBRARIES, "bin", "share", "include", "ssl", "conf", "pyvenv.cfg")
+WHOLE = (*_LIBRARIES, "bin", "share", "include", "ssl", "conf", "pyvenv.cfg")
 _SIGNS_OF_A_PREFIX = ("lib/py*3*/os.py", "conda-meta", "include/node", "lib/node_modules", "jmods")
 
 
@@ -37,7 +37,7 @@ def redirected(path: Path, writable: Sequence[Path], depth: int = 40) -> bool:
     return False
 
 
-def _is_a_home(folder: Path) -> bool:
+def is_a_home(folder: Path) -> bool:
     with suppress(KeyError):  # A container may have no entry for its user.
         if real(pwd.getpwuid(os.getuid()).pw_dir).is_relative_to(folder):
             return True
@@ -73,16 +73,20 @@ class Installation:
         self.readable: set[Path] = set()
         self.code: set[Path] = set()  # A project's folders, to be read less their hidden files.
         self.listable: set[Path] = set()  # Python lists a folder to import from it.
+        self.named: set[Path] = set()  # Its programs and scripts, by names that may be links.
         self.user_base: Path | None = None  # Where `pip install --user` put it.
         self._path, self._cwd, self._writable = path, cwd, writable
         self._seen: set[Path] = set()
-        self._program(command[0], may_be_script=True)
+        self.add(command[0])
         if index := script_index(command):
             self._script(cwd / command[index])
         elif "-m" in command[1:-1] and Path(command[0]).name.startswith("py"):
             module = command[command.index("-m") + 1].partition(".")[0]
             if module.isidentifier() and _has(cwd, [f"{module}.py", f"{module}/__init__.py"]):
                 self._code_in(real(cwd))
+
+    def add(self, program: str) -> None:
+        self._program(program, may_be_script=True)
 
     def _take(self, folder: Path, names: Iterable[str]) -> None:
         self.readable.update(folder / name for name in names if os.path.lexists(folder / name))
@@ -102,6 +106,7 @@ class Installation:
         file = real(program)
         if head(file, 4) == b"\x7fELF":
             self.readable.add(file)
+            self.named.add(program)
             self._venv(program)
             self._prefix(file)
             self._node_modules(file)
@@ -117,6 +122,7 @@ class Installation:
         if not file.is_file():
             return
         self.readable.add(file)
+        self.named.add(script)
         if asked := shebang(file):
             self._program(asked[0])
         if self._venv(file) or self._node_modules(file):
@@ -131,7 +137,7 @@ class Installation:
         settings = os.fsdecode(head(venv / "pyvenv.cfg", 4096))
         if not settings:
             return False
-        self._parts(venv, _WHOLE)
+        self._parts(venv, WHOLE)
         self._editable(venv)
         self._program(str(venv / "bin/python"))
         if base := re.search(r"^home *= *(/[^\0\r\n]*)", settings, re.MULTILINE):
@@ -146,10 +152,10 @@ class Installation:
             brew = Path(*prefix.parts[: prefix.parts.index("Cellar")])
             self._take(brew, ["Cellar", "lib", "opt"])
         whole = any(any(prefix.glob(sign)) for sign in _SIGNS_OF_A_PREFIX)
-        self._parts(prefix, _WHOLE if whole else _LIBRARIES)
+        self._parts(prefix, WHOLE if whole else _LIBRARIES)
 
     def _parts(self, prefix: Path, names: Sequence[str]) -> None:
-        if prefix.name == ".local" or _is_a_home(prefix):  # Shared with all else of the owner's.
+        if prefix.name == ".local" or is_a_home(prefix):  # Shared with all else of the owner's.
             for pattern in ("lib/python3*", "lib/libpython3*", "lib/node_modules", "pyvenv.cfg"):
                 self.readable.update(prefix.glob(pattern))
             if prefix.name == ".local" and any(prefix.glob("lib/python3*/site-packages")):
@@ -162,7 +168,7 @@ class Installation:
     def _editable(self, venv: Path) -> None:
         """Any package can claim any folder as its source, so only the venv's own project counts."""
         project = venv.parent
-        if _is_a_home(project) or not _has(project, ("pyproject.toml", "setup.py")):
+        if is_a_home(project) or not _has(project, ("pyproject.toml", "setup.py")):
             return
         claimed = []
         for listing in venv.glob("lib/python3*/site-packages/*.pth"):
@@ -189,7 +195,7 @@ class Installation:
                 return
 
     def _code_in(self, folder: Path) -> None:
-        if _is_a_home(folder) or not os.access(folder, os.R_OK) or not folder.is_dir():
+        if is_a_home(folder) or not os.access(folder, os.R_OK) or not folder.is_dir():
             return
         self.listable.add(folder)
         code = [

@@ -4,9 +4,11 @@
 starts it.
 """
 
+from vats.sandbox.bubblewrap import NoIsolation, has_overlays, why_no_isolation
 from vats.sandbox.commands import resolved
 from vats.sandbox.fetching import prepared, relocated
 from vats.sandbox.installation import code_folders, requirements
+from vats.sandbox.layout import PYTHON
 from vats.sandbox.program_spec import (
     OWN_FILES,
     Isolation,
@@ -21,27 +23,39 @@ from vats.sandbox.program_spec import (
     within,
 )
 from vats.sandbox.registries import fetch_settings
-from vats.sandbox.running import NoJail, running, why_no_jail
+from vats.sandbox.running import NoJail, Output, output_of, running, why_no_jail
+from vats.sandbox.running_program import RunningProgram, shell_status
+from vats.sandbox.toolchains import Toolchains, toolchains
 
 __all__ = [
     "OWN_FILES",
+    "PYTHON",
     "Isolation",
     "JailGrants",
     "JailedProgram",
     "Mount",
+    "NoIsolation",
     "NoJail",
     "NotStarted",
+    "Output",
     "ProcessLimits",
+    "RunningProgram",
+    "Toolchains",
     "code_folders",
     "fetch_settings",
+    "has_overlays",
     "hint",
     "notes",
+    "output_of",
     "prepared",
     "real",
     "relocated",
     "requirements",
     "resolved",
     "running",
+    "shell_status",
+    "toolchains",
+    "why_no_isolation",
     "why_no_jail",
     "within",
 ]

@@ -1,4 +1,4 @@
-"""Runs an ordinary program under a monitor, jailed or not."""
+"""Runs an ordinary program, watched: isolated, or under a monitor in Landlock's jail or in none."""
 
 import json
 import os
@@ -8,20 +8,25 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 
 import trio
 
-from vats.errors import FenceError, UsageError
+from vats.errors import Failed, UsageError
 from vats.sandbox.commands import own_path
 from vats.sandbox.grants import grants, writable
 from vats.sandbox.installation import Installation
-from vats.sandbox.program_spec import JailedProgram
+from vats.sandbox.isolated import isolated, own_variables
+from vats.sandbox.program_spec import JailedProgram, JailGrants, NotStarted, real
+from vats.sandbox.resource_watch import ResourceWatch
+from vats.sandbox.running_program import RunningProgram
+from vats.tasks import background
 
 _SECONDS_TO_START, _SECONDS_TO_END = 60, 10
 _SECCOMP_THAT_REFERS = 5
+_MOST_OUTPUT = 256 << 20
 
 
 class NoJail(StrEnum):
@@ -62,7 +67,8 @@ def why_no_jail() -> str:
     return NoJail.OLD_SECCOMP if pyseccomp.get_api() < _SECCOMP_THAT_REFERS else ""
 
 
-def _orders(program: JailedProgram) -> bytes:
+def _settled(program: JailedProgram) -> tuple[dict[str, str], Installation | None]:
+    """Makes its private home. Gives its whole environment and, if it is jailed, its own files."""
     if not program.command:
         raise UsageError("the command is empty: name a program to run")
     for name, value in program.environment.items():
@@ -79,20 +85,36 @@ def _orders(program: JailedProgram) -> bytes:
         "TMPDIR": str(home / "tmp"),
         "PATH": own_path(program.command, cwd),
         "LANG": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
+        **(own_variables(program, program.isolation) if program.isolation else {}),
         **program.environment,
     }
+    if program.walls is None:
+        return environment, None
+    own = Installation(program.command, environment["PATH"], cwd, _written(program))
+    if own.user_base:
+        environment.setdefault("PYTHONUSERBASE", str(own.user_base))
+    return environment, own
+
+
+def _written(program: JailedProgram) -> list[Path]:
+    """Where a program's writing lands, now or when its draft is applied."""
+    mounts = program.isolation.mounts if program.isolation else ()
+    written = writable(program.walls or JailGrants(), program.private_home)
+    written += [real(path) for m in mounts if m.how == "write" for path in (m.source, m.at)]
+    return written + [mount.kept_in for mount in mounts if mount.kept_in]
+
+
+def _orders(program: JailedProgram, environment: dict[str, str], own: Installation | None) -> bytes:
     jail = None
-    if allowed := program.walls:
+    if (allowed := program.walls) and own:
         if why := why_no_jail():
-            raise FenceError(f"nothing was run, as {why}")
-        own = Installation(program.command, environment["PATH"], cwd, writable(allowed, home))
-        if own.user_base:
-            environment.setdefault("PYTHONUSERBASE", str(own.user_base))
-        jail = {"grants": grants(allowed, home, own), "net": allowed.net, "abi": _landlock_abi()}
+            raise NotStarted(f"nothing was run, as {why}")
+        granted = grants(allowed, program.private_home.absolute(), own)
+        jail = {"grants": granted, "net": allowed.net, "abi": _landlock_abi()}
     orders = {
         "command": program.command,
         "environment": environment,
-        "cwd": str(cwd),
+        "cwd": str(program.cwd.absolute()),
         "limits": asdict(program.limits),
         "jail": jail,
     }
@@ -109,16 +131,80 @@ async def _line(control: trio.SocketStream) -> bytes:
 
 
 @asynccontextmanager
-async def running(program: JailedProgram) -> AsyncIterator[trio.Process]:
-    """The program, with three pipes. It and all its descendants end with the block, or with us.
+async def running(program: JailedProgram) -> AsyncIterator[RunningProgram]:
+    """The program and all its descendants end with the block, or with us.
 
-    The process is the monitor's, which passes on `terminate()` and exits as the program does.
-    Raises FenceError if the program could not be started.
+    Raises NotStarted, or UsageError for what it may not be given.
     """
+    if program.isolation and program.walls is None:
+        raise UsageError("an unjailed program cannot have mounts or ports of its own")
+    if program.streams == "ours" and not program.isolation:
+        raise UsageError("only an isolated program can have our streams")
     try:
-        orders = await trio.to_thread.run_sync(_orders, program)
+        environment, own = await trio.to_thread.run_sync(_settled, program)
+        if program.isolation and own:
+            starting = isolated(program, environment, own)
+        else:
+            orders = await trio.to_thread.run_sync(_orders, program, environment, own)
+            starting = _monitored(program, orders)
     except OSError as error:
-        raise FenceError(f"cannot use {error.filename}: {error.strerror}") from None
+        raise NotStarted(f"cannot use {error.filename}: {error.strerror}") from None
+    watch = ResourceWatch(*_written(program), limits=program.limits)
+
+    async def stop_if_too_much(run: RunningProgram) -> None:
+        run.stop(await watch.too_much(run.pid, run.inside))
+
+    async with starting as run, background() as nursery:
+        nursery.start_soon(stop_if_too_much, run)
+        yield run
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    out: bytes
+    err: bytes
+
+
+async def output_of(program: JailedProgram, stdin: bytes = b"", seconds: float = 60) -> Output:
+    """Runs a short command to its end. Raises Failed if it had to be stopped."""
+    said = bytearray(), bytearray()
+
+    async def keep(stream: trio.abc.ReceiveStream, kept: bytearray) -> None:
+        async for data in stream:
+            kept += data
+            if len(kept) > _MOST_OUTPUT:
+                run.stop(f"it wrote over {_MOST_OUTPUT >> 20} MiB")
+                return
+
+    async with running(program) as run:
+        assert run.stdin and run.stdout and run.stderr
+        with trio.move_on_after(seconds):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(keep, run.stdout, said[0])
+                nursery.start_soon(keep, run.stderr, said[1])
+                with suppress(trio.BrokenResourceError):
+                    await run.stdin.send_all(stdin)
+                await run.stdin.aclose()
+            status = await run.wait()
+            if not run.stopped:
+                return Output(status, bytes(said[0]), bytes(said[1]))
+    why = run.stopped or f"it ran for over {seconds:g} s"
+    raise Failed(f"{Path(program.command[0]).name} was stopped: {why}")
+
+
+@asynccontextmanager
+async def _monitored(program: JailedProgram, orders: bytes) -> AsyncIterator[RunningProgram]:
+    def send_signal(number: int) -> None:
+        if number != signal.SIGKILL:
+            monitor.send_signal(number)
+            return
+        with suppress(OSError):  # The monitor then ends them all.
+            control.socket.shutdown(socket.SHUT_WR)
+
+    async def follow(run: RunningProgram) -> None:
+        run.has_ended(await monitor.wait())
+
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -140,12 +226,16 @@ async def running(program: JailedProgram) -> AsyncIterator[trio.Process]:
                 await control.send_all(orders)
                 answer = await _line(control)
             if not answer:
-                raise FenceError(f"cannot run {program.command[0]}: its monitor did not start")
+                raise NotStarted(f"cannot run {program.command[0]}: its monitor did not start")
             started = json.loads(answer)
             if started["failure"]:
-                raise FenceError(started["failure"])
+                raise NotStarted(started["failure"])
             group = started["program"]
-            yield monitor
+            pipes = monitor.stdin, monitor.stdout, monitor.stderr
+            run = RunningProgram(monitor.pid, *pipes, send_signal)
+            async with background() as nursery:
+                nursery.start_soon(follow, run)
+                yield run
         finally:
             with trio.CancelScope(shield=True):
                 await _end(monitor, control, group)

@@ -11,10 +11,8 @@ import trio
 from vats.errors import FenceError
 from vats.files import write_private
 from vats.interfaces import Values
-from vats.sandbox.programs import JailedProgram, running
-from vats.tasks import background
+from vats.sandbox.programs import JailedProgram, RunningProgram, running
 from vats.things.folder.limits import JOB_HEAD_BYTES, JOB_OUTPUT_BYTES, JOB_TAIL_BYTES
-from vats.things.folder.resource_watch import ResourceWatch
 
 _RESTARTED = "[stopped: its vat restarted; start it again]"
 
@@ -62,16 +60,9 @@ class JobRun:
     async def carry_out(self, program: JailedProgram, seconds: int) -> None:
         status, why = None, "its folder was removed"
 
-        async def stop_if_too_much(resources: ResourceWatch, monitor: int) -> None:
-            nonlocal why
-            why = await resources.too_much(monitor)
-            self.stop()
-
         try:
             with self._scope:
-                resources = ResourceWatch(self.space)
-                async with running(program) as process, background() as nursery:
-                    nursery.start_soon(stop_if_too_much, resources, process.pid)
+                async with running(program) as process:
                     status, why = await self._follow(process, seconds)
         except (FenceError, OSError) as error:
             why = str(error)
@@ -88,7 +79,7 @@ class JobRun:
             for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
                 subprocess.run([*command, self.space], stdin=subprocess.DEVNULL, check=False)
 
-    async def _follow(self, process: trio.Process, seconds: int) -> tuple[int | None, str]:
+    async def _follow(self, process: RunningProgram, seconds: int) -> tuple[int | None, str]:
         assert process.stdin is not None and process.stdout is not None
         await process.stdin.aclose()
         with trio.move_on_after(seconds):
@@ -96,7 +87,8 @@ class JobRun:
                 self.heard(bytes(data))
                 if self._size > JOB_OUTPUT_BYTES:
                     return None, f"it wrote over {JOB_OUTPUT_BYTES >> 20} MiB of output"
-            return await process.wait(), ""
+            status = await process.wait()
+            return None if process.stopped else status, process.stopped
         return None, f"it ran for over {seconds} s"
 
     def _output(self) -> str:

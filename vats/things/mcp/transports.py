@@ -30,7 +30,7 @@ from mcp.types import (
 )
 
 from vats.errors import Failed
-from vats.sandbox.programs import JailedProgram, hint, running
+from vats.sandbox.programs import JailedProgram, RunningProgram, hint, running
 from vats.tasks import background
 from vats.things.lazy_program import OutputTail
 
@@ -61,7 +61,7 @@ async def over_pipes(program: JailedProgram, output: OutputTail) -> AsyncIterato
             with suppress(trio.BrokenResourceError):  # `read` says why.
                 await stdin.send_all(f"{text}\n".encode())
 
-    async def read(process: trio.Process) -> NoReturn:
+    async def read(process: RunningProgram) -> NoReturn:
         assert process.stdout is not None
         unasked = 0
         async for line in _lines(process.stdout):

@@ -1,0 +1,46 @@
+"""A program that has started, whichever jail it is in."""
+
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import trio
+
+
+@dataclass(eq=False)
+class RunningProgram:
+    pid: int  # Of a process of ours, from which all of the program's descend.
+    stdin: trio.abc.SendStream | None
+    stdout: trio.abc.ReceiveStream | None
+    stderr: trio.abc.ReceiveStream | None
+    send_signal: Callable[[int], None]  # SIGKILL ends all of its processes.
+    listeners: Mapping[int, trio.SocketListener] = field(default_factory=dict)
+    inside: Sequence[int] = ()  # For the `ResourceWatch`.
+    returncode: int | None = None  # Negative for a signal.
+    stopped: str = ""  # Why, if `stop` ended it.
+    _ended: trio.Event = field(default_factory=trio.Event)
+
+    async def wait(self) -> int:
+        """Until it and all its descendants have ended."""
+        await self._ended.wait()
+        assert self.returncode is not None
+        return self.returncode
+
+    def has_ended(self, returncode: int) -> None:
+        self.returncode = returncode
+        self._ended.set()
+
+    def terminate(self) -> None:
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
+
+    def stop(self, why: str) -> None:
+        if self.returncode is None:
+            self.stopped = self.stopped or why
+            self.kill()
+
+
+def shell_status(returncode: int) -> int:
+    return returncode if returncode >= 0 else 128 - returncode

@@ -1,0 +1,102 @@
+"""An isolated program's standard streams. It is handed pipes, and nothing else of ours.
+
+Given a file it could reopen it for more than was meant, and given a socket connect it elsewhere.
+So those are copied through a pipe, and a terminal through one of its own.
+"""
+
+import fcntl
+import os
+import select
+import stat
+import sys
+import termios
+from contextlib import ExitStack, suppress
+
+import trio
+from trio.lowlevel import FdStream
+
+from vats.sandbox.terminal import Terminal, write_all
+
+
+class Streams:
+    """What the jail is to be given, and our ends. All that is left open closes with `kept`."""
+
+    def __init__(self, ours: bool, kept: ExitStack) -> None:
+        self.kinds: list[str] = []
+        self.given: list[int] = []
+        self.pipes: dict[int, FdStream] = {}
+        self._kept = kept
+        kept.callback(self.close_given)
+        for number in range(3):
+            self.kinds.append(self._plan(number) if ours else self._pipe(number))
+        terminals = [number for number, kind in enumerate(self.kinds) if kind == "terminal"]
+        self.terminal = Terminal(terminals) if terminals else None
+        if ours and 0 in self.pipes:
+            self._unread = os.dup(self.given[0])
+            kept.callback(os.close, self._unread)
+
+    def close_given(self) -> None:
+        while self.given:
+            os.close(self.given.pop())
+
+    def _plan(self, number: int) -> str:
+        status = os.fstat(number)
+        if os.isatty(number):
+            return "terminal"
+        if os.path.samestat(status, os.stat(os.devnull)):  # noqa: PTH116
+            return "null"
+        if stat.S_ISFIFO(status.st_mode):
+            self.given.append(os.dup(number))
+        elif number == 2 and 1 in self.pipes and os.path.samestat(status, os.fstat(1)):
+            self.given.append(os.dup(self.given[-1]))  # So that they stay in order.
+        else:
+            return self._pipe(number)
+        return "given"
+
+    def _pipe(self, number: int) -> str:
+        reading, writing = os.pipe()
+        theirs, ours = (writing, reading) if number else (reading, writing)
+        self.given.append(theirs)
+        self.pipes[number] = FdStream(ours)
+        self._kept.callback(self.pipes[number].close)
+        return "given"
+
+    async def pass_input(self) -> None:
+        if not (pipe := self.pipes.get(0)):
+            return
+        with suppress(OSError, trio.BrokenResourceError):
+            try:
+                await self._copy_input(pipe)
+            finally:
+                pipe.close()
+
+    async def _copy_input(self, pipe: FdStream) -> None:
+        while True:
+            with suppress(PermissionError):  # A file cannot be waited for, and need not be.
+                await trio.lowlevel.wait_readable(0)
+            await trio.lowlevel.wait_writable(pipe.fileno())
+            with suppress(BlockingIOError):
+                if not (data := os.read(0, select.PIPE_BUF)):
+                    return
+                os.write(pipe.fileno(), data)
+
+    def give_back_input(self) -> None:
+        """What it did not read of a file is there for the next command."""
+        if 0 in self.pipes:
+            with suppress(OSError):
+                unread = fcntl.ioctl(self._unread, termios.FIONREAD, bytes(4))
+                os.lseek(0, -int.from_bytes(unread, sys.byteorder), os.SEEK_CUR)
+
+    async def pass_output(self) -> None:
+        """Until the jail has ended, and all that it wrote has been passed on."""
+        async with trio.open_nursery() as nursery:
+            if self.terminal:
+                nursery.start_soon(self.terminal.pass_output)
+            for number in self.pipes.keys() - {0}:
+                nursery.start_soon(self._copy_output, number)
+
+    async def _copy_output(self, number: int) -> None:
+        async with self.pipes[number] as pipe:
+            with suppress(OSError):  # The program then finds its pipe broken.
+                async for data in pipe:
+                    await trio.to_thread.run_sync(write_all, number, data, abandon_on_cancel=True)
