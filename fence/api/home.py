@@ -246,6 +246,10 @@ class OpenHome:
         """What was done with a loan, as `fence receipt --json`."""
         return dict(self._act("receipt", loan))
 
+    def undo(self, run: str, *, dry_run: bool = False) -> dict[str, Any]:
+        """Take back what a run or a loan changed, as `fence undo --json`."""
+        return dict(self._act("undo", run, dry_run=dry_run))
+
     def close(self) -> None:
         self._process.close()
 

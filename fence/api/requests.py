@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fence.actions import actions_at, as_json, keys
+from fence.actions import Name, actions_at, as_json, keys
 from fence.actions.things import change
 from fence.agents.running import Agent, Runner, new_conversation
 from fence.api.calls import Calls
@@ -32,7 +32,7 @@ from vats.errors import UsageError
 from vats.interfaces import Values
 from vats.keys.macaroon import Macaroon
 from vats.keys.redact import redact_all
-from vats.keys.webkey import Webkey
+from vats.keys.webkey import SCHEME, Webkey
 from vats.rpc.json_schema import TICKET
 from vats.rpc.plain import jsonable
 from vats.rules.catalog import rule_from_text
@@ -87,6 +87,8 @@ class ApiRequests:
         return as_json(await action.at("python")(self._owner, **typed))
 
     def _typed(self, input_: inspect.Parameter, given: object) -> object:
+        if input_.annotation == Webkey | Name:
+            return given if isinstance(given, str) and SCHEME not in given else self._key(given)
         if input_.annotation in (Webkey, Webkey | str):
             return self._key(given) if input_.annotation is Webkey else self._loan(given)
         try:

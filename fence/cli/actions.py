@@ -7,13 +7,17 @@ from typing import Annotated
 import typer
 
 from fence import actions, terminal
-from fence.actions import Action, Inputs, Result
+from fence.actions import Action, Inputs, Name, Result
 from fence.cli import declared
-from fence.cli.inputs import JsonOption, read_key, read_loan, the_home
+from fence.cli.inputs import JsonOption, read_key, read_loan, read_run, the_home
 from fence.cli.owning import as_owner
 from vats.keys.webkey import Webkey
 
-_READERS: dict[object, Callable[..., object]] = {Webkey: read_key, Webkey | str: read_loan}
+_READERS: dict[object, Callable[..., object]] = {
+    Webkey: read_key,
+    Webkey | str: read_loan,
+    Webkey | Name: read_run,
+}
 
 
 def act(action: Action[Inputs, Result], /, *args: Inputs.args, **named: Inputs.kwargs) -> Result:

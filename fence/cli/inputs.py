@@ -65,6 +65,12 @@ def read_loan(home: Home, given: str) -> Webkey | str:
     return home.keyring.as_loan_id(given) or read_key(home, given)
 
 
+def read_run(home: Home, given: str) -> Webkey | str:
+    """A key, or else a name that only the governor can place."""
+    is_key = (given := given.strip()) == "-" or given.startswith("@") or SCHEME in given
+    return read_key(home, given) if is_key else given
+
+
 def read_things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tuple[Lent, ...]:
     about = dict(each.partition("=")[::2] for each in abouts)
     things: dict[str, Lent] = {}

@@ -46,6 +46,7 @@ GROUPS = {
         "inspect": ("loans", "Show a key's methods, rules and what is left."),
         "task": ("tasks", "Open or close a task, and so its loans."),
         "revoke": ("loans", "End a loan, and all that was lent from it."),
+        "undo": ("actions.undo", "Take back what a run or a loan changed."),
         "rotate": ("keys", "Replace a leaked key."),
     },
     "Use a key, or hand it to an agent": {

@@ -1,17 +1,10 @@
 """The ledgers and homes that earlier and later versions stored."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
+from support.homes import unpack
 from support.world import ROOT
-
-
-def unpack(name, world):
-    shutil.copytree(ROOT / "tests/homes" / name, world.home.path, dirs_exist_ok=True)
-    for dump in world.home.path.glob("vats/*/*.sql"):
-        with closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as db:
-            db.executescript(dump.read_text())
 
 
 def test_an_old_ledger_is_read_and_verified_before_any_upgrade(idle):

@@ -18,7 +18,6 @@ from vats.rules.paths import Path
 from vats.rules.provenance import Sourced
 from vats.rules.reaching import type_at
 from vats.rules.rule import Call, Rule, matches
-from vats.rules.script import Script
 
 
 def require_foreseen(rules: Sequence[Rule], call: Call) -> None:
@@ -39,7 +38,8 @@ def require_foreseen(rules: Sequence[Rule], call: Call) -> None:
 
 def is_about(rule: Rule, method: Method, arguments: Sequence[str]) -> bool:
     """Whether the rule may go by one of those arguments. A script may go by any."""
-    return rule.covers(method) and (isinstance(rule, Script) or _names(rule, method, arguments))
+    reads_any = rule.reads_any_argument and not isinstance(rule, Path | Ask | NoRepeat)
+    return rule.covers(method) and (reads_any or _names(rule, method, arguments))
 
 
 def _names(rule: Rule, method: Method, arguments: Sequence[str]) -> bool:

@@ -94,7 +94,7 @@ class History:
         if not by.loans:
             yield
             return
-        with self._transaction() as db:
+        with self._transaction(trims=True) as db:
             is_kept = old is not None or bool(change.moved_to)
             if (earlier := self._run_up_to(change, by)) is not None:
                 change, is_kept = replace(change, before=earlier.before), True
@@ -102,7 +102,6 @@ class History:
                 db.execute("INSERT OR IGNORE INTO versions VALUES (?, ?)", (change.before, old))
             row = (self._clock(), by.entry, " ".join(by.loans), is_kept, *astuple(change))
             id_ = db.execute("INSERT INTO changes VALUES (NULL,?,?,?,?,0,?,?,?,?,?)", row).lastrowid
-            self._trim(db)
         try:
             yield
         except Exception:
@@ -156,8 +155,8 @@ class History:
 
     def expire(self) -> None:
         if self._exists():
-            with self._transaction() as db:
-                self._trim(db)
+            with suppress(Failed), self._transaction(trims=True):  # The disk may be full.
+                pass
 
     def close(self) -> None:
         if self._connection is not None:
@@ -189,19 +188,25 @@ class History:
                 return row.change
         return None
 
-    def _trim(self, db: sqlite3.Connection) -> None:
+    def _trim(self, db: sqlite3.Connection) -> bool:
+        """Gives whether anything was past its time."""
+
         def used() -> int:
             pages = "pragma_page_count, pragma_freelist_count, pragma_page_size"
             query = f"SELECT (page_count - freelist_count) * page_size FROM {pages}"
             return int(db.execute(query).fetchone()[0])
 
-        db.execute("DELETE FROM changes WHERE time < ?", (self._clock() - KEPT_DAYS * 86400,))
+        expired = db.execute("DELETE FROM changes WHERE time < ?", (self._earliest(),)).rowcount
         db.execute(
             "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?", (KEPT_CHANGES,)
         )
         oldest = "DELETE FROM changes WHERE id = (SELECT min(id) FROM changes)"
         while used() > KEPT_BYTES and db.execute(oldest).rowcount:
             pass
+        return expired > 0
+
+    def _earliest(self) -> float:
+        return self._clock() - KEPT_DAYS * 86400
 
     def _mark_undone(self, ids: list[int]) -> None:
         """If this fails, as on a full disk, the items' states still say what is left to do."""
@@ -210,7 +215,7 @@ class History:
 
     def _rows(self, loans: Sequence[str]) -> list[_Row]:
         query = f"SELECT {_COLUMNS} FROM changes WHERE time >= ? ORDER BY id"
-        rows, wanted = map(_row, self._select(query, self._clock() - KEPT_DAYS * 86400)), set(loans)
+        rows, wanted = map(_row, self._select(query, self._earliest())), set(loans)
         return [row for row in rows if not wanted or not wanted.isdisjoint(row.loans)]
 
     def _exists(self) -> bool:
@@ -221,9 +226,13 @@ class History:
             return self._open().execute(query, values).fetchall() if self._exists() else []
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with _saying(), self._open() as db:
-            yield db
+    def _transaction(self, *, trims: bool = False) -> Iterator[sqlite3.Connection]:
+        with _saying():
+            with self._open() as db:
+                yield db
+                has_expired = trims and self._trim(db)
+            if has_expired:  # Or the log would still have its bytes.
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -244,8 +253,7 @@ class Histories:
     def of(self, name: str) -> History:
         if name not in self._open:
             self._open[name] = History(self._folder / f"{name}.sqlite")
-            with suppress(Failed):  # Its next change will say so.
-                self._open[name].expire()
+            self._open[name].expire()
         return self._open[name]
 
     def remove(self, name: str) -> None:

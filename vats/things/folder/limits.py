@@ -12,6 +12,7 @@ MAX_PATHS = 1000
 MAX_PAGE_PATH_CHARS = 45_000  # So that the longest `path` rule can check them all.
 MAX_MATCHES = 200
 MAX_MATCH_CHARS = 300
+MAX_DIFF_LINES = 200_000
 MAX_CONTEXT_LINES = 20
 MAX_IGNORE_BYTES = 64 << 10  # Of one .gitignore.
 MAX_FOLDER_ENTRIES = 500_000

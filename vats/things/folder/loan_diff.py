@@ -8,6 +8,7 @@ from vats.errors import Failed
 from vats.interfaces import Values
 from vats.things.folder.files import Version, version_at
 from vats.things.folder.limits import (
+    MAX_DIFF_LINES,
     MAX_FILE_BYTES,
     MAX_PAGE_PATH_CHARS,
     MAX_PATHS,
@@ -59,7 +60,7 @@ def _text(old: Version, new: Version) -> str:
     shown = b""
     if "link" in was + is_:
         notes.append("symlink")  # Its target may lie outside what is lent.
-    elif old.data is None or new.data is None or max(len(old.data), len(new.data)) > MAX_FILE_BYTES:
+    elif old.data is None or new.data is None or _is_large(old.data) or _is_large(new.data):
         notes.append("not compared")
     elif b"\0" in old.data or b"\0" in new.data:
         notes.append("binary")
@@ -67,3 +68,7 @@ def _text(old: Version, new: Version) -> str:
         shown = shown[: shown.rfind(b"\n", 0, MAX_READ_BYTES) + 1]
         notes.append("cut short")
     return f"[{', '.join(notes)}]\n" * bool(notes) + shown.decode(errors="replace")
+
+
+def _is_large(data: bytes) -> bool:
+    return len(data) > MAX_FILE_BYTES or data.count(b"\n") > MAX_DIFF_LINES

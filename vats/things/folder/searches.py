@@ -237,6 +237,9 @@ class _Context:
         self, matches: Iterator[tuple[int, str]], block: bytes, first: int
     ) -> Iterator[tuple[int, str]]:
         match = next(matches, None)
+        if match is None and first > self._shown_until:  # Only its last lines can matter.
+            tail = b"\n".join(block.rsplit(b"\n", self._lines + 1)[-self._lines - 1 :])
+            block, first = tail, first + block.count(b"\n") - tail.count(b"\n")
         for number, line in enumerate(io.BytesIO(block.replace(b"\r\n", b"\n")), first):
             if match and match[0] == number:
                 yield from ((n, _excerpt(text, 0)) for n, text in self._unshown)
