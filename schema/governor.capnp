@@ -60,6 +60,7 @@ interface Governor {
 
 struct Concerns {
   body @0 :List(Text); # `body`, for all of it, or dotted names that start with that.
+                       # After a last `.*`: only the names of its members, or a text's start.
   repeats @1 :Bool;    # It matters how often an item is in a list.
   answer @2 :Bool;     # A rule filters the results, or learns from them.
 }

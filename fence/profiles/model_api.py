@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from fence.owner.client import Owner
 from vats.keys.webkey import Webkey
 from vats.rules.rule import Rule
+from vats.things.http.kind import HttpOptions
+from vats.typed_credentials import read_headers
 
 
 @dataclass(frozen=True)
@@ -30,4 +32,6 @@ async def model_thing(owner: Owner, api: ModelApi) -> Webkey:
     """The owner's key to the thing, which is made at its first use."""
     if api.petname in owner.home.keyring:
         return owner.home.keyring.get(api.petname)
-    return await owner.new("http", api.petname, needs=[api.base, *filter(None, [api.credential])])
+    header = read_headers([api.credential] if api.credential else [])
+    options = HttpOptions(header=header, pass_header=list(api.headers))
+    return await owner.new("http", api.petname, needs=options.needs(api.base))

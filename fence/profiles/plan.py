@@ -11,14 +11,14 @@ from fence.home import Home
 from fence.home.clock import local_now
 from fence.profiles.model_api import ModelApi, mark
 from fence.profiles.private_home import write_files
-from fence.profiles.profile import Profile, Section, load_profile, merged, profile_files
+from fence.profiles.profile import Profile, Section, Startup, load_profile, merged, profile_files
 from vats import urls
 from vats.credentials import Secrets, mention
 from vats.errors import Failed, UsageError
 from vats.interfaces import suggest
 from vats.rules.catalog import rule_from_text
 
-PLACEHOLDER = "placeholder-the-proxy-adds-the-key"
+PLACEHOLDER = "key-added-by-a-proxy"  # Claude Code knows an approved key by its last 20 characters.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Plan:
     read: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()  # For the owner, at the start.
     _settings: Section = field(default_factory=Section)
-    _with_mcp: Section = field(default_factory=Section)
+    _with_mcp: Startup = field(default_factory=Startup)
 
     def launch(
         self, command: Sequence[str], *, home: Path, home_inside: Path, folder: Path, mcp_url: str
@@ -48,8 +48,7 @@ class Plan:
         values = {"home": str(home_inside), "folder": str(folder), "mcp_url": mcp_url}
         values |= {"base": self.api.base.rstrip("/") if self.api else "", "key": PLACEHOLDER}
         settings = _joined(self._settings, *([self._with_mcp] if mcp_url else []))
-        write_files(home, _filled(settings.first_files, values), replace=False)
-        write_files(home, _filled(settings.files, values), replace=True)
+        write_files(home, _filled(settings.files, values))
         return Launch(
             (command[0], *_filled(settings.arguments, values), *command[1:]),
             _filled(settings.variables, values),
@@ -146,7 +145,7 @@ def _existing(paths: Sequence[str], environment: Mapping[str, str]) -> tuple[Pat
     return tuple(path for path in whole if path.exists())
 
 
-def _joined(*sections: Section) -> Section:
+def _joined(*sections: Startup) -> Section:
     tables = (each.model_dump(include=set(Section.model_fields)) for each in sections)
     return Section.model_construct(**functools.reduce(merged, tables))
 

@@ -1,7 +1,7 @@
 """A profile's file: its format, and where it is looked for."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeAlias
 
@@ -12,14 +12,16 @@ from fence.home.clock import local_now
 from harness.agents.loading import naming, toml_in
 from vats import urls
 from vats.errors import FenceError, UsageError
+from vats.hosts import read_pattern
 from vats.interfaces import suggest
 from vats.rules.catalog import rule_from_text
+from vats.things.http.passing import read_name
 from vats.typed_credentials import read_headers
 
 SHIPPED = Path(__file__).parent / "shipped"
 
 
-def _checked_by(check: Any) -> AfterValidator:
+def _checked_by(check: Callable[[str], object]) -> AfterValidator:
     def validate(text: str) -> str:
         try:
             check(text.strip())
@@ -28,6 +30,12 @@ def _checked_by(check: Any) -> AfterValidator:
         return text.strip()
 
     return AfterValidator(validate)
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it has a NUL in it")
+    return text
 
 
 def _variable(name: str) -> None:
@@ -52,39 +60,49 @@ def _key_header(line: str) -> None:
 
 
 Variable: TypeAlias = Annotated[str, _checked_by(_variable)]
+Text: TypeAlias = Annotated[str, AfterValidator(_without_nul)]
+Host: TypeAlias = Annotated[str, _checked_by(read_pattern)]
 Base: TypeAlias = Annotated[str, _checked_by(urls.read_base)]
 RuleText: TypeAlias = Annotated[str, _checked_by(lambda text: rule_from_text(text, local_now()))]
 Files: TypeAlias = dict[Annotated[str, _checked_by(_in_home)], str | dict[str, JsonValue]]
 
 
-class Section(BaseModel):
-    """Settings that hold together. Those of all the sections that apply to a run are merged."""
+class Startup(BaseModel):
+    """What the program is given when it starts."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
-    base: Base = ""
-    rules: list[RuleText] = []
-    headers: list[str] = []
-    hosts: list[str] = []
-    quiet_hosts: list[str] = []
-    read: list[Annotated[str, _checked_by(_whole_path)]] = []
-    arguments: list[str] = []
-    pass_variables: list[Variable] = []
-    variables: dict[Variable, str] = {}
+    arguments: list[Text] = []
+    variables: dict[Variable, Text] = {}
     files: Files = {}
-    first_files: Files = {}
+
+
+class Section(Startup):
+    """Settings that hold together. Those of all the sections that apply to a run are merged."""
+
+    rules: list[RuleText] = []
+    headers: list[Annotated[str, _checked_by(read_name)]] = []
+    hosts: list[Host] = []
+    quiet_hosts: list[Host] = []
+    read: list[Annotated[str, _checked_by(_whole_path)]] = []
+    pass_variables: list[Variable] = []
     note: str = ""
+
+
+class Login(Section):
+    base: Base = ""
 
 
 class Profile(Section):
     extends: str = ""
+    base: Base = ""
     base_variables: list[Variable] = []
     keys: dict[Variable, Annotated[str, _checked_by(_key_header)]] = {}
     allow_server_tools: bool = False
 
     with_key: Section = Section()
-    with_login: Section | None = None
-    with_mcp: Section = Section()
+    with_login: Login | None = None
+    with_mcp: Startup = Startup()
     without_server_tools: Section = Section()
 
 
@@ -101,24 +119,29 @@ def load_profile(file: Path) -> Profile:
             if (name := profile.extends.strip()) not in shipped:
                 raise UsageError(f"{file}: it cannot extend {name!r:.40}; {suggest(name, shipped)}")
             profile = Profile.model_validate(merged(toml_in(shipped[name]), written))
-    if not profile.base and (profile.keys or profile.rules or profile.base_variables):
+    has_rules = profile.rules or profile.with_key.rules
+    if not profile.base and (profile.keys or has_rules or profile.base_variables):
         raise UsageError(f"{file}: give base, the URL of its model's API")
-    if profile.base and not profile.rules:
+    if profile.base and not has_rules:
         raise UsageError(f"{file}: give rules, such as 'url(\"/chat/completions\")'")
-    if exposed := profile.keys.keys() & profile.pass_variables:
+    if profile.with_login and not (profile.rules or profile.with_login.rules):
+        raise UsageError(f"{file}: give rules in with_login too")
+    sections = (profile, profile.with_key, profile.with_login, profile.without_server_tools)
+    passed = {name for each in sections if each for name in each.pass_variables}
+    if exposed := profile.keys.keys() & passed:
         raise UsageError(f"{file}: {min(exposed)} is in keys, so take it out of pass_variables")
     return profile
 
 
 def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables merge, lists join, and otherwise the second wins."""
+    """Tables merge, a list that adds something is appended, and otherwise the second wins."""
     both = dict(first)
     for name, value in second.items():
         match both.get(name), value:
             case dict(old), dict():
                 both[name] = merged(old, value)
             case list(old), list():
-                both[name] = old + value
+                both[name] = old if all(each in old for each in value) else old + value
             case _:
                 both[name] = value
     return both

@@ -15,12 +15,11 @@ from vats import urls
 from vats.errors import Failed
 from vats.proxy.streams import Decoder
 from vats.proxy.wire import BrokeOff, Client, Denied, Headers, framing
-from vats.rules.members import only
+from vats.rules.members import LEFT_OUT, only
 from vats.things.http.headers import FORM, MAX_BODY_BYTES
 from vats.views import Concerns
 
 MAX_HELD_BYTES = 32 * 2**20
-LEFT_OUT = "(the whole body)"  # The member that stands in the ledger for what no rule was shown.
 _JSON = "application/json"
 _ALL_HELD_BYTES = 4 * MAX_HELD_BYTES
 # A server may find another method in a form, as `_method`, and no `allow` would see that.

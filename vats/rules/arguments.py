@@ -8,6 +8,7 @@ from pydantic import Field, FiniteFloat, ValidationInfo, field_validator, model_
 from vats.errors import UsageError
 from vats.expressions import exactly
 from vats.interfaces import Enum, Interface, Json, Method, Scalar, Type, suggest
+from vats.rules.members import LEFT_OUT, MAX_START_CHARS, OUTLINE
 from vats.rules.patterns import MAX_PATTERN_CHARS, also_fits, compiled, gets_round, whole_match
 from vats.rules.reaching import declaring, is_number, out_of_reach, reached, unchecked
 from vats.rules.rule import Call, Doubt, Name, Rule, State, listing
@@ -49,6 +50,7 @@ class Arg(Rule):
         'arg(to, matches="[a-z0-9._+-]+@example[.]com", on=[send])',
         'arg("options.colour", one_of=[red, green])',
         "arg(note, max_length=200, optional=true)",
+        'arg("body.issue", members=[title, labels])',
     )
     positional = ("arg",)
 
@@ -67,6 +69,17 @@ class Arg(Rule):
     )
     max_length: int | None = Field(default=None, ge=0, description="The most characters, or bytes.")
     optional: bool = Field(default=False, description="If true, it may be left out or empty.")
+    members: Annotated[tuple[Name, ...], Field(min_length=1, max_length=1000)] | None = Field(
+        default=None, description="For an object in JSON: the only members that it may have."
+    )
+    starts_with: Annotated[str, Field(min_length=1, max_length=MAX_START_CHARS)] | None = Field(
+        default=None, description="For text in JSON, of any length: how it begins, as written."
+    )
+    past_text: bool = Field(
+        default=False,
+        description="If true, `optional` also passes text that stands where the name leads inside."
+        " Only for a server that never reads text as JSON.",
+    )
 
     @field_validator("matches", "not_matches")
     @classmethod
@@ -75,8 +88,15 @@ class Arg(Rule):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if not list(self._demands()):
-            raise ValueError("give min, max, equals, one_of, matches, not_matches or max_length")
+        if not (demands := list(self._demands())):
+            raise ValueError(
+                "give min, max, equals, one_of, matches, not_matches or max_length, or for JSON"
+                " members or starts_with"
+            )
+        if (self.members or self.starts_with) and len(demands) > 1:
+            raise ValueError("members and starts_with each take a rule to themselves")
+        if self.past_text and not self.optional:
+            raise ValueError("past_text goes with optional=true")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max, so nothing would fit")
         return self
@@ -97,6 +117,10 @@ class Arg(Rule):
     def arguments(self, method: Method) -> tuple[str, ...]:
         return (self.arg,)
 
+    def reads_of_body(self, method: Method) -> tuple[str, ...]:
+        end = f".{OUTLINE}" if self.members or self.starts_with else ""
+        return tuple(name + end for name in super().reads_of_body(method))
+
     def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
         if self.optional or "" in self._named():
             yield from unchecked(self.covered(thing), self.arg)
@@ -106,16 +130,20 @@ class Arg(Rule):
             yield Doubt(f"its pattern lets {exactly(missed)} through; matches= is safer")
 
     def check(self, call: Call, state: State) -> str | None:
-        if self.optional and (correction := out_of_reach(call, self.arg)):
+        if self.optional and not self.past_text and (correction := out_of_reach(call, self.arg)):
             return correction
         values = reached(call, self.arg, insist=bool(self.on))
         # Each only once, though 1 and True are equal, and a dict has no hash.
-        for value in {(type(v), isinstance(v, dict) or v): v for v in values}.values():
+        for value in {(type(v), (*v,) if isinstance(v, dict) else v): v for v in values}.values():
             value = "" if value is None else value
             if value in _LEFT_OUT and self.optional:
                 continue
             if value in _LEFT_OUT and value not in self._named():
                 return f"{self.arg} is left out or empty; it must {listing(self._demands())}"
+            if self.members and isinstance(value, dict):
+                if others := [name for name in value if name not in (*self.members, LEFT_OUT)]:
+                    return f"{self.arg} has {others[0]!r:.40}; it must {listing(self._demands())}"
+                continue
             fits = [
                 any(map(self._fits, spellings(call, self.arg, value))),
                 self._fits_pattern(self.matches, call, value, wanted=True),
@@ -131,6 +159,10 @@ class Arg(Rule):
         return [*(self.one_of or ()), *([] if self.equals is None else [self.equals])]
 
     def _fits(self, value: Any) -> bool:
+        if self.members:
+            return False
+        if self.starts_with:
+            return isinstance(value, str) and value.startswith(self.starts_with)
         is_text = isinstance(value, str | bytes)
         if isinstance(value, dict) or any(
             [
@@ -176,8 +208,14 @@ class Arg(Rule):
             yield f"not match /{self.not_matches}/ as a whole"
         if self.max_length is not None:
             yield f"be at most {self.max_length} long"
+        if self.members is not None:
+            yield f"be an object with no member but {listing(self.members)}"
+        if self.starts_with is not None:
+            yield f"start with {exactly(self.starts_with)}"
 
     def _misfit(self, type_: Type) -> str | None:
+        if self.members or self.starts_with:
+            return "and members and starts_with are for what is given as JSON"
         if (self.min, self.max) != (None, None) and not is_number(type_):
             return "and min and max are for numbers"
         if (self.matches, self.not_matches) != (None, None) and not _is_text(type_):
