@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from vats.errors import Failed, UsageError
-from vats.urls import PORTS, read_origin
+from vats.urls import PORTS, Url, read_origin
 
 NET_ID = 0xD3A6F1C85E92B47D  # In net.capnp.
 LOOPBACK = "127.0.0.1"
@@ -82,6 +82,10 @@ def read_pattern(typed: str) -> HostPattern:
 def read_endpoint(authority: str, usual_port: int) -> Endpoint:
     url = read_origin("https", authority)
     return Endpoint(one_spelling(url.host), url.port if _HAS_PORT.search(authority) else usual_port)
+
+
+def endpoint_of(url: Url) -> Endpoint:
+    return Endpoint(one_spelling(url.host), url.port)
 
 
 def one_spelling(host: str) -> str:

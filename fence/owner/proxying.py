@@ -8,11 +8,12 @@ from vats.errors import UsageError
 from vats.holder import Description
 from vats.keys.webkey import Webkey
 from vats.proxy import LentApi, LentHosts
-from vats.things.http.kind import HttpOptions
 
 
 async def lent_api(owner: Owner, name: str, key: Webkey, description: Description) -> LentApi:
     """Its options are those that the thing has now. Its secrets are read at each request."""
+    from vats.things.http.kind import HttpOptions  # A run with no API starts sooner without it.
+
     owner_key = key
     for _ in description.loans:
         owner_key = await owner.parent(owner_key)

@@ -22,7 +22,6 @@ from vats.proxy.tally import Tally
 from vats.proxy.wire import Barred, BrokeOff, Client, Denied, Headers, Peer
 from vats.things.failures import failure
 from vats.things.http.headers import filled
-from vats.things.http.locations import Location
 from vats.things.http.passing import OF_REQUESTS, is_listed
 from vats.urls import Url
 
@@ -35,16 +34,12 @@ _USUAL = {"accept": "*/*", "accept-encoding": "identity", "user-agent": "goodfen
 _RESHAPING = re.compile(r"accept|(if-)?range|if-(none-)?match")
 
 
-def base_of(api: LentApi) -> Url:
-    return urls.resolve("", Location(api.template, {}).base)
-
-
 class Api:
     def __init__(
         self, lent: LentApi, network: Network, tally: Tally, nursery: trio.Nursery
     ) -> None:
-        self.name, self.base, self._options = lent.name, base_of(lent), lent.options
-        self._location = Location(lent.template, lent.options.query)
+        self.name, self.base, self._options = lent.name, lent.base, lent.options
+        self._location = lent.location
         self._credentials, self._tally = Credentials(lent.secrets), tally
         self.calls = GovernedCalls("Http", lent.act_for, nursery)
         self._pool, self._held = Pool(self.base, network, nursery), HeldBodies()

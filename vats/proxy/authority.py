@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from vats.hosts import LOOPBACK, is_address
+from vats.proxy.network import ManyRecords
 
 _PEM = serialization.Encoding.PEM
 _VALID = timedelta(days=-1), timedelta(days=365)
@@ -50,6 +51,7 @@ class Authority:
         ]
         locked = serialization.BestAvailableEncryption(password)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.sslobject_class = ManyRecords
         context.set_alpn_protocols(["http/1.1"])
         with tempfile.NamedTemporaryFile() as file:  # OpenSSL reads only files.
             file.write(key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, locked))

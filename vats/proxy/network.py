@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import h11
 import trio
 
 from vats.errors import Failed
 from vats.hosts import Endpoint, is_address
-from vats.proxy.wire import STREAM_ERRORS, Peer
 
+STREAM_ERRORS = (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError, OSError)
 _CONNECT_SECONDS = 30
 _SECONDS_AN_ADDRESS = 3  # While there is another to try.
 _SYSTEM_ROOTS = (
@@ -28,6 +27,24 @@ _SYSTEM_ROOTS = (
 async def system_resolver(host: str) -> list[str]:
     found = await trio.socket.getaddrinfo(host.encode(), None, type=trio.socket.SOCK_STREAM)
     return [str(each[4][0]) for each in found]
+
+
+class ManyRecords(ssl.SSLObject):
+    """Reads all that has come, and not one record of 16 KB. That makes a download much faster."""
+
+    def read(self, room: int = 1024, buffer: object = None) -> bytes:
+        pieces = [super().read(room)]
+        with suppress(ssl.SSLWantReadError, ssl.SSLEOFError):  # The next read meets it again.
+            while pieces[-1] and (room := room - len(pieces[-1])):
+                pieces.append(super().read(room))
+        return b"".join(pieces)
+
+
+@functools.cache
+def _trusting(roots: Path | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=roots)
+    context.sslobject_class = ManyRecords
+    return context
 
 
 @dataclass(frozen=True)
@@ -43,9 +60,8 @@ class Network:
         files = map(Path, filter(None, (*own, *_SYSTEM_ROOTS)))
         return next(filter(Path.is_file, files), None)
 
-    @functools.cached_property
     def trust(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self.roots)
+        return _trusting(self.roots)
 
     async def addresses(self, host: str) -> list[str]:
         """Empty if it has none."""
@@ -69,7 +85,9 @@ class Network:
 
     async def secured(self, stream: trio.abc.Stream, host: str) -> trio.abc.Stream:
         try:
-            secure = trio.SSLStream(stream, self.trust, server_hostname=host, https_compatible=True)
+            secure = trio.SSLStream(
+                stream, self.trust(), server_hostname=host, https_compatible=True
+            )
             with trio.fail_after(_CONNECT_SECONDS):
                 await secure.do_handshake()
         except BaseException as error:
@@ -103,14 +121,12 @@ class Network:
             raise Failed("the owner's HTTPS_PROXY or HTTP_PROXY is not an http:// URL") from None
         except OSError:
             raise Failed("the owner's proxy could not be reached") from None
-        headers = [("host", str(to))]
+        request = f"CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n"
         if parts.username:
             login = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode())
-            headers.append(("proxy-authorization", f"Basic {login.decode()}"))
+            request += f"Proxy-Authorization: Basic {login.decode()}\r\n"
         try:
-            proxy = Peer(stream, "the owner's proxy", is_server=True)
-            request = h11.Request(method="CONNECT", target=str(to), headers=headers)
-            await proxy.send(request, h11.EndOfMessage())
+            await stream.send_all(f"{request}\r\n".encode())
             head = b""
             while not head.endswith(b"\r\n\r\n") and len(head) < 8192:  # And none of the tunnel.
                 head += await stream.receive_some(1) or b"\r\n\r\n"

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from vats.proxy.network import Network
-from vats.proxy.targets import endpoint_of
-from vats.proxy.wire import STREAM_ERRORS, Peer
+from vats.hosts import endpoint_of
+from vats.proxy.network import STREAM_ERRORS, Network
+from vats.proxy.wire import Peer
 from vats.urls import Url
 
 _IDLE_SECONDS = 30

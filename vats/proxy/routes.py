@@ -2,13 +2,19 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 from vats.credentials import Secrets
 from vats.holder import Held
+from vats.hosts import Endpoint, endpoint_of, read_pattern
 from vats.interfaces import Values
 from vats.rpc.capability import Capability
-from vats.things.http.kind import HttpOptions
+from vats.things.http.locations import Location
+from vats.urls import Url, resolve
+
+if TYPE_CHECKING:
+    from vats.things.http.kind import HttpOptions
 
 
 class ActFor(Protocol):
@@ -23,9 +29,17 @@ class LentApi:
 
     name: str
     template: str  # Its base URL, as the owner gave it.
-    options: HttpOptions
+    options: "HttpOptions"
     secrets: Secrets
     act_for: ActFor
+
+    @cached_property
+    def location(self) -> Location:
+        return Location(self.template, self.options.query)
+
+    @cached_property
+    def base(self) -> Url:
+        return resolve("", self.location.base)
 
 
 @dataclass(frozen=True)
@@ -42,3 +56,25 @@ class ListedHosts:
 
     hosts: Sequence[str]
     note: Callable[[Values], Awaitable[object]]  # Records it, or raises `CallError`.
+
+
+class Routes:
+    """All of them, by where they lead."""
+
+    def __init__(
+        self, apis: Sequence[LentApi], hosts: LentHosts | ListedHosts | None, quiet: Sequence[str]
+    ) -> None:
+        self.apis, self.hosts = apis, hosts
+        self.schemes = {endpoint_of(each.base): each.base.scheme for each in reversed(apis)}
+        self._named = list(map(read_pattern, hosts.hosts if hosts else ()))
+        self._quiet = list(map(read_pattern, quiet))
+
+    def is_named(self, to: Endpoint) -> bool:
+        return any(each.fits(to) for each in self._named)
+
+    def is_quiet(self, to: Endpoint) -> bool:
+        return any(each.fits(to) for each in self._quiet) and not self.is_named(to)
+
+    def ports_of(self, host: str) -> set[int]:
+        named = {each.port for each in self._named if each.host == host and each.port}
+        return named | {to.port for to in self.schemes if to.host == host}

@@ -4,13 +4,9 @@ import h11
 
 from vats import urls
 from vats.errors import Failed
-from vats.hosts import Endpoint, one_spelling, read_endpoint
+from vats.hosts import Endpoint, endpoint_of, read_endpoint
 from vats.proxy.wire import Denied, headers_of
 from vats.urls import PORTS, Url
-
-
-def endpoint_of(url: Url) -> Endpoint:
-    return Endpoint(one_spelling(url.host), url.port)
 
 
 def tunnel_target(request: h11.Request) -> Endpoint:

@@ -1,6 +1,6 @@
 """Any host that is not a lent API's: tunnels, and plain HTTP. Neither is read past its address."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,15 +9,15 @@ import h11
 import trio
 
 from vats.errors import CallError, Refused
-from vats.hosts import Endpoint, HostPattern, is_address, is_public, one_spelling, read_pattern
+from vats.hosts import Endpoint, HostPattern, is_address, is_public, one_spelling
 from vats.interfaces import Values
 from vats.proxy import greeting, wire
 from vats.proxy.admission import GovernedCalls, Work, noted
-from vats.proxy.network import Network
-from vats.proxy.routes import LentHosts, ListedHosts
+from vats.proxy.network import STREAM_ERRORS, Network
+from vats.proxy.routes import LentHosts, Routes
 from vats.proxy.tally import Tally
 from vats.proxy.targets import request_target
-from vats.proxy.wire import STREAM_ERRORS, Barred, Client, Denied, Peer
+from vats.proxy.wire import Barred, Client, Denied, Peer
 from vats.tasks import background
 from vats.things.http.passing import OF_ONE_HOP
 from vats.urls import PORTS, Url
@@ -32,18 +32,13 @@ def flag_for(to: Endpoint) -> str:
 
 class Tunnels:
     def __init__(
-        self,
-        hosts: LentHosts | ListedHosts | None,
-        apis: Collection[Endpoint],
-        network: Network,
-        tally: Tally,
-        nursery: trio.Nursery,
+        self, routes: Routes, network: Network, tally: Tally, nursery: trio.Nursery
     ) -> None:
-        self._hosts, self._apis, self._network, self._tally = hosts, apis, network, tally
-        self._named = list(map(read_pattern, hosts.hosts if hosts else ()))
+        self._hosts, self._apis, self._is_named = routes.hosts, routes.schemes, routes.is_named
+        self._network, self._tally = network, tally
         self._noted: set[Endpoint] = set()
-        if isinstance(hosts, LentHosts):
-            self._calls = GovernedCalls("Net", hosts.act_for, nursery)
+        if isinstance(routes.hosts, LentHosts):
+            self._calls = GovernedCalls("Net", routes.hosts.act_for, nursery)
 
     async def open(self, to: Endpoint, use: Callable[["Tunnel"], Awaitable[None]]) -> None:
         # A server that has both of the usual ports is the same server on either.
@@ -54,7 +49,7 @@ class Tunnels:
         work: Work = Tunnel(to, partial(self._connect, to), use)
         if isinstance(self._hosts, LentHosts):
             await self._calls.make("connect", args, work)
-        elif self._hosts and any(each.fits(to) for each in self._named):
+        elif self._hosts and self._is_named(to):
             await noted(self._hosts.note, args, work)
         else:
             if self._hosts and to not in self._noted and len(self._noted) < _MOST_NOTED:
@@ -67,7 +62,7 @@ class Tunnels:
         """Not before it is admitted, since even looking a name up carries data out."""
         addresses = await self._network.addresses(to.host)
         private = [Endpoint(each, to.port) for each in addresses if not is_public(each)]
-        named = [each for each in private if any(pattern.fits(each) for pattern in self._named)]
+        named = list(filter(self._is_named, private))
         if private and not named:
             why = f"{private[0].host} is not a public address, so it has to be named itself"
             raise Barred(why, flag_for(private[0]))

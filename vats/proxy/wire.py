@@ -11,13 +11,13 @@ import h11
 import trio
 
 from vats.errors import CallError, Failed, Refused
+from vats.proxy.network import STREAM_ERRORS
 from vats.tasks import background
 
 Headers: TypeAlias = dict[str, str]  # By names in lower case.
 
 CHUNK_BYTES = 256 * 1024
 QUIET_SECONDS = 3600  # A model may think for a long time.
-STREAM_ERRORS = (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError, OSError)
 _MAX_HEAD_BYTES = 64 * 1024
 _DRAIN_SECONDS = 5
 

@@ -75,8 +75,8 @@ class HttpOptions(Options):
 def serve(vat: VatResources) -> Kind:
     from httpcore2 import TrioBackend
 
+    from vats.proxy.network import system_resolver
     from vats.things.http.apis import Apis
-    from vats.things.http.public import system_resolver
 
     network = system_resolver, TrioBackend()
     clock = partial(datetime.now, UTC)  # A server's Retry-After is by no clock that a test has set.

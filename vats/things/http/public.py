@@ -15,11 +15,6 @@ Resolver: TypeAlias = Callable[[str], Awaitable[list[str]]]
 _SECONDS_AN_ADDRESS = 3  # While there is another to try.
 
 
-async def system_resolver(host: str) -> list[str]:
-    found = await trio.socket.getaddrinfo(host.encode(), None, type=trio.socket.SOCK_STREAM)
-    return [str(each[4][0]) for each in found]
-
-
 class PublicOnly(httpcore2.AsyncNetworkBackend):
     """It asks DNS once for each connection, and connects to an address that it has checked and
     never to the name, so a second answer cannot lead elsewhere."""
