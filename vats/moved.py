@@ -193,6 +193,7 @@ MOVED = {
     "vats.things.folder.strain:Strain": "ResourceWatch",
     "vats.things.folder.tree:DRAFT": "PENDING",
     "vats.things.http.json_answers:Fitting": "JsonFitter",
+    "vats.things.http.public:system_resolver": "vats.proxy.network:system_resolver",
     "vats.things.http.replies:Wish": "BodyOptions",
     "vats.things.keeper": "vats.things.lazy_program",
     "vats.things.keeper:Keeper": "LazyProgram",

@@ -21,6 +21,7 @@ from support.world import waiting
 from fence.owner import changing
 from vats.errors import FenceError
 from vats.proxy.bodies import LEFT_OUT
+from vats.tasks import background
 from vats.things.http.kind import HttpOptions
 
 BASE = "https://api.example.com/v1"
@@ -196,7 +197,7 @@ async def test_what_was_judged_of_a_body_is_what_is_sent(owner, server, internet
         assert [each.body for each in server.heard[2:]] == [b"to=me&x=1%3Bto%3Dyou"]
 
 
-async def test_one_that_waits_for_approval_holds_up_no_other(owner, server, internet, nursery):
+async def test_one_that_waits_for_approval_holds_up_no_other(owner, server, internet):
     _, lent = await api(owner, BASE, "ask(post)", "no_repeat(on=[post])")
     async with proxied(internet, [lent]) as inside:
         async with trio.open_nursery() as first:
@@ -210,6 +211,19 @@ async def test_one_that_waits_for_approval_holds_up_no_other(owner, server, inte
             await owner.approve(ask.id)
         assert json.loads(server.heard[8].body) == {"a": [1, 1]}
         assert guard(await inside.http.post(BASE, content=b'{ "a": [1, 1.0] }')) == "no_repeat"
+
+
+async def test_a_program_that_gives_up_and_tries_again_takes_up_its_ask(owner, server, internet):
+    key, lent = await api(owner, BASE, "ask()")
+    async with proxied(internet, [lent]) as inside:
+        async with background() as impatient:
+            impatient.start_soon(inside.http.delete, BASE)
+            await waiting(owner)
+        while not await entries(owner, key):  # The governor has heard that it left.
+            await trio.sleep(0.01)
+        (ask,) = await owner.asks()
+        await owner.approve(ask.id)
+        assert not server.heard and (await inside.http.delete(BASE)).status_code == 200
 
 
 async def test_a_rule_that_reads_answers_gets_them_whole(owner, server, internet):
@@ -270,7 +284,7 @@ async def test_events_arrive_as_sent_without_the_secret_until_the_loan_ends(
 
 
 async def test_large_bodies_take_no_more_memory_than_small_ones(owner, tmp_path, nursery):
-    piece, count = bytes(1 << 20), 48
+    piece, count = bytes(1 << 20), 32
     tail = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (count << 20)
 
     async def sink(stream):

@@ -177,7 +177,7 @@ async def test_the_end_of_a_loan_cuts_its_tunnels(owner, tmp_path, echo, end):
         assert (await inside.refusal("example.com:22"))[0] == (403 if end == "revoke" else 200)
 
 
-async def test_the_owner_is_not_asked_twice(owner, tmp_path, nursery):
+async def test_the_owner_is_not_asked_twice(owner, tmp_path):
     _, hosts = await net(owner, 'host("example.com")', "ask()")
     async with proxied(Internet(tmp_path, {}), hosts=hosts) as inside:
         async with trio.open_nursery() as tries:

@@ -1,7 +1,10 @@
 """What the proxy reads with code of its own."""
 
 import contextlib
+import copy
+import functools
 import gzip
+import itertools
 import zlib
 
 import pytest
@@ -14,7 +17,7 @@ from support.proxied import client_hello
 from vats.credentials import Credentials
 from vats.errors import Failed, UsageError
 from vats.hosts import read_pattern
-from vats.judge.loans import concerns
+from vats.judge.loans import Loan, concerns
 from vats.proxy.greeting import Greeting, read_greeting
 from vats.proxy.streams import Decoder, Scrubber
 from vats.rpc import schemas
@@ -30,7 +33,7 @@ SECRETS = {"a": "sk-abcdef", "b": "sk-abcdef-longer", "c": "Bearer tok]en1"}
 
 def pieces(data, cuts):
     edges = sorted({0, len(data), *(each % (len(data) + 1) for each in cuts)})
-    return [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    return [data[start:end] for start, end in itertools.pairwise(edges)]
 
 
 def sized(data, width):
@@ -114,6 +117,20 @@ def test_compression_is_undone_in_bounded_pieces(made, cuts):
             decoder.end()
 
 
+@functools.cache
+def lent_http(rule):
+    return Lent(schemas.builtin("Http"), rule)
+
+
+def unspent(rule):
+    (lent := copy.copy(lent_http(rule)))._states = {}
+    return lent
+
+
+def loans(lent):
+    return [Loan("", "", (lent.rule,), ("",), "")]
+
+
 NAMES = st.sampled_from(["a", "A", "a[]", "b", "c"])
 VALUES = st.recursive(
     st.sampled_from([None, "", "x", "long", 0, 1, True]),
@@ -133,8 +150,8 @@ RULES = [
 @given(st.dictionaries(NAMES, VALUES))
 def test_a_rule_says_of_the_members_that_it_names_what_it_would_of_the_whole(body):
     for rule in RULES:
-        whole, part = (Lent(schemas.builtin("Http"), rule) for _ in range(2))
-        told = concerns(whole.loans, schemas.builtin("Http").method("post"))
+        whole, part = unspent(rule), unspent(rule)
+        told = concerns(loans(whole), schemas.builtin("Http").method("post"))
         shown = only(body, [name[5:] for name in told.body], repeats=told.repeats)
         assert whole.passes("post", path="", body=body) == part.passes("post", path="", body=shown)
 
@@ -154,7 +171,7 @@ def test_a_rule_that_does_not_say_what_it_reads_gets_it_all():
         "hide(email)": Concerns([], False, True),
         'came_from("query.a", post)': Concerns(["body"], True, True),
     }.items():
-        assert concerns(Lent(schemas.builtin("Http"), rule).loans, post) == expected
+        assert concerns(loans(lent_http(rule)), post) == expected
 
 
 def test_a_host_has_one_spelling():

@@ -58,7 +58,7 @@ class Answer:
     def _passing(self, head: h11.Response) -> list[tuple[str, str]]:
         found = [(name.decode(), value.decode("latin-1")) for name, value in head.headers]
         return [
-            (self.credentials.scrub(name), self.credentials.scrub(value))
+            (name, self.credentials.scrub(value))
             for name, value in found
             if OF_ANSWERS.fullmatch(name) or is_listed(name, self.listed)
         ]

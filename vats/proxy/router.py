@@ -47,8 +47,10 @@ class Router:
 
     async def attend(self, stream: trio.abc.Stream, to: Endpoint | None) -> None:
         """`to` is what the program connected to, if that was not the proxy's own port."""
-        with suppress(CallError, *STREAM_ERRORS):
+        try:
             await (self._at(to, stream) if to else self._requests(Client(stream)))
+        except* (CallError, *STREAM_ERRORS):  # Both ends may break at once. Nobody is left to tell.
+            pass
 
     async def _at(self, to: Endpoint, stream: trio.abc.Stream, first: bytes = b"") -> None:
         """A connection that the program takes for one to that place."""
@@ -56,6 +58,8 @@ class Router:
             await self._tunnel(to, lambda tunnel: tunnel.carry(stream))
             return
         if scheme == "https":
+            if first:
+                raise Denied("wait for the answer to CONNECT before starting TLS", 400)
             context = self._context_for(to.host)
             stream = trio.SSLStream(stream, context, server_side=True, https_compatible=True)
         await self._requests(Client(stream, first), scheme, to)

@@ -14,7 +14,7 @@ _ZLIB = ("gzip", "x-gzip", "deflate")
 _EITHER_HEADER = zlib.MAX_WBITS | 32
 _ZSTD_WINDOW_BITS = 23  # The most that HTTP allows.
 _ENDINGS = b"\n\r\t }]"  # Of an event, a line, a word or a JSON value.
-_DAMAGED = "its compression is damaged"
+_DAMAGED = "the body's compression is damaged"
 
 
 class Decoder:
@@ -24,7 +24,7 @@ class Decoder:
         self._coding = coding.strip().lower().removeprefix("identity")
         self._stream: Any = None  # Between members, there is none.
         if self._coding not in ("", "zstd", *_ZLIB):
-            raise Failed("it is compressed, and not with one of gzip, deflate and zstd")
+            raise Failed("the body's compression is none of gzip, deflate and zstd")
 
     def pieces(self, data: bytes) -> Iterator[bytes]:
         """As each is taken, since a little may grow into a lot. Some may be empty."""
