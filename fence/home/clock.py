@@ -1,6 +1,7 @@
 """The clock. Everything below `fence` has it passed in."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -9,9 +10,20 @@ from dateutil import tz
 SET_CLOCK = "clock"  # In a temporary home's `run`, if the program that opened it gave a clock.
 
 
+class _LocalZone(tz.tzlocal):
+    @property
+    def key(self) -> str:
+        """Its name, as a `ZoneInfo` gives it. Empty if it has none."""
+        import tzlocal  # Slow to import, and seldom needed.
+
+        with suppress(LookupError):
+            return tzlocal.get_localzone_name() or ""
+        return ""
+
+
 def local_now() -> datetime:
     """In a zone that knows its own daylight saving, as `astimezone()` would not."""
-    return datetime.now(tz.tzlocal())
+    return datetime.now(_LocalZone())
 
 
 def clock_in(run: Path, real: Callable[[], datetime] = local_now) -> Callable[[], datetime]:

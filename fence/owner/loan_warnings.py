@@ -76,7 +76,8 @@ def about(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
 
 async def _misplaced(owner: Owner, key: Webkey, rules: Sequence[Rule]) -> list[str]:
     """Exceptions for a place that the folder does not have. Only its owner knows where it lies."""
-    barred = [each for rule in rules if isinstance(rule, PathRule) for each in rule.except_ or ()]
+    own = [rule for rule in rules if isinstance(rule, PathRule) and not rule.args]
+    barred = [each for rule in own for each in rule.except_ or ()]
     tops = {each: top[1] for each in barred if (top := re.match(r"\.?/?([^/*?[\\]+)/.", each))}
     if not (tops and owner.governs(key)):
         return []
@@ -91,7 +92,8 @@ async def _misplaced(owner: Owner, key: Webkey, rules: Sequence[Rule]) -> list[s
 
 
 def _reaches(rule: Rule, method: Method) -> bool:
-    return Rule.covers(rule, method) and type_at(method, rule.arguments(method)[0]) is not None
+    names = rule.arguments(method) if Rule.covers(rule, method) else ()
+    return any(type_at(method, name) is not None for name in names)
 
 
 def _why_nothing(rules: Sequence[Rule], thing: Interface) -> str:

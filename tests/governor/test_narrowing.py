@@ -21,6 +21,7 @@ ANY_RULE = [
     *("task(shut, on=[add])", "after(events, on=[add])", "after(add, same=start, on=[events])"),
     *("no_repeat()", "hide(title)", "hide(id)", "hide(events)", "hide(start, end)"),
     "came_from(title, events, fields=[title], or_=[a])",
+    *('budget(reminder, 25, per="1d")', 'path("a", "b", args=[title])'),
     *["no_overlap()"] * 4,
 ]
 SPANS = [{"start": f"2027-03-0{day}", "end": f"2027-03-0{day + 1}"} for day in range(1, 7)]

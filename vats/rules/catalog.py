@@ -17,6 +17,7 @@ from vats.rules.deadlines import NotBefore, Task, Until
 from vats.rules.hide import Hide
 from vats.rules.history import After, NoRepeat, PerValue
 from vats.rules.host import Host
+from vats.rules.hours import Hours
 from vats.rules.links import Links
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.overlap import NoOverlap
@@ -30,7 +31,7 @@ from vats.rules.via import Via
 from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
-_RULES += [Via, After, CameFrom, Links, NoRepeat, PerValue, Span]
+_RULES += [Hours, Via, After, CameFrom, Links, NoRepeat, PerValue, Span]
 _RULES += [Ask, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
@@ -72,7 +73,7 @@ def rule_from_text(text: str, now: datetime) -> Rule:
         fields[name] = values.pop(0)
     if values:
         raise UsageError(f"{rule.name}: too many arguments; it takes {_fields(rule)}")
-    for name in ("on", "one_of", "except_", "fields", "or_", "hosts"):
+    for name in ("on", "one_of", "except_", "fields", "or_", "hosts", "args"):
         if isinstance(fields.get(name), str | int | float):
             fields[name] = [fields[name]]
     return _validate(rule, fields, now)

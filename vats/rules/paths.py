@@ -1,18 +1,20 @@
-"""The rule that bounds paths. It finds them by the `$path` annotation, so it fits any thing."""
+"""The rule that bounds paths. It finds them by the `$path` annotation, or by their names."""
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
 from vats.errors import Failed, UsageError
 from vats.interfaces import Interface, ListOf, Method, Scalar, Struct, Type, Values
+from vats.rules.named_arguments import OnNamedArguments
 from vats.rules.patterns import MAX_STEPS
 from vats.rules.reaching import item_of
-from vats.rules.rule import Call, Doubt, Names, Rule, State, listing
+from vats.rules.rule import Call, Doubt, Names, State, listing
 from vats.rules.scopes import Scope, are_normal, normal, scope_of
+from vats.rules.tool_paths import has_path
 
 _DROPPED = object()
 _RELATIVE = "a pattern is relative to the folder, like .env or src/**"
@@ -22,9 +24,11 @@ _NEVER_MEANT = {
     r"""\[?["'\u2018\u201c].*["'\u2019\u201d]\]?$""": "has its quotes inside it; take them off",
 }
 # These might be meant, so they are refused only as typed, and keys that have them work on.
-_LIKELY_SLIPS = {
+_WHOLE_PATHS = {
     r"/(home|Users|root)/[^/*]|/(tmp|var|usr|opt|srv|mnt|media|private|Volumes|work|workspaces?)"
     r"/[^/*]+/[^/*]": f"looks like a whole path; {_RELATIVE}. If it is meant, drop the first /",
+}
+_LIKELY_SLIPS = {
     r".*\\[A-Za-z0-9]": "has a backslash; write / between names",
     r""".*(?<!\\)(, |[;|]| \*| \.\w|["\u201c\u201d])|\.[^/]*(?<!\\),|[^,]*[*/],|.*,[.*]""": (
         "looks like several; write each by itself. If it is one, put \\ before the mark"
@@ -34,18 +38,22 @@ _LIKELY_SLIPS = {
 }
 
 
-class Path(Rule):
+class Path(OnNamedArguments):
     """Every path in a call lies within these gitignore patterns, and listings and searches show
     only what does.
 
     The folders on the way there can be listed and searched. What is excepted is so in any case and
     any Unicode form. A pattern with no slash fits at any depth, so write /src for the top one.
+
+    With `args`, it checks those arguments of a tool, and filters nothing. A pattern that starts
+    with / is then for whole paths, and the others are for relative ones.
     """
 
     name = "path"
     examples = (
         'path("src/**", except_=[".env"])',
         'path("src/**", on=[write, edit, move, delete])',
+        'path("src/**", args=[file])',
     )
     positional = ("*patterns",)
 
@@ -57,20 +65,31 @@ class Path(Rule):
         if not self.patterns and not self.except_:
             raise ValueError('give patterns or except_, like path("src/**", except_=[".env"])')
         self._scope()
-        for slip, why in (_NEVER_MEANT | (_LIKELY_SLIPS if info.context else {})).items():
+        likely = _LIKELY_SLIPS if self.args else _WHOLE_PATHS | _LIKELY_SLIPS
+        for slip, why in (_NEVER_MEANT | (likely if info.context else {})).items():
             for pattern in filter(re.compile(slip).match, self._all()):
                 raise ValueError(f"{pattern[:60]!r} {why}")
         return self
 
     def prose(self) -> str:
-        return f"You may use {self._what()}."
+        return f"You may use {self._what()}{self._as_arguments()}."
 
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
-        if not any(map(_deals_in_paths, self.covered(thing))):
-            raise UsageError("no method that it covers takes or gives a path")
+        if self.args and any(map(_deals_in_paths, thing.reachable_methods())):
+            raise UsageError("this thing says which of its arguments are paths; leave args out")
+        if not self.args and not any(map(_deals_in_paths, self.covered(thing))):
+            raise UsageError(
+                "no method that it covers takes or gives a path; for a tool, name its arguments,"
+                " like args=[file]"
+            )
 
     def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
+        if self.args:
+            yield from super().doubts(thing, base)
+            if self.except_:
+                yield Doubt("a tool that is given a folder may reach what is excepted inside it")
+            return
         for method in self.covered(thing):
             if method.name in (self.on or ()) and not _deals_in_paths(method):
                 yield Doubt(f"{method.name}() has no path; take it out of on=", is_slip=True)
@@ -79,21 +98,36 @@ class Path(Rule):
                 yield Doubt(f"{pattern} starts at the top of the folder, and not of the disk")
 
     def check(self, call: Call, state: State) -> str | None:
+        try:
+            return self._check_named(call) if self.args else self._check_marked(call)
+        except ValueError as error:
+            return str(error)
+
+    def _check_named(self, call: Call) -> str | None:
+        paths = [path for _, path in self._given(call)]
+        return self._refusal(
+            paths, functools.partial(has_path, self.patterns or (), self.except_ or ())
+        )
+
+    def _check_marked(self, call: Call) -> str | None:
         scope, paths = self._scope(), _paths_in(call.method.params, call.args)
         # Only a thing that is told the scope can be let into a folder that is partly hidden.
         lists = self.asides(call.method) and _has_paths(call.method.results)
         fits = scope.leads_through if lists else scope.has_file
         if None in paths:
             return "a path is left out"
+        return self._refusal(paths, lambda path: fits(normal(path)))
+
+    def _refusal(self, paths: list[str], fits: Callable[[str], bool]) -> str | None:
         if sum(map(len, paths)) > self._most_chars():
             return "the paths are too long to be checked"
         for path in paths:
-            try:
-                if not fits(normal(path)):
-                    return f"{path[:200] or '.'} is not allowed; you may use {self._what()}"
-            except ValueError as error:
-                return str(error)
+            if not fits(path):
+                return f"{path[:200] or '.'} is not allowed; you may use {self._what()}"
         return None
+
+    def reads_answer(self, method: Method) -> bool:
+        return not self.args
 
     def asides(self, method: Method) -> Values:
         scope = {"patterns": list(self.patterns or ()), "excluded": list(self.except_ or ())}

@@ -1,4 +1,4 @@
-"""The rule about where a web thing's calls may go."""
+"""The rule about where a web thing's calls may go, or a tool's."""
 
 import functools
 import re
@@ -10,8 +10,9 @@ from pydantic import Field, field_validator
 
 from vats.errors import Failed, UsageError
 from vats.interfaces import Interface
+from vats.rules.named_arguments import OnNamedArguments
 from vats.rules.patterns import whole_match
-from vats.rules.rule import Call, Doubt, Rule, State, listing
+from vats.rules.rule import Call, Doubt, State, listing
 from vats.urls import WEB_IDS, Url, read_origin, readings, resolve
 
 Patterns: TypeAlias = Annotated[
@@ -19,6 +20,7 @@ Patterns: TypeAlias = Annotated[
 ]
 
 _MOST_STARS = 16
+_MOST_URLS = 100
 _STAR = "\0"  # No path holds it, so a wildcard stays apart from a %2A that has been decoded.
 _WHOLE = re.compile(r"(\w+)://(\*\.|\*(?=[:/]|$))?([^/]*)(.*)")
 _PLACEHOLDER = re.compile(r"/(:[A-Za-z_]|<|\[|\.\+|\.\.\.|\([^/]*\|)")
@@ -27,20 +29,23 @@ _MAYBE_PLACEHOLDER = re.compile(r"(?<!\*\*)/(\.\*|\$(?!batch|metadata|value|coun
 _ANY_BASE = "http://base/"
 
 
-class UrlRule(Rule):
+class UrlRule(OnNamedArguments):
     """Every request goes to a URL that fits one of the patterns.
 
     Scheme, host and port have to fit, and so does the normalised path, both as it is sent and
     percent-decoded. In a path, `*` stays within a segment and `**` is any number of segments. A
     host may be `*.example.com`, or `*`. A pattern that starts with `/` is relative to the thing's
     base URL. The query is left to `arg`.
+
+    With `args`, it checks those arguments of a tool, which have to be whole URLs. It does not see
+    where the tool is then redirected.
     """
 
     name = "url"
-    reads_any_argument = False
     examples = (
         'url("https://api.example.com/v1/**")',
         'url("/repos/*/issues/**", except_=["/repos/payroll/**"])',
+        'url("https://example.com/**", args=[link])',
     )
     positional = ("*patterns",)
 
@@ -68,14 +73,20 @@ class UrlRule(Rule):
 
     def prose(self) -> str:
         but = f", and never {listing(self.except_, 'or')}" if self.except_ else ""
-        return f"The URL must fit {listing(self.patterns, 'or')}{but}."
+        return f"The URL must fit {listing(self.patterns, 'or')}{but}{self._as_arguments()}."
 
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
-        if thing.id not in WEB_IDS:
-            raise UsageError(f"it is for a web API, and this is a {thing.name}")
+        if thing.id in WEB_IDS and "path" in (self.args or ()):
+            raise UsageError("it checks a web API's path by itself; leave args out")
+        if thing.id not in WEB_IDS and not self.args:
+            raise UsageError(
+                f"it is for a web API, and this is a {thing.name}; for a tool, name its arguments,"
+                " like args=[link]"
+            )
 
     def bind_base(self, base: str) -> None:
+        base = "" if self.args else base
         for text in (*self.patterns, *self.except_):
             if not base and text.startswith("/"):
                 raise UsageError(f"this thing has no base URL, so {text!r:.80} needs a host")
@@ -91,6 +102,8 @@ class UrlRule(Rule):
                 )
 
     def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
+        yield from super().doubts(thing, base)
+        base = "" if self.args else base
         last = resolve("", base).path.rstrip("/").rpartition("/")[2] if base else ""
         for text in (*self.patterns, *self.except_):
             if last and text.startswith("/") and last in text.split("/"):
@@ -110,14 +123,22 @@ class UrlRule(Rule):
 
     def check(self, call: Call, state: State) -> str | None:
         try:
-            url = resolve(call.base, call.args["path"])
-        except Failed as error:
+            if not self.args:
+                return self._refusal(call.base, call.args["path"])
+            texts = dict.fromkeys(text for _, text in self._given(call))
+            if len(texts) > _MOST_URLS:
+                return f"at most {_MOST_URLS} URLs can be checked in one call"
+            return next(filter(None, (self._refusal("", text) for text in texts)), None)
+        except (Failed, ValueError) as error:
             return str(error)
+
+    def _refusal(self, base: str, given: str) -> str | None:
+        url = resolve(base, given)
         paths, shown = readings(url.path), f"{url.origin}{url.path}"[:200]
-        if not any(_pattern(text, call.base).allows(url, paths) for text in self.patterns):
+        if not any(_pattern(text, base).allows(url, paths) for text in self.patterns):
             return f"{shown} does not fit {listing(self.patterns, 'or')}"
         for text in self.except_:
-            if _pattern(text, call.base).bars(url, paths):
+            if _pattern(text, base).bars(url, paths):
                 return f"{shown} is barred by {text}"
         return None
 
