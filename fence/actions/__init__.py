@@ -27,6 +27,7 @@ class Help:
 
     text: str = ""
     placeholder: str | None = None
+    is_argument: bool = False  # Though it has a default.
 
 
 # Each door reads these two in its own way.

@@ -34,7 +34,7 @@ def as_command(
         flag = f"--{each.name.replace('_', '-')}"
         spelt = (
             typer.Argument(metavar=help_.placeholder, help=help_.text)
-            if each.default is each.empty
+            if each.default is each.empty or help_.is_argument
             else typer.Option(flag, metavar=help_.placeholder, help=help_.text)
         )
         type_ = str if each.annotation in _READERS else each.annotation

@@ -59,6 +59,12 @@ GROUPS = {
         "connect": ("connect", "Print an MCP client's configuration."),
         "api-key": ("page", "Print the key of the OpenAI-style endpoint."),
     },
+    "Read a draft, and apply it": {
+        "drafts": ("actions.drafts", "List the drafts that runs have left."),
+        "diff": ("actions.drafts", "Show a draft's changes."),
+        "apply": ("actions.drafts", "Make a draft's changes, or some of them."),
+        "discard": ("actions.drafts", "Delete a draft."),
+    },
     "Approve, and see what was done": {
         "asks": ("asks", "Show the calls that wait for your approval."),
         "approve": ("asks", "Let one waiting call go on."),

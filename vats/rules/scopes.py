@@ -66,6 +66,7 @@ class Scope:
     def __init__(self, patterns: Sequence[str], excluded: Sequence[str]) -> None:
         if sum(map(len, [*patterns, *excluded])) > MAX_PATTERN_CHARS:
             raise ValueError(f"its patterns are longer than {MAX_PATTERN_CHARS:,} characters")
+        self.spelling = ascii([sorted(patterns), sorted(excluded)])
         self._files = _all_fit(_whole(each, of_file=True) for each in patterns)
         self._folders = _all_fit(_whole(each, of_file=False) for each in patterns)
         self._ways = _all_fit(map(_way_to, patterns))

@@ -1,0 +1,189 @@
+"""Applying a draft: all is checked, and then each change is a governed call under the run's loan.
+
+It can be killed at any point and run again. A file that already is as the draft has it needs no
+call, and each call for a commit is noted as it is made.
+"""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import trio
+
+from fence.drafts import conflicts, review
+from fence.drafts.base import Base
+from fence.drafts.changes import Branch, FileChange, counted
+from fence.drafts.commits import Quarantine
+from fence.drafts.contents import contents_of
+from fence.drafts.opening import loan_has_ended
+from fence.drafts.patches import escaped
+from fence.drafts.store import Record, StoredDraft
+from fence.owner.client import Owner
+from fence.owner.staging import Committed, Delete, Link, Step, Steps, Write
+from vats.errors import CallError, FenceError, Refused
+
+Chosen = dict[int, FileChange | Branch]
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Applied:
+    name: str
+    applied: list[str]
+    held_back: list[str]  # They need the owner to have seen them.
+    left: int  # Changes that are still in the draft.
+    is_kept: bool
+
+    def lines(self) -> list[str]:
+        said = [f"Applied {counted(len(self.applied), 'change')} of {self.name}."]
+        said += [f"  {each}" for each in _first(self.applied)]
+        if self.held_back:
+            said.append(f"Held back until you have seen `fence diff {self.name}`:")
+            said += [f"  {each}" for each in _first(self.held_back)]
+        if self.is_kept:
+            what = counted(self.left, "change") if self.left else "what cannot be applied"
+            said.append(f"The draft still has {what}; `fence discard {self.name}` drops it.")
+        return said
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_NAMED
+    return lines[:_MOST_NAMED] + [f"and {more:,} more"] * (more > 0)
+
+
+@dataclass(frozen=True)
+class _Call:
+    number: int  # Of the change that needs it.
+    change: FileChange
+    step: Step
+
+
+async def apply(
+    owner: Owner, draft: StoredDraft, words: Sequence[str], unattended: bool
+) -> Applied:
+    """Hold its lock."""
+    contents, record = await contents_of(draft), draft.record()
+    shown = None if unattended else record.shown
+    changes = review.numbered(draft.name, contents.changes, shown, record.applied)
+    chosen = review.chosen(draft.name, changes, words, record.folder, is_shown=shown is not None)
+    held = {n: change for n, change in chosen.items() if change.cautions and shown is None}
+    chosen = {n: change for n, change in chosen.items() if n not in held}
+    applied = await _Applying(draft, record, chosen, shown is not None).run(owner)
+    left = len(changes) - len(chosen)
+    if not (is_kept := bool(left or contents.left_out)):
+        draft.remove()
+    held_back = [escaped(f"{each.summary()}: {each.cautions[0]}") for each in held.values()]
+    return Applied(draft.name, list(map(escaped, applied)), held_back, left, is_kept)
+
+
+class _Applying:
+    def __init__(self, draft: StoredDraft, record: Record, chosen: Chosen, is_shown: bool) -> None:
+        self._draft, self._record, self._chosen, self._is_shown = draft, record, chosen, is_shown
+        self._folder, self._judged = Path(record.folder), draft.path / "judged"
+        self._files = {n: c for n, c in chosen.items() if isinstance(c, FileChange)}
+        self._branches = {n: c for n, c in chosen.items() if isinstance(c, Branch)}
+
+    async def run(self, owner: Owner) -> list[str]:
+        try:
+            terms = self._draft.key(), self._as_of()
+            steps = await Steps.open(owner, terms[0], as_of=terms[1], approved=self._is_shown)
+        except Refused as refusal:
+            raise loan_has_ended(self._draft) if refusal.guard == "key" else refusal from None
+        if not self._folder.is_dir():
+            raise FenceError(f"{self._folder} is no longer there, so nothing was applied")
+        history = self._record.history
+        quarantine = history and Quarantine(self._draft, self._record, history)
+        plans = {n: quarantine.plan(each) for n, each in self._branches.items() if quarantine}
+        calls = await trio.to_thread.run_sync(self._calls, plans)
+        self._require_clear(calls, await steps.rehearse(call.step for call in calls))
+        with self._judged.open("a") as judged:
+            for done, call in enumerate(calls):
+                try:
+                    await steps.make(call.step)
+                except CallError as error:
+                    raise self._stopped(done, call, error) from None
+                print(call.change.effect, file=judged, flush=True)
+        said = [change.summary() for change in self._files.values()]
+        for branch in self._branches.values():
+            assert quarantine is not None
+            name, tip, is_there = quarantine.plan(branch)  # The last one may have taken its name.
+            if not is_there:
+                quarantine.deliver(name, tip)
+            said.append(replace(branch, name=name).summary())
+        ids = [change.id for change in self._chosen.values()]
+        self._draft.save(replace(self._record, applied=[*self._record.applied, *ids]))
+        Base.load(self._draft).advance({each.path: each.new for each in self._files.values()})
+        return said
+
+    def _as_of(self) -> datetime:
+        """When the last of them was made, by the kernel's own stamps. One from outside the last
+        run is of an earlier run, or the owner's doing, and counts as of that run's start."""
+        started, ended = self._record.started, self._record.ended or float("inf")
+        times = [each.made for each in self._chosen.values() if each.made <= ended]
+        return datetime.fromtimestamp(max([started, *times]), UTC)
+
+    def _calls(self, plans: dict[int, tuple[str, str, bool]]) -> list[_Call]:
+        wanted = {n: c for n, c in self._files.items() if not conflicts.is_made(self._folder, c)}
+        calls = [_Call(n, change, self._step(change)) for n, change in wanted.items()]
+        calls.sort(key=lambda call: call.change.new is not None)
+        judged = set(self._judged.read_text().split()) if self._judged.exists() else set()
+        judged |= {call.change.effect for call in calls}
+        for number, (name, _, is_there) in plans.items():
+            for change in [] if is_there else self._branches[number].changes:
+                if change.effect not in judged:
+                    judged.add(change.effect)
+                    calls.append(_Call(number, change, Committed(self._step(change), name)))
+        return calls
+
+    def _step(self, change: FileChange) -> Write | Link | Delete:
+        path, new, expected = change.path, change.new, change.old.sha256 if change.old else ""
+        if new is None:  # With the folders that the draft no longer has.
+            parents = [self._draft.files / each for each in Path(path).parents]
+            return Delete(
+                path, expected, sum(p.is_symlink() or not p.is_dir() for p in parents[:-1])
+            )
+        if new.is_link:
+            return Link(path, expected, os.fsdecode(new.read()))
+        assert new.file is not None
+        return Write(path, expected, new.file, new.sha256, new.size, new.mode & 0o777)
+
+    def _require_clear(self, calls: list[_Call], verdicts: list[CallError | None]) -> None:
+        refused = [(call, error) for call, error in zip(calls, verdicts, strict=True) if error]
+        barred = {call.number for call, _ in refused}
+        own = [call for call in calls if call.number in self._files.keys() - barred]
+        deleted = {call.change.path for call in own if call.change.new is None}
+        found = ((call, conflicts.conflict(self._folder, call.change, deleted)) for call in own)
+        clashes = [(call, why) for call, why in found if why]
+        if not refused and not clashes:
+            return
+        name = self._draft.name
+        named = [f"{call.change.path}: {why}" for call, why in [*refused, *clashes]]
+        said = f"nothing was applied. {'; '.join(_first(named))}."
+        if clashes:
+            said += f" {self._patch([call.change for call, _ in clashes])}"
+        rest = self._chosen.keys() - barred - {call.number for call, _ in clashes}
+        guards = [error.guard for _, error in refused if isinstance(error, Refused)]
+        if not self._is_shown and (rest or "ask" in guards):
+            what = "approves them" if "ask" in guards else "can take the rest by number"
+            said += f" After `fence diff {name}`, `fence apply` {what}."
+        elif rest:
+            said += f" `fence apply {name} {review.as_ranges(rest)}` applies the rest."
+        raise Refused(guards[0], escaped(said)) if guards else FenceError(escaped(said))
+
+    def _patch(self, changes: list[FileChange]) -> str:
+        history, target = self._record.history, self._draft.path / "conflicts.patch"
+        hashing, prefix = (history.object_format, history.prefix) if history else ("sha1", "")
+        conflicts.write_patch(target, changes, hashing, prefix)
+        return f"Yours is untouched, and the draft's side is the patch {shlex.quote(str(target))}."
+
+    def _stopped(self, done: int, call: _Call, error: CallError) -> FenceError:
+        name = self._draft.name
+        said = escaped(
+            f"applying stopped at {call.change.path}, after {counted(done, 'call')}: {error}."
+            f" `fence apply {name}` goes on from there, and `fence undo {name}` takes them back"
+        )
+        return Refused(error.guard, said) if isinstance(error, Refused) else FenceError(said)

@@ -1,0 +1,66 @@
+"""How the owner's files stand now, against what a draft's changes expect."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from fence.drafts.changes import FileChange
+from fence.drafts.disk import Version, status_at, version_at
+from fence.drafts.patches import patch
+
+
+def is_made(folder: Path, change: FileChange) -> bool:
+    """By the owner, or by an `apply` that was killed."""
+    found = _status(folder, change.path)
+    if change.new is None:
+        return found is None or stat.S_ISDIR(found.st_mode)
+    return found is not None and _is(folder, change.path, found, change.new)
+
+
+def conflict(folder: Path, change: FileChange, deleted: Collection[str]) -> str:
+    """What stands in its way, once the paths in `deleted` have gone."""
+    path, names = change.path, change.path.split("/")
+    for parent in ("/".join(names[:depth]) for depth in range(1, len(names))):
+        if (found := _status(folder, parent)) and not stat.S_ISDIR(found.st_mode):
+            return "" if parent in deleted and not change.old else f"{parent} is not a folder"
+    if (found := _status(folder, path)) is None:
+        return "you have deleted it" if change.old else ""
+    if stat.S_ISDIR(found.st_mode):
+        return "" if not change.old and _empties(folder, path, deleted) else "it is a folder"
+    if change.old is None:
+        return "you have a file of that name"
+    return "" if _is(folder, path, found, change.old) else "you have changed it"
+
+
+def _status(folder: Path, path: str) -> os.stat_result | None:
+    try:
+        return status_at(folder, path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _is(folder: Path, path: str, found: os.stat_result, version: Version) -> bool:
+    may_be = (
+        stat.S_IFMT(found.st_mode) == stat.S_IFMT(version.mode) and found.st_size == version.size
+    )
+    return may_be and version_at(folder, path, found) == version
+
+
+def _empties(folder: Path, path: str, deleted: Collection[str]) -> bool:
+    """A deletion takes with it the folders that it empties, and not one that was empty before."""
+    for entry in list(os.scandir(folder / path)):
+        inner = f"{path}/{entry.name}"
+        if not entry.is_dir(follow_symlinks=False):
+            if inner not in deleted:
+                return False
+        elif not any((folder / inner).iterdir()) or not _empties(folder, inner, deleted):
+            return False
+    return True
+
+
+def write_patch(target: Path, changes: Iterable[FileChange], hashing: str, prefix: str) -> None:
+    """Its paths are from the top of the repository, as git's own are."""
+    with target.open("wb") as file:
+        for change in changes:
+            file.writelines(patch(prefix + change.path, change.old, change.new, hashing))

@@ -1,0 +1,31 @@
+"""All that a draft holds: the changes to its files, and its commits."""
+
+from dataclasses import replace
+
+import trio
+
+from fence.drafts.base import Base
+from fence.drafts.changes import Contents, LeftOut
+from fence.drafts.history import refs_digest
+from fence.drafts.scanning import Scan
+from fence.drafts.store import StoredDraft
+from vats.errors import FenceError
+
+
+async def contents_of(draft: StoredDraft, *, is_still: bool = True) -> Contents:
+    """Hold its lock, or say that it is not still. Its commits are then not read."""
+    record = draft.record()
+    scan = Scan(draft, record, Base.load(draft), is_still=is_still)
+    found = await trio.to_thread.run_sync(scan.contents)
+    refs, moved = refs_digest(draft.files)
+    if record.history is None or refs == record.refs or not is_still:
+        return found
+    from fence.drafts.commits import Quarantine  # Most runs commit nothing.
+
+    quarantine, ids = Quarantine(draft, record, record.history), (c.id for c in found.changes)
+    try:
+        await quarantine.fill(refs)
+        branches = await trio.to_thread.run_sync(quarantine.branches, scan, moved, frozenset(ids))
+    except FenceError as error:
+        return replace(found, left_out=[*found.left_out, LeftOut("its commits", str(error))])
+    return replace(found, changes=[*found.changes, *branches])
