@@ -15,6 +15,7 @@ from fence.owner.client import Owner
 from fence.owner.neighbor_client import NeighborClient
 from vats import holder
 from vats.errors import CallError
+from vats.sandbox.programs import why_no_isolation
 
 _PATIENCE = 2  # A stuck vat must not keep the status from showing.
 
@@ -33,6 +34,7 @@ def status(as_json: JsonOption = False) -> None:
     home = the_home()
     running, store = running_in(home), stores.shown(home)
     said = as_owner(home, lambda owner: _ask_vats(owner, running)) if running else _Answers()
+    missing = why_no_isolation()
     if as_json:
         jail = {"on": not said.no_jail, "why_not": said.no_jail or None}
         report = {
@@ -44,11 +46,14 @@ def status(as_json: JsonOption = False) -> None:
             "supervisor": running and running.supervisor,
             "model": said.model or None,
             "jail": None if said.no_jail is None else jail,
+            "bubblewrap": {"on": not missing, "why_not": missing and str(missing)},
             "counted": said.counted,
         }
         terminal.result(json.dumps(report))
         return
     rows = [("store", store), *_rows(running, said)] if running else [("vats", DOWN)]
+    if running or missing:
+        rows.append(("bubblewrap", f"not available, as {missing}" if missing else "on"))
     terminal.results(f"{name:<11}{value}" for name, value in [("home", home.path), *rows])
 
 

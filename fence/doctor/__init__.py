@@ -54,6 +54,7 @@ async def diagnose(
     await check("model", in_home(model), model_check.SET_MODEL, "settings")
     await check("tenants", in_home(machine_checks.tenants), _REINSTALL, "disk")
     await check("jail", machine_checks.jail, machine_checks.UNJAILED)
+    await check("bubblewrap", machine_checks.bubblewrap, "reinstall bubblewrap")
     for name in machine_checks.EXTRAS:
         await check(name, partial(machine_checks.extra, name), _REINSTALL)
     for name, fix in machine_checks.LAUNCHERS.items():

@@ -12,7 +12,17 @@ from fence.home import Home
 from fence.home.clock import local_now
 from vats.errors import Failed, FenceError
 from vats.sandbox.pool import open_sandbox
-from vats.sandbox.programs import JailedProgram, JailGrants, NoJail, resolved, running, why_no_jail
+from vats.sandbox.programs import (
+    Isolation,
+    JailedProgram,
+    JailGrants,
+    NoJail,
+    has_overlays,
+    output_of,
+    resolved,
+    why_no_isolation,
+    why_no_jail,
+)
 from vats.things.calendar.kind import local_zone
 
 UNJAILED = "give --unjailed to `fence new`, only for servers and jobs that you trust"
@@ -39,14 +49,30 @@ _JAIL_FIXES: dict[str, str] = {
 
 async def jail() -> Diagnosis:
     if why := why_no_jail():
-        return Diagnosis("warning", f"{why}, so MCP servers and jobs have none", _JAIL_FIXES[why])
+        cost = "have none" if why_no_isolation() else "have none under --allow-net"
+        return Diagnosis("warning", f"{why}, so MCP servers and jobs {cost}", _JAIL_FIXES[why])
+    await _run_true(None)
+    return Diagnosis("ok", "a program ran in the jail for MCP servers and jobs")
+
+
+async def bubblewrap() -> Diagnosis:
+    if missing := why_no_isolation():
+        cost = "`fence exec` runs nothing, and no server or job can have --host"
+        return Diagnosis("warning", f"{missing.why}, so {cost}", missing.fix)
+    await _run_true(Isolation())
+    if has_overlays():
+        return Diagnosis("ok", "a program ran in its jail")
+    lack = "it has no overlays (from version 0.11), so a draft's ignored folders are read-only"
+    return Diagnosis("ok", f"a program ran in its jail; {lack}")
+
+
+async def _run_true(isolation: Isolation | None) -> None:
     with TemporaryDirectory() as made:
         folder = Path(made)
         command = resolved(["true"], os.defpath, folder)
-        async with running(JailedProgram(command, {}, folder, folder, JailGrants())) as program:
-            if status := await program.wait():
-                raise Failed(f"`true` ended with status {status} in the jail")
-    return Diagnosis("ok", "a program ran in the jail for MCP servers and jobs")
+        program = JailedProgram(command, {}, folder, folder, JailGrants(), isolation=isolation)
+        if status := (await output_of(program)).status:
+            raise Failed(f"`true` ended with status {status} in the jail")
 
 
 async def tenants(home: Home) -> Diagnosis:

@@ -31,7 +31,7 @@ _CONTAINER = (
     "start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined"
     " --security-opt systempaths=unconfined` (for Podman, `--security-opt unmask=ALL`)"
 )
-_NO_NAMESPACES = r"namespace|[ug]id map|setgroups|loopback|mount proc|/ slave|pivot_root"
+_NO_NAMESPACES = r"new namespace|[ug]id map|setgroups|loopback: |mount proc|/ slave|pivot_root"
 _SYSCTLS = {"user.max_user_namespaces": 15000, "kernel.unprivileged_userns_clone": 1}
 
 
@@ -95,12 +95,8 @@ class Options:
             case Link(target):
                 return ["--symlink", target]
             case bytes():
-                return [
-                    "--perms",
-                    "0555" if entry[:2] == b"#!" else "0444",
-                    "--ro-bind-data",
-                    self._holding(entry),
-                ]
+                mode = "0555" if entry.startswith(b"#!") else "0444"
+                return ["--perms", mode, "--ro-bind-data", self._holding(entry)]
             case Mount(how="scratch"):
                 return self._overlay(entry)
         source = self._keep(os.open(entry.source, os.O_PATH | os.O_NOFOLLOW))
@@ -172,9 +168,7 @@ def explained(said: str) -> NoIsolation | None:
     if "Unknown option" in said:
         fix = "upgrade it to 0.10 or later, or to your distribution's latest security update"
         return NoIsolation(f"this bubblewrap is too old ({said})", fix)
-    if not re.search(
-        r"namespace|[ug]id map|setgroups|loopback|mount proc|/ slave|pivot_root", said
-    ):
+    if not re.search(_NO_NAMESPACES, said):
         return None
     for name, value in _SYSCTLS.items():
         if _sysctl(name) == 0:

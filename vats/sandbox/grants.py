@@ -60,12 +60,12 @@ def grants(allowed: JailGrants, private_home: Path, own: Installation) -> dict[s
     # File by file, since a grant on `src` would hold for a `src/.env`, even a later one.
     code_files = [path for folder in code for path in entries(folder) if not is_hidden(path.name)]
     read = [
-        *_around(system, kept_back),
-        *_around(installed & outer, [*withheld, *hidden]),
-        *_around([*(installed - outer), *code_files], withheld),
-        *_around(map(real, allowed.read), never),
+        *around(system, kept_back),
+        *around(installed & outer, [*withheld, *hidden]),
+        *around([*(installed - outer), *code_files], withheld),
+        *around(map(real, allowed.read), never),
     ]
-    write = [real(private_home), *_around(map(real, allowed.write), never)]
+    write = [real(private_home), *around(map(real, allowed.write), never)]
     listed = [
         folder
         for folder in (*own.listable, *code)
@@ -112,7 +112,7 @@ def _private_in(folder: str) -> Iterator[Path]:
                 yield from _private_in(entry.path)
 
 
-def _around(paths: Iterable[Path], kept_back: Sequence[Path]) -> Iterator[Path]:
+def around(paths: Iterable[Path], kept_back: Sequence[Path]) -> Iterator[Path]:
     kept, above = set(kept_back), {folder for path in kept_back for folder in path.parents}
     # A rule holds for a file under all its names.
     kept_files = {None, *map(_identity, kept)}

@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import trio
 
@@ -20,6 +20,7 @@ from vats.sandbox.installation import Installation
 from vats.sandbox.layout import DEV, PYTHON, ROOT, TMP, Empty, Layout
 from vats.sandbox.program_spec import OWN_FILES, Isolation, JailedProgram, NotStarted, real
 from vats.sandbox.running_program import RunningProgram
+from vats.sandbox.signals import handled, pass_signals, suspend
 from vats.sandbox.streams import Streams
 from vats.tasks import background
 
@@ -27,9 +28,7 @@ if TYPE_CHECKING:
     from vats.sandbox.jail_init import Orders
 
 _SECONDS_TO_START, _SECONDS_TO_END = 60, 10
-_SECONDS_TO_SHOW = 0.05  # What a program writes as it is suspended.
 _MOST_DESCRIPTORS = 253  # In one message.
-_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _INIT = ("-ESsBXutf8", "-c", "from vats.sandbox.jail_init import main; main()")
 
 
@@ -91,6 +90,7 @@ def _orders(
         "own_folders": [
             str(at) for at in (ROOT, TMP, DEV) if isinstance(layout.entries[at], Empty)
         ],
+        "openable": layout.openable(),
         "filters": isolation_filters(),
         "seccomp": number_of("seccomp"),
     }
@@ -106,7 +106,7 @@ class _Jail:
     async def start(self, orders: "Orders", streams: Streams) -> list[int]:
         """Gives the descriptors that it hands out."""
         with os.fdopen(os.memfd_create("orders"), "wb") as written, suppress(OSError):
-            written.write(marshal.dumps(orders))
+            written.write(marshal.dumps(cast(Any, orders)))
             written.flush()
             socket.send_fds(self._control, [b"."], [written.fileno(), *streams.given])
         streams.close_given()
@@ -188,8 +188,7 @@ async def isolated(
             layout = await trio.to_thread.run_sync(
                 _layout, program, program.isolation, own, environment["HOME"]
             )
-            handled = (*_PASSED_ON, signal.SIGWINCH, signal.SIGTSTP)
-            signals = kept.enter_context(trio.open_signal_receiver(*handled)) if ours else None
+            signals = kept.enter_context(trio.open_signal_receiver(*handled())) if ours else None
             jail = await _spawned(layout, kept)
         except OSError as error:
             raise NotStarted(f"cannot use {error.filename or 'a file'}: {error.strerror}") from None
@@ -200,7 +199,7 @@ async def isolated(
             async with background() as nursery:
                 nursery.start_soon(_follow, jail, run, streams if ours else None)
                 if signals:
-                    nursery.start_soon(_pass_signals, signals, jail, streams)
+                    nursery.start_soon(pass_signals, signals, run, streams.terminal)
                 yield run
         finally:
             await jail.end()
@@ -226,6 +225,8 @@ def _running(
     stdin, stdout, stderr = map(pipes.get, range(3))
     pid = jail.process.pid
     run = RunningProgram(pid, stdin, stdout, stderr, jail.send_signal, listeners, inside)
+    if ours:
+        run.tell = streams.tell
     if terminal := streams.terminal:
         kept.callback(os.close, master := next(rest))
         kept.callback(lambda: terminal.restore(killed=run.returncode is None))
@@ -234,7 +235,7 @@ def _running(
 
 
 async def _follow(jail: _Jail, run: RunningProgram, streams: Streams | None) -> None:
-    terminal = streams and streams.terminal
+    terminal = streams.terminal if streams else None
     async with trio.open_nursery() as outputs, background() as inputs:
         if streams:
             outputs.start_soon(streams.pass_output)
@@ -242,8 +243,8 @@ async def _follow(jail: _Jail, run: RunningProgram, streams: Streams | None) -> 
         if terminal:
             inputs.start_soon(terminal.pass_keys)
         while (said := (await jail.heard())[0]) == b"stopped":
-            if streams and terminal and terminal.is_raw:
-                await _suspend(jail, streams)
+            if terminal and terminal.is_raw:
+                await suspend(run, terminal)
         await jail.process.wait()
     ended = said.startswith(b"ended ")
     returncode = int(said.split()[1]) if ended else -signal.SIGKILL
@@ -252,29 +253,3 @@ async def _follow(jail: _Jail, run: RunningProgram, streams: Streams | None) -> 
     if terminal:
         terminal.restore(killed=returncode < 0)
     run.has_ended(returncode)
-
-
-async def _pass_signals(signals: AsyncIterator[int], jail: _Jail, streams: Streams) -> None:
-    async for number in signals:
-        if number in _PASSED_ON:
-            jail.send_signal(number)
-        elif number == signal.SIGTSTP:
-            await _suspend(jail, streams)
-        elif streams.terminal:
-            streams.terminal.resize()
-
-
-async def _suspend(jail: _Jail, streams: Streams) -> None:
-    """Ctrl-Z. All in the jail stop with us, since nothing watches them meanwhile."""
-    terminal = streams.terminal
-    whom = 0 if terminal and terminal.is_raw else os.getpid()  # Ours would have told our group.
-    jail.send_signal(signal.SIGSTOP)
-    if terminal:
-        await trio.sleep(_SECONDS_TO_SHOW)
-        terminal.restore()
-    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-    os.kill(whom, signal.SIGTSTP)
-    signal.signal(signal.SIGTSTP, handler)
-    if terminal:
-        terminal.take()
-    jail.send_signal(signal.SIGCONT)

@@ -37,11 +37,14 @@ if TYPE_CHECKING:
         streams: list[str]  # For each: "terminal", "null", or "given" with the orders.
         terminal: tuple[list[Any], tuple[int, int]] | None  # Its settings and its size.
         own_folders: list[str]
+        openable: dict[str, bool]  # Whether for writing too.
         filters: tuple[bytes, bytes]
         seccomp: int  # That system call's number.
 
 
 _SET_DUMPABLE, _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 4, 1, 8, 32
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # The same on every machine.
+_WRITE_FILE, _READ_FILE, _REFER, _ABI_WITH_REFER = 2, 4, 1 << 13, 2
 _FOR_ITS_GROUP = (signal.SIGINT, signal.SIGQUIT)  # As a terminal sends them.
 _FOR_ALL = (signal.SIGSTOP, signal.SIGCONT)
 
@@ -52,8 +55,24 @@ def _load(orders: "Orders", program: bytes, flags: int) -> int:
     return checked(libc.syscall(orders["seccomp"], _SET_FILTER, flags, header))
 
 
+def _restrict_opening(openable: dict[str, bool]) -> None:
+    """With Landlock, if the kernel has one that lets files be moved."""
+    if libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1) < _ABI_WITH_REFER:
+        return
+    handled = struct.pack("Q", _READ_FILE | _WRITE_FILE | _REFER)
+    ruleset = checked(libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(8), 0))
+    for path, writable in openable.items():
+        with suppress(FileNotFoundError, PermissionError):
+            file = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+            access = _READ_FILE | writable * (_WRITE_FILE | _REFER * os.path.isdir(file))
+            checked(libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", access, file), 0))
+            os.close(file)
+    checked(libc.syscall(_RESTRICT_SELF, ruleset, 0))
+
+
 def _confine(orders: "Orders") -> int:
     """Gives the descriptor on which its connections arrive."""
+    _restrict_opening(orders["openable"])
     allowed, exceptions = orders["filters"]
     _load(orders, exceptions, 0)
     try:  # So that a signal does not make it ask again for what has been done.
@@ -140,8 +159,9 @@ def _serve(program: int, control: socket.socket, referred: int, broker: ConnectB
     waiting = select.poll()
     for descriptor in (control.fileno(), woken, referred):
         waiting.register(descriptor, select.POLLIN)
+    suspended = False  # By us.
     while True:
-        while (child := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+        while (child := os.waitpid(-1, os.WNOHANG | (0 if suspended else os.WUNTRACED)))[0]:
             if child[0] != program:
                 continue
             if not os.WIFSTOPPED(child[1]):
@@ -155,6 +175,7 @@ def _serve(program: int, control: socket.socket, referred: int, broker: ConnectB
             elif descriptor != referred:
                 if not (order := control.recv(1)):
                     return
+                suspended = order[0] == signal.SIGSTOP if order[0] in _FOR_ALL else suspended
                 whom = -program if order[0] in _FOR_ITS_GROUP else program
                 with suppress(ProcessLookupError):
                     os.kill(-1 if order[0] in _FOR_ALL else whom, order[0])

@@ -11,7 +11,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vats.errors import UsageError
-from vats.sandbox.grants import check_grant, entries, private_in_system, system_paths, writable
+from vats.sandbox.grants import (
+    around,
+    check_grant,
+    entries,
+    private_in_system,
+    system_paths,
+    writable,
+)
 from vats.sandbox.installation import Installation, redirected
 from vats.sandbox.program_spec import (
     OWN_FILES,
@@ -52,6 +59,7 @@ class Layout:
     def __init__(self, program: JailedProgram, own: Installation, overlays: bool) -> None:
         allowed, asked = program.walls or JailGrants(), program.isolation or Isolation()
         self.entries: dict[Path, Entry] = {ROOT: Empty(), TMP: Empty(True), DEV: Empty(True)}
+        self._code: dict[Path, list[Path]] = {}  # Folders of which only these files are meant.
         self._never = [real(path) for path in allowed.never]
         self._changeable = writable(allowed, program.private_home)
         self._changeable += [real(m.source) for m in asked.mounts if m.how == "write"]
@@ -86,6 +94,23 @@ class Layout:
     def replace_file(self, path: Path, content: bytes) -> None:
         if self._is_shown(at := real(path)) and at.is_file():
             self.entries[at] = content
+
+    def openable(self) -> dict[str, bool]:
+        """The paths beneath which files may be opened, and whether for writing too.
+
+        Mounts alone leave two gaps: a named pipe can be written on a read-only one, and what covers
+        a hidden file falls off when the owner replaces that file. Landlock closes both.
+        """
+        covers = [at for at, entry in self.entries.items() if entry in (b"", Empty())]
+        paths = {PROC: False}
+        for at, entry in self.entries.items():
+            if isinstance(entry, Mount) and entry.how == "read":
+                hidden = [entry.source / c.relative_to(at) for c in covers if at in c.parents]
+                for path in around(self._code.get(at, [entry.source]), hidden):
+                    paths.setdefault(at / path.relative_to(entry.source), False)
+            elif not isinstance(entry, Link) and entry != Empty():
+                paths[at] = not isinstance(entry, bytes)
+        return {str(path): writable for path, writable in paths.items()}
 
     def _holder(self, path: Path) -> Path:
         return path if path in self.entries else self._holder(path.parent)
@@ -141,6 +166,11 @@ class Layout:
         found = [path for folder in (*code, *exposed) for path in entries(folder)]
         files = [p for p in found if within(p, code) and not is_hidden(p.name)]
         if len(files) > _MOST_FILES_OF_CODE:
+            self._code = {
+                folder: [path for path in files if path.is_relative_to(folder)]
+                for folder in code
+                if not self._is_shown(folder)
+            }
             self._show(code)
         else:  # File by file, so that a `src/.env` that is made later is not seen either.
             self._show(usable(files))

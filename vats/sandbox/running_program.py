@@ -16,6 +16,7 @@ class RunningProgram:
     send_signal: Callable[[int], None]  # SIGKILL ends all of its processes.
     listeners: Mapping[int, trio.SocketListener] = field(default_factory=dict)
     inside: Sequence[int] = ()  # For the `ResourceWatch`.
+    tell: Callable[[str], None] = lambda _: None  # If it has our streams: a line for the owner.
     returncode: int | None = None  # Negative for a signal.
     stopped: str = ""  # Why, if `stop` ended it.
     _ended: trio.Event = field(default_factory=trio.Event)

@@ -6,7 +6,6 @@ So those are copied through a pipe, and a terminal through one of its own.
 
 import fcntl
 import os
-import select
 import stat
 import sys
 import termios
@@ -25,7 +24,7 @@ class Streams:
         self.kinds: list[str] = []
         self.given: list[int] = []
         self.pipes: dict[int, FdStream] = {}
-        self._kept = kept
+        self._kept, self._unsent = kept, b""
         kept.callback(self.close_given)
         for number in range(3):
             self.kinds.append(self._plan(number) if ours else self._pipe(number))
@@ -61,6 +60,13 @@ class Streams:
         self._kept.callback(self.pipes[number].close)
         return "given"
 
+    def tell(self, line: str) -> None:
+        if self.terminal and (self.terminal.is_raw or self.kinds[2] == "terminal"):
+            self.terminal.tell(line)
+        else:
+            with suppress(OSError):
+                write_all(2, f"{line}\n".encode(errors="replace"))
+
     async def pass_input(self) -> None:
         if not (pipe := self.pipes.get(0)):
             return
@@ -74,18 +80,20 @@ class Streams:
         while True:
             with suppress(PermissionError):  # A file cannot be waited for, and need not be.
                 await trio.lowlevel.wait_readable(0)
-            await trio.lowlevel.wait_writable(pipe.fileno())
-            with suppress(BlockingIOError):
-                if not (data := os.read(0, select.PIPE_BUF)):
-                    return
-                os.write(pipe.fileno(), data)
+            self._unsent = os.read(0, 1 << 16)
+            if not self._unsent:
+                return
+            while self._unsent:
+                await trio.lowlevel.wait_writable(pipe.fileno())
+                self._unsent = self._unsent[os.write(pipe.fileno(), self._unsent) :]
 
     def give_back_input(self) -> None:
         """What it did not read of a file is there for the next command."""
         if 0 in self.pipes:
             with suppress(OSError):
-                unread = fcntl.ioctl(self._unread, termios.FIONREAD, bytes(4))
-                os.lseek(0, -int.from_bytes(unread, sys.byteorder), os.SEEK_CUR)
+                in_pipe = fcntl.ioctl(self._unread, termios.FIONREAD, bytes(4))
+                unread = int.from_bytes(in_pipe, sys.byteorder) + len(self._unsent)
+                os.lseek(0, -unread, os.SEEK_CUR)
 
     async def pass_output(self) -> None:
         """Until the jail has ended, and all that it wrote has been passed on."""

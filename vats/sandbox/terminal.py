@@ -6,6 +6,7 @@ signals. In a pipeline ours is shared, so we leave it as it is until the program
 
 import math
 import os
+import re
 import select
 import stat
 import termios
@@ -22,9 +23,14 @@ _LOOK_SECONDS = 0.1
 # What a program that was killed may have left on: colours, a hidden cursor, another screen,
 # reports of the mouse, of focus and of pastes, and another way to send keys.
 _PLAIN = b"\x1b[0m\x1b[?25h\x1b[?1047l\x1b[?1000;1002;1003;1004;1006;2004l\x1b[<u"
+# Output that ends within an escape sequence, or within a character.
+_UNFINISHED = re.compile(
+    rb"(\x1b(\[[0-?]*[ -/]*|[]P_^X][^\a\x1b]*|[ -/]*)"
+    rb"|[\xc0-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2})\Z"
+)
 
 
-def write_all(descriptor: int, data: bytes) -> None:
+def write_all(descriptor: int, data: bytes | bytearray) -> None:
     """Blocks, whatever another process that shares it has made of it."""
     while data:
         select.select([], [descriptor], [])
@@ -41,6 +47,7 @@ class Terminal:
         self._shared = piped or not self._is_input
         self._saved: list[Any] | None = None  # While ours is raw.
         self._master, self._drew = -1, False
+        self._last_shown, self._showing, self._to_tell = b"", False, b""
         self.settings, self.size = termios.tcgetattr(streams[0]), termios.tcgetwinsize(streams[0])
         if self._shared:
             self.settings[_OUTPUT] &= ~termios.OPOST
@@ -85,6 +92,20 @@ class Terminal:
                 write_all(self._screen, _PLAIN)
             if saved:  # Unread input goes: it may be the terminal's answer to the program.
                 termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, saved)
+
+    def tell(self, line: str) -> None:
+        """A line of ours. Where it would spoil the program's screen, a bell and a notification."""
+        with suppress(termios.error):
+            has_lines = termios.tcgetattr(self._master)[_LOCAL] & termios.ICANON
+            text = f"\r\n{line}\r\n" if has_lines else f"\a\x1b]9;{line}\x1b\\"
+            self._to_tell += text.encode(errors="replace")
+        self._tell_if_clear()
+
+    def _tell_if_clear(self) -> None:
+        if self._to_tell and not self._showing and not _UNFINISHED.search(self._last_shown):
+            told, self._to_tell = self._to_tell, b""
+            with suppress(OSError):
+                write_all(self._screen, told)
 
     def _in_front(self) -> bool:
         with suppress(OSError):  # It does not control us, so we cannot be in its background.
@@ -135,5 +156,8 @@ class Terminal:
                 return
             self.take()  # Before a prompt for a password is seen.
             self._drew |= b"\x1b[" in data
+            self._last_shown, self._showing = (self._last_shown + data)[-4096:], True
             with suppress(OSError):
                 await trio.to_thread.run_sync(write_all, self._screen, data, abandon_on_cancel=True)
+            self._showing = False
+            self._tell_if_clear()

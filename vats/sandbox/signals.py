@@ -1,0 +1,51 @@
+"""Passes our signals on to a program that has our streams, as if it had been run in our place."""
+
+import os
+import signal
+from collections.abc import AsyncIterator
+
+import trio
+
+from vats.sandbox.running_program import RunningProgram
+from vats.sandbox.terminal import Terminal
+
+_ENDING = (signal.SIGTERM, signal.SIGHUP)
+_HANDLED = (*_ENDING, signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, signal.SIGTSTP)
+_SECONDS_TO_OBEY = 5
+_SECONDS_TO_SHOW = 0.05  # What a program writes as it is suspended.
+
+
+def handled() -> list[int]:
+    """Not those that we were started to ignore, as by `nohup`."""
+    return [number for number in _HANDLED if signal.getsignal(number) != signal.SIG_IGN]
+
+
+async def pass_signals(
+    signals: AsyncIterator[int], run: RunningProgram, terminal: Terminal | None
+) -> None:
+    with trio.CancelScope() as patience:
+        async for number in signals:
+            if number == signal.SIGTSTP:
+                await suspend(run, terminal)
+            elif number != signal.SIGWINCH:
+                run.send_signal(number)
+            elif terminal:
+                terminal.resize()
+            if number in _ENDING:
+                patience.deadline = min(patience.deadline, trio.current_time() + _SECONDS_TO_OBEY)
+    run.stop(f"it was told to end, and had not after {_SECONDS_TO_OBEY} s")
+
+
+async def suspend(run: RunningProgram, terminal: Terminal | None) -> None:
+    """Ctrl-Z. All in the jail stop with us, since nothing watches them meanwhile."""
+    whom = 0 if terminal and terminal.is_raw else os.getpid()  # Ours would have told our group.
+    run.send_signal(signal.SIGSTOP)
+    if terminal:
+        await trio.sleep(_SECONDS_TO_SHOW)
+        terminal.restore()
+    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    os.kill(whom, signal.SIGTSTP)
+    signal.signal(signal.SIGTSTP, handler)
+    if terminal:
+        terminal.take()
+    run.send_signal(signal.SIGCONT)
