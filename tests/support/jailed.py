@@ -104,3 +104,8 @@ async def mcp_session(program, *calls):
             tools = [tool["name"] for tool in (await ask("tools/list"))["tools"]]
             answers = [await ask("tools/call", name=name, arguments=given) for name, given in calls]
         return tools, [answer["content"][0]["text"] for answer in answers]
+
+
+def attempts(*lines):
+    """A command that tries each line of Python, and prints how each went as JSON."""
+    return sys.executable, "-Sc", _ATTEMPTS, json.dumps(lines)

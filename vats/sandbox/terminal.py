@@ -75,8 +75,7 @@ class Terminal:
                 theirs = termios.tcgetattr(self._master)
                 if not (theirs[_LOCAL] ^ self.settings[_LOCAL]) & _LINES:
                     return
-                theirs[_LOCAL] &= ~_EDITED_ELSEWHERE
-                termios.tcsetattr(self._master, termios.TCSANOW, theirs)
+                self._edited_elsewhere(False)
             self._saved = termios.tcgetattr(self._keyboard)
             tty.setraw(self._keyboard, termios.TCSANOW)
             if self._shared:  # Others write to it too.
@@ -84,6 +83,12 @@ class Terminal:
                 raw[_OUTPUT] = self._saved[_OUTPUT]
                 termios.tcsetattr(self._keyboard, termios.TCSANOW, raw)
             self.resize()
+
+    def _edited_elsewhere(self, is_so: bool) -> None:
+        theirs = termios.tcgetattr(self._master)
+        if bool(theirs[_LOCAL] & _EDITED_ELSEWHERE) != is_so:
+            theirs[_LOCAL] ^= _EDITED_ELSEWHERE
+            termios.tcsetattr(self._master, termios.TCSANOW, theirs)
 
     def restore(self, killed: bool = False) -> None:
         saved, self._saved = self._saved, None
@@ -134,6 +139,8 @@ class Terminal:
                     keys = os.read(self._keyboard, 4096)
                     if not keys and self.is_raw:
                         return
+                    if self._shared and not self.is_raw:  # Ctrl-D has to be seen for what it is.
+                        self._edited_elsewhere(bool(keys))
                     await self._type(keys or self.settings[_KEYS][termios.VEOF])
 
     async def _type(self, keys: bytes) -> None:
