@@ -50,6 +50,7 @@ GROUPS = {
         "rotate": ("keys", "Replace a leaked key."),
     },
     "Use a key, or hand it to an agent": {
+        "exec": ("execution", "Run any agent in a jail, on a draft of this folder."),
         "call": ("call", "Make a chain of calls, as one pipeline."),
         "run": ("neighbor", "Run a tenant in the sandbox."),
         "tenants": ("tenants", "Show or stop the tenants that are scheduled."),
@@ -83,9 +84,10 @@ GROUPS = {
     },
 }
 COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+NEVER_STARTED = 125
 _ABOUT = "Lend an AI agent a live object, under rules that it cannot get round."
 _EPILOG = """\b
-Start with `fence demo`, or with a folder of your own:
+Start with `fence demo`, or `fence exec claude` in a project, or lend a folder of your own:
   fence up --detach
   fence new folder notes ~/notes
   fence lend notes --rule 'ask(write, edit, move, delete)' --for 2d --as helper
@@ -161,7 +163,9 @@ def app_for(arguments: Sequence[str]) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, short_help=summary)
         else:
-            app.command(name, short_help=summary)(command)
+            # What follows the name of the program that `exec` runs is that program's.
+            settings = {"allow_interspersed_args": name != "exec"}
+            app.command(name, short_help=summary, context_settings=settings)(command)
     return app
 
 
@@ -172,17 +176,18 @@ def _run(arguments: Sequence[str]) -> int:
         context = getattr(error, "ctx", None)
         help_ = f"`{context.command_path if context else 'fence'} --help`"
         terminal.note(f"fence: {error.format_message().rstrip('.')}; see {help_}")
-        return 2
+        status = 2
     except FenceError as error:
         refused = isinstance(error, Refused)
         terminal.note(f"fence: {'refused: ' if refused else ''}{error}")
-        return 3 if refused else 2 if isinstance(error, UsageError) else 1
+        status = 3 if refused else 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         terminal.note(f"fence: {where}{error.strerror or error}")
-        return 1
+        status = 1
     except (KeyboardInterrupt, typer.Abort):
         return 130
+    return NEVER_STARTED if "exec" in arguments[:1] else status  # The others are its program's.
 
 
 def main() -> NoReturn:

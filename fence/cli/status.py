@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fence import terminal
 from fence.cli.inputs import JsonOption, the_home
 from fence.cli.owning import as_owner
+from fence.execution import runs
 from fence.home import stores
 from fence.home.reach import DOWN
 from fence.home.status import Running, running_in
@@ -27,6 +28,7 @@ class _Answers:
     model: str | None = None
     no_jail: str | None = None
     counted: dict[str, int] | None = None
+    runs: list[str] | None = None
 
 
 def status(as_json: JsonOption = False) -> None:
@@ -48,6 +50,7 @@ def status(as_json: JsonOption = False) -> None:
             "jail": None if said.no_jail is None else jail,
             "bubblewrap": {"on": not missing, "why_not": missing and str(missing)},
             "counted": said.counted,
+            "runs": said.runs,
         }
         terminal.result(json.dumps(report))
         return
@@ -65,6 +68,10 @@ async def _ask_vats(owner: Owner, running: Running) -> _Answers:
     with suppress(CallError), holder.patiently(_PATIENCE * ("governor" in running.vats)):
         counts = await owner.counts()
         said.counted = {"bad_keys": counts["badKeys"], "unrecorded": counts["unrecorded"]}
+        tasks = await owner.tasks()
+        said.runs = runs.going(owner.home, tasks)
+        for line in await runs.close_crashed(owner, tasks):
+            terminal.note(line, "yellow")
     return said
 
 
@@ -83,6 +90,8 @@ def _rows(running: Running, said: _Answers) -> Iterator[tuple[str, str]]:
         alone = f"not available ({said.no_jail}); tenants have the Monty sandbox alone"
         yield "model", said.model or "none; `fence up --help` says how to set one"
         yield "jail", alone if said.no_jail else "on (Landlock and seccomp)"
+    if said.runs:
+        yield "runs", ", ".join(said.runs)
     if (counted := said.counted) and any(counted.values()):
         unrecorded = f"{counted['unrecorded']} refusals that the ledger could not take"
         yield "counted", f"{counted['bad_keys']} bad keys, {unrecorded}"

@@ -1,0 +1,172 @@
+"""A run's program in its jail, with the proxy and the gateway as its only ways out."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from fence.execution import gateway, homes, watch
+from fence.execution.loans import Loan
+from fence.execution.request import Request
+from fence.home.reach import home_dialer
+from fence.owner.client import Owner
+from fence.owner.proxying import lent_api, lent_hosts
+from fence.profiles import Hosts, Plan
+from vats.files import private_folder
+from vats.proxy import Proxy, Tally
+from vats.sandbox.programs import (
+    OWN_FILES,
+    Isolation,
+    JailedProgram,
+    JailGrants,
+    Mount,
+    ProcessLimits,
+    RunningProgram,
+    real,
+    running,
+    shell_status,
+    toolchains,
+    within,
+)
+from vats.tasks import background
+
+_LIMITS = ProcessLimits(memory=None, file_size=None, processes=2048, threads=16384)
+_CERTIFICATES, _COMMAND = OWN_FILES / "ca.pem", OWN_FILES / "bin/fence"
+_LOGIN_SCRIPT = Path("/etc/profile")
+# They say how to show things, and hold nothing private.
+_PASSED = ("TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "LANG", "LC_ALL", "TZ")
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    why: str = ""  # If it was stopped.
+
+
+@dataclass
+class Program:
+    owner: Owner
+    name: str
+    request: Request
+    plan: Plan
+    hosts: Hosts
+    ending: Ending | None = None  # None until it has started.
+    tally: Tally = field(default_factory=Tally)
+
+    async def run(
+        self,
+        loans: Sequence[Loan],
+        mounts: Sequence[Mount],
+        folder: Path | None,
+        note: Callable[[str, str], None],
+    ) -> None:
+        home = self.owner.home
+        proxy = await self._proxy_for(loans)
+        self.tally = proxy.tally
+        keys = {loan.grant.name: loan.key for loan in loans if loan.grant.role == "thing"}
+        for line in (*self.plan.notes, *self.hosts.notes):
+            note(line, "dim")
+        with self._private_home(loans, note) as private_home:
+            async with home_dialer(home) as dialer:
+                things = gateway.Gateway(dialer, keys, home.results, proxy.ports)
+                program = self._jailed(private_home, mounts, folder, proxy, things)
+                async with running(program) as run:
+                    self.ending = Ending(shell_status(-9))
+                    await self._serve(run, loans, proxy, things)
+                    self.ending = Ending(shell_status(await run.wait()), run.stopped)
+
+    async def _serve(
+        self, run: RunningProgram, loans: Sequence[Loan], proxy: Proxy, things: gateway.Gateway
+    ) -> None:
+        """Until the program ends or has to. Every stream and tunnel ends with this."""
+
+        async def stop_when(reason: Callable[[], Awaitable[str]]) -> None:
+            run.stop(await reason())
+            nursery.cancel_scope.cancel()
+
+        async with background() as nursery:
+            nursery.start_soon(proxy.serve, {port: run.listeners[port] for port in proxy.ports})
+            nursery.start_soon(things.serve, run.listeners)
+            nursery.start_soon(watch.tell_of_asks, self.owner, loans, run.tell)
+            for loan in loans:
+                nursery.start_soon(stop_when, partial(watch.ended, self.owner, loan))
+            if self.request.until:
+                nursery.start_soon(stop_when, partial(watch.passed, self.request.until))
+            await run.wait()
+
+    async def _proxy_for(self, loans: Sequence[Loan]) -> Proxy:
+        owner = self.owner
+        apis = [
+            await lent_api(owner, loan.grant.name, loan.key, loan.description)
+            for loan in loans
+            if loan.grant.description.base and owner.governs(loan.key)
+        ]
+        net = next(loan for loan in loans if loan.grant.role == "net")
+        hosts = lent_hosts(owner, net.key, net.description)
+        environment, quiet = self.request.environment, self.plan.quiet_hosts
+        return Proxy(apis=apis, hosts=hosts, environment=environment, quiet=quiet)
+
+    @contextmanager
+    def _private_home(
+        self, loans: Sequence[Loan], note: Callable[[str, str], None]
+    ) -> Iterator[Path]:
+        home, grants = self.owner.home, [loan.grant for loan in loans]
+        if self.plan.name:
+            path = homes.lasting_home(home, self.plan.name, self.request, grants)
+            if not path.exists():
+                note(
+                    f"It has a new home for these loans, which lasts until you delete {path}", "dim"
+                )
+            yield private_folder(path)
+        else:
+            with homes.throwaway_home(home, self.name) as path:
+                yield path
+
+    def _jailed(
+        self,
+        private_home: Path,
+        mounts: Sequence[Mount],
+        folder: Path | None,
+        proxy: Proxy,
+        things: gateway.Gateway,
+    ) -> JailedProgram:
+        request, home = self.request, self.owner.home
+        shown = [folder] if folder else [*request.read, *request.write]
+        cwd = request.cwd if within(request.cwd, shown) else folder or homes.INSIDE
+        launch = self.plan.launch(
+            request.command,
+            home=private_home,
+            home_inside=homes.INSIDE,
+            folder=cwd,
+            mcp_url=things.mcp_url,
+        )
+        tools = toolchains(request.environment, folder or request.cwd)
+        variables = {
+            **{name: value for name, value in request.environment.items() if name in _PASSED},
+            **tools.environment,
+            "PATH": f"{_COMMAND.parent}{os.pathsep}{tools.environment['PATH']}",
+            **({"FENCE_MCP_URL": things.mcp_url} if things.keys else {}),
+            **proxy.variables(str(_CERTIFICATES)),
+            **self.hosts.variables,
+            **launch.variables,
+            **request.variables,
+        }
+        files = {_COMMAND: things.command()}
+        files |= {_CERTIFICATES: proxy.certificates} if proxy.certificates else {}
+        # It would reset the PATH in a login shell, which some agents run each command in.
+        files |= {real(_LOGIN_SCRIPT): b""} if _LOGIN_SCRIPT.is_file() else {}
+        read = (*request.read, *self.plan.read, *self.hosts.read)
+        return JailedProgram(
+            launch.command,
+            variables,
+            cwd,
+            private_home,
+            JailGrants(read, request.write, never=(home.path, home.sockets)),
+            _LIMITS,
+            Isolation(
+                tuple(mounts), (*proxy.ports, *things.ports), files, tools.paths, homes.INSIDE
+            ),
+            streams="ours",
+        )

@@ -1,0 +1,202 @@
+"""One run, from its name to its summary: lend, draft, run the program, and take it all back."""
+
+import functools
+import shlex
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from fence.drafts.commands import apply_draft, discard_draft, finish
+from fence.drafts.opening import open_draft
+from fence.execution import grants, runs, summary
+from fence.execution.loans import Grant, Loan, lend
+from fence.execution.program import Ending, Program
+from fence.execution.request import Request, require_outside
+from fence.owner.client import Owner
+from fence.profiles import Hosts, Plan
+from fence.terminal.progress import progress_bar
+from vats.errors import CallError, FenceError
+from vats.sandbox.programs import Mount, NotStarted
+from vats.tasks import background
+
+_CLOSING_SECONDS = 15
+
+Note = Callable[[str, str], None]  # Takes a line for the owner, and its style.
+
+
+async def execute(owner: Owner, request: Request, plan: Plan, hosts: Hosts, note: Note) -> int:
+    """Gives the program's exit status. Raises only if it never started."""
+    home, tasks = owner.home, await owner.tasks()
+    for line in await runs.close_crashed(owner, tasks):
+        note(line, "yellow")
+    if request.name is not None:
+        runs.require_name(home, request.name, tasks)
+    granted = await grants.grants_for(owner, request, plan, [*hosts.hosts, *plan.hosts])
+    name = request.name or runs.new_name(home, plan.name or request.command[0], tasks)
+    async with runs.holding(home, name):
+        run = _Run(owner, request, name, Program(owner, name, request, plan, hosts), note)
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            async with run.task_open(), background() as nursery:
+                nursery.start_soon(run.stop_if_signalled, signals)
+                await run.lend(granted)
+                await run.work()
+        return await run.sum_up()
+
+
+@dataclass
+class _Run:
+    owner: Owner
+    request: Request
+    name: str
+    program: Program
+    note: Note
+    loans: list[Loan] = field(default_factory=list)
+    start: int = 0  # Its entry in the ledger.
+    has_draft: bool = False
+    has_new_draft: bool = False
+
+    async def stop_if_signalled(self, signals: AsyncIterator[int]) -> None:
+        """While the program runs, its jail takes the signals in place of this."""
+        async for number in signals:
+            if self.program.ending is None:
+                raise NotStarted(f"stopped by {signal.Signals(number).name}")
+
+    @asynccontextmanager
+    async def task_open(self) -> AsyncIterator[None]:
+        why = ""
+        try:
+            await self.owner.set_task(self.name, is_open=True)
+            yield
+        except FenceError as error:
+            if self.program.ending is None:
+                why = str(error)
+                raise
+            self.note(f"fence: {error}", "yellow")
+        finally:
+            with trio.move_on_after(_CLOSING_SECONDS, shield=True):
+                await self._close(why)
+
+    async def _close(self, why_not_started: str) -> None:
+        owner, ending = self.owner, self.program.ending
+        for loan in self.loans:
+            if not owner.governs(loan.key):
+                with self._or_noted(f"loan {loan.id[:12]} of {loan.grant.name} is not revoked"):
+                    await owner.revoke(loan.key)
+        if self.start:
+            with self._or_noted("its end is not on record"):
+                status, why = (ending.status, ending.why) if ending else (None, why_not_started)
+                body = {"run": self.name, "status": status, "stopped": why or None}
+                await runs.record(owner, "ending", body, [loan.id for loan in self.loans])
+        with self._or_noted(f"the task {self.name} stays open until the next run"):
+            await owner.set_task(self.name, is_open=False)
+        if self.has_new_draft and ending is None:
+            with self._or_noted("its draft is kept"):
+                discard_draft(owner.home, self.name)
+
+    @contextmanager
+    def _or_noted(self, so: str) -> Iterator[None]:
+        """Once the program has run, nothing takes the place of its exit status."""
+        try:
+            yield
+        except (FenceError, OSError) as error:
+            self.note(f"fence: {error}; {so}", "yellow")
+
+    async def lend(self, granted: Sequence[Grant]) -> None:
+        """All at once, so that they share a commit."""
+        lent: dict[int, Loan | FenceError] = {}
+
+        async def lend_one(index: int) -> None:
+            try:
+                lent[index] = await lend(self.owner, granted[index], self.name, self.request.until)
+            except FenceError as error:
+                lent[index] = error
+
+        async with trio.open_nursery() as nursery:
+            for index in range(len(granted)):
+                nursery.start_soon(lend_one, index)
+        self.loans = [each for _, each in sorted(lent.items()) if isinstance(each, Loan)]
+        for each in lent.values():
+            if isinstance(each, FenceError):
+                raise each
+        ids = [loan.id for loan in self.loans]
+        self.start = await runs.record(self.owner, "tenant", self._account(), ids)
+
+    def _account(self) -> str:
+        """Its command and all that it is given, but for the values of variables."""
+        request = self.request
+        return "\n".join(
+            [
+                f"{self.name}: {shlex.join(request.command)}",
+                *(f"{x.grant.role} {x.grant.name}: loan {x.last_id[:12]}" for x in self.loans),
+                *(f"--allow-read {path}" for path in request.read),
+                *(f"--allow-write {path}" for path in request.write),
+                *(f"--env {name}" for name in request.variables),
+            ]
+        )
+
+    async def work(self) -> None:
+        request, folder = (
+            self.request,
+            next((x for x in self.loans if x.grant.role == "folder"), None),
+        )
+        mounts: Sequence[Mount] = ()
+        place: Path | None = None
+        async with AsyncExitStack() as stack:
+            if folder is None:
+                self.note(f"Run {self.name}, with no folder.", "dim")
+            else:
+                with _progress_if_slow("Making the draft") as progress:
+                    opening = open_draft(self.owner, self.name, folder.key, progress=progress)
+                    draft = await stack.enter_async_context(opening)
+                self.has_draft, self.has_new_draft = True, draft.is_new
+                require_outside(request.write, place := draft.folder)
+                mounts, which = draft.mounts, "a draft" if draft.is_new else "its earlier draft"
+                less = ", less .env and other secret files" * grants.keeps_secrets_out(folder.grant)
+                self.note(f"Run {self.name}, in {which} of {place}{less}.", "dim")
+                for line in draft.notes:
+                    self.note(line, "dim")
+            for line in grants.notes([loan.grant for loan in self.loans], self.owner):
+                self.note(line, "yellow")
+            for path in request.write:
+                self.note(
+                    f"It writes in {path} itself: ungoverned, unrecorded, for good.", "yellow"
+                )
+            await self.program.run(self.loans, mounts, place, self.note)
+
+    async def sum_up(self) -> int:
+        ending, name = self.program.ending, self.name
+        assert ending is not None
+        if ending.why:
+            self.note(f"The program was stopped: {ending.why}.", "yellow")
+        for line in summary.of_network(self.program.tally):
+            self.note(line, "")
+        with suppress(CallError):
+            for line in await summary.of_things(self.owner, self.loans, self.start):
+                self.note(line, "")
+        if self.has_draft:
+            with self._or_noted(f"see `fence diff {name}`"):
+                await self._hand_over_draft(ending)
+        return ending.status
+
+    async def _hand_over_draft(self, ending: Ending) -> None:
+        done = await finish(self.owner.home, self.name)
+        if not self.request.apply or done.is_empty:
+            lines = done.lines()
+        elif ending.status or ending.why:
+            lines = ["Nothing is applied, since the program did not succeed.", *done.lines()]
+        else:
+            lines = (await apply_draft(self.owner, self.name, unattended=True)).lines()
+        for line in lines:
+            self.note(line, "")
+
+
+@contextmanager
+def _progress_if_slow(label: str) -> Iterator[Callable[[int, int], None]]:
+    """The bar appears when it is first told of progress."""
+    with ExitStack() as stack:
+        bar = functools.cache(lambda: stack.enter_context(progress_bar(label)))
+        yield lambda done, total: bar()(done, total)

@@ -1,0 +1,92 @@
+"""A run's name and its task: taking them, giving them up, and the record of both.
+
+Each run that there has been has an empty file in the home, which its process keeps locked. So a
+run whose task is open, and whose file is not locked, has crashed.
+"""
+
+import json
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fence.execution.homes import remove_throwaway
+from fence.execution.locks import locked, tried
+from fence.home import Home
+from fence.home.keyring import is_petname
+from fence.owner.client import Owner
+from vats import holder
+from vats.errors import UsageError
+from vats.files import is_locked, private_folder
+from vats.interfaces import Values
+from vats.keys import identifiers
+from vats.keys.macaroon import Macaroon
+from vats.rpc import schemas
+
+_LOCK_SECONDS = 1  # Others hold a run's lock for a moment, to see whether it has crashed.
+
+
+def require_name(home: Home, name: str, tasks: Sequence[Values]) -> None:
+    if not is_petname(name):
+        raise UsageError("a run's name is up to 50 letters, digits, dots, dashes and underscores")
+    if home.has_run(name):
+        return
+    # Opening and closing an owner's task would start and end loans that are not the run's.
+    if name in home.keyring or any(task["name"] == name for task in tasks):
+        what = "key" if name in home.keyring else "task"
+        raise UsageError(f"--as {name}: you have a {what} of that name; choose another")
+
+
+def new_name(home: Home, program: str, tasks: Sequence[Values]) -> str:
+    """The program's name and a number, such as claude-3. It is ours once this returns."""
+    stem = re.sub(r"\W+", "-", Path(program).name, flags=re.ASCII).strip("-")[:30] or "run"
+    taken = {task["name"] for task in tasks}
+    number = 0
+    while True:
+        if (name := f"{stem}-{(number := number + 1)}") not in taken and name not in home.keyring:
+            try:
+                (private_folder(home.runs) / name).touch(0o600, exist_ok=False)
+            except FileExistsError:
+                continue
+            return name
+
+
+@asynccontextmanager
+async def holding(home: Home, name: str) -> AsyncIterator[None]:
+    busy = f"the run {name} is still going; `fence task close {name}` ends it"
+    async with locked(private_folder(home.runs) / name, _LOCK_SECONDS, busy):
+        yield
+
+
+def going(home: Home, tasks: Sequence[Values]) -> list[str]:
+    return [name for name in _open(home, tasks) if is_locked(home.runs / name)]
+
+
+def _open(home: Home, tasks: Sequence[Values]) -> list[str]:
+    return [task["name"] for task in tasks if task["open"] and home.has_run(task["name"])]
+
+
+async def close_crashed(owner: Owner, tasks: Sequence[Values]) -> list[str]:
+    """Gives a line to tell the owner of each."""
+    lines = []
+    for name in _open(owner.home, tasks):
+        with tried(owner.home.runs / name) as is_ours:
+            if is_ours and name in _open(owner.home, await owner.tasks()):  # Or it has just ended.
+                await owner.set_task(name, is_open=False)
+                remove_throwaway(owner.home, name)
+                lines.append(
+                    f"The run {name} had crashed. Its task is closed now, and any draft is kept."
+                )
+    return lines
+
+
+async def record(owner: Owner, kind: str, body: str | Values, loans: Sequence[str]) -> int:
+    """As for any tenant: `tenant` before it runs, and `ending` after. Gives the entry's number."""
+    home = owner.home
+    token = Macaroon.mint(home.secret("governor"), identifiers.JOURNAL + b"exec").token()
+    vat = (await owner.dialer.connect(str(home.socket("governor")))).vat
+    journal = vat.send("restore", {"token": token})
+    text = body if isinstance(body, str) else json.dumps(body)
+    text = text.encode(errors="backslashreplace").decode()
+    writer = journal.pipelined_as(schemas.builtin("Journal"))
+    return int((await holder.ask(writer, "write", kind=kind, body=text, loans=loans))["seq"])
