@@ -143,7 +143,7 @@ def test_pipes_files_and_the_terminal_can_be_mixed(shell):
     shell.type("line\n", "line\r\nline\r\n")
     assert shell.type("\x04", "outer> ") == "outer> "  # Echoed once, and not twice.
     shell.type("jailed 'echo $((6*7)); wc -c' | cat\n", "42")
-    shell.type("line\n\x04", r"5\s+outer> ")
+    shell.type("line\n\x04", r"(?s)5\r.*outer> ")
 
     write(shell.folder / "in", "one\ntwo\n")
     script = "read a; echo $a; echo bad >&2; test -p /dev/stdin && echo last"
