@@ -10,11 +10,13 @@ from urllib.parse import quote
 
 import pytest
 import trio
+from support.proxied import WORLD, Internet, proxied, rest_of
 from support.scripted_model import says, writes
 from support.web_apis import KEY, new_api, stored_text, under
 from support.web_server import WebServer, answer
 from support.world import failure, lend, thing, verdict
 
+from fence.owner.proxying import lent_api, lent_hosts
 from harness.tools import tools_of
 from vats.errors import FenceError
 
@@ -391,3 +393,51 @@ async def test_the_public_web_only_reads_and_does_not_reach_this_machine(owner, 
     assert list(web.interface.methods) == ["get"]
     assert "not on the public web" in (await failure(web.call("get", path=server.url)))["error"]
     assert not server.heard
+
+
+async def test_curl_is_governed_by_way_of_the_proxy_and_cut_off_while_there_is_no_governor(
+    world, owner, tmp_path
+):
+    base = "https://api.example.com/v1"
+    flags = "--query", f"key={KEY}", "--pass-header", "api-version"
+    world.fence("new", "http", "proxied", base, *flags)
+    world.fence("new", "net", "internet")
+    world.fence("lend", "proxied", "-r", 'arg("body.model", equals=small)', "--as", "model")
+    world.fence("lend", "internet", "-r", 'host("api.example.com:22")', "--as", "ssh")
+    model, ssh = map(world.home.keyring.get, ("model", "ssh"))
+    apis = [await lent_api(owner, "model", model, await owner.describe(model))]
+    hosts = lent_hosts(owner, ssh, await owner.describe(ssh))
+    with WebServer(WORLD.context("api.example.com")) as server, WebServer() as silent:
+        internet = Internet(tmp_path, {443: server.port, 22: silent.port})
+        async with proxied(internet, apis, hosts) as inside:
+            (trusted := tmp_path / "inside.pem").write_bytes(inside.proxy.certificates)
+            variables = {
+                name: value.replace(":3128", f":{inside.ports[3128]}")
+                for name, value in inside.proxy.variables(str(trusted)).items()
+            }
+
+            async def curl(model):
+                command = [
+                    "curl",
+                    "-sS",
+                    base,
+                    "-H",
+                    "Api-Version: 2",
+                    "-d",
+                    f'{{"model": "{model}"}}',
+                ]
+                done = await trio.run_process(command, env=variables, capture_stdout=True)
+                return json.loads(done.stdout)
+
+            server.script(usual=lambda heard: answer([heard.target, heard.headers["api-version"]]))
+            assert (await curl("large"))["guard"] == "arg" and not server.heard
+            target, version = await curl("small")
+            assert target.startswith("/v1?key={secret:") and version == "2"
+
+            tunnel = await inside.tunnel("api.example.com:22")
+            await trio.to_thread.run_sync(world.restart, "governor")
+            assert await rest_of(tunnel) == b""
+            while isinstance(said := await curl("small"), dict):
+                assert said["source"] == "world"
+            await inside.tunnel("api.example.com:22")
+    assert "Zq81" in server.targets[-1] and "Zq81" not in stored_text(world)
