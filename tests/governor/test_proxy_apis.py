@@ -145,6 +145,11 @@ async def test_a_base_on_loopback_and_what_is_not_one_plain_request(owner, tmp_p
             assert server.heard[0].headers["authorization"] == "mine"
             assert (await inside.http.get("http://127.0.0.1:11434/tags")).status_code == 200
 
+            server.script(b"", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")
+            assert "may have taken effect" in (await inside.says(head + b"\r\n", 11434))[2].decode()
+            with pytest.raises(httpx2.RemoteProtocolError):
+                await inside.http.get("http://localhost:11434/tags")
+
 
 async def test_what_was_judged_of_a_body_is_what_is_sent(owner, server, internet):
     rules = 'arg("body.tools.type", one_of=[custom], optional=true)', 'budget("body.cost", 10)'

@@ -155,6 +155,11 @@ async def test_plain_http_is_held_to_its_host_too(owner, tmp_path):
             assert (await inside.says(ask % b"other.example", stream=tunnel))[0] == 403
             assert len(server.heard) == 3
 
+            # A server that hangs up between requests is seen to, or the next would be lost.
+            server.script(b"HTTP/1.1 204 No Content\r\n\r\n")
+            await (tunnel := await inside.tunnel("example.com:80")).send_all(ask % b"example.com")
+            assert (await rest_of(tunnel)).startswith(b"HTTP/1.1 204")
+
             upgrade = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
             server.script(b"HTTP/1.1 101 Switching Protocols\r\n" + upgrade + b"frames")
             tunnel = await inside.tunnel("example.com:80")

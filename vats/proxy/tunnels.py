@@ -162,7 +162,7 @@ class Tunnel:
     async def _forward_all(self, client: Client) -> None:
         server = Peer(self._server, str(self.to), is_server=True)
         try:
-            while request := await client.request():
+            while request := await _next_request(client, server):
                 url = request_target(request, "http", self.to)
                 await self._forward(client, server, request, url)
                 await client.finish()
@@ -174,7 +174,9 @@ class Tunnel:
 
     async def _forward(self, client: Client, server: Peer, request: h11.Request, url: Url) -> None:
         async def take(head: h11.Response | h11.InformationalResponse) -> None:
-            headers = _end_to_end(head)
+            headers, said = _end_to_end(head), wire.headers_of(head).get("connection", "")
+            if head.http_version < b"1.1" or "close" in said.lower():
+                headers.append((b"Connection", b"close"))
             await client.send(
                 type(head)(status_code=head.status_code, headers=headers, reason=head.reason)
             )
@@ -198,6 +200,20 @@ class Tunnel:
                     )
                     await self._up(client.stream, client.http.trailing_data[0])
                     await ended.wait()
+
+
+async def _next_request(client: Client, server: Peer) -> h11.Request | None:
+    """None if either hangs up first. The program then knows to connect again."""
+
+    async def watch() -> None:
+        with suppress(*STREAM_ERRORS):
+            await server.stream.receive_some()
+        nursery.cancel_scope.cancel()
+
+    async with background() as nursery:
+        nursery.start_soon(watch)
+        return await client.request()
+    return None
 
 
 def _end_to_end(

@@ -142,6 +142,7 @@ class Client(Peer):
         """Ends an answer whose body has been sent."""
         if self.http.our_state is h11.SEND_BODY:
             await self.send(h11.EndOfMessage())
+            await self._drain()
 
     async def fail(self, error: CallError, method: bytes = b"") -> None:
         """If an answer has begun, all that can be said is that it never ends."""
@@ -152,14 +153,18 @@ class Client(Peer):
         body = json.dumps(failure).encode() + b"\n"
         headers = {"content-type": "application/json", "content-length": str(len(body))}
         headers["fence-source"] = failure["source"]  # No API's can pass.
-        is_sending = self.http.their_state is h11.SEND_BODY
         if self.http.they_are_waiting_for_100_continue or status == 400:
-            headers["connection"], is_sending = "close", False
+            headers["connection"] = "close"
         data = [] if method == b"HEAD" else [h11.Data(body)]
         await self.send(response(status, headers.items()), *data, h11.EndOfMessage())
-        with trio.move_on_after(_DRAIN_SECONDS):  # Or it might be reset before it reads that.
-            while is_sending and isinstance(await self.event(), h11.Data):
-                pass
+        if "connection" not in headers:
+            await self._drain()
+
+    async def _drain(self) -> None:
+        """Of a body that was answered early. Or it might be reset before it reads the answer."""
+        with trio.move_on_after(_DRAIN_SECONDS):
+            while self.http.their_state is h11.SEND_BODY:
+                await self.event()
 
 
 async def exchange(
