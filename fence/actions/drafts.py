@@ -37,9 +37,7 @@ async def apply(
     Until you have seen `fence diff`, an `ask` rule is not met, and files that would run by
     themselves are held back.
     """
-    return await commands.apply_draft(
-        owner, name, [changes] if isinstance(changes, str) else changes
-    )
+    return await commands.apply_draft(owner, name, changes)
 
 
 @action("command", "python")

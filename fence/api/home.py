@@ -250,6 +250,19 @@ class OpenHome:
         """Take back what a run or a loan changed, as `fence undo --json`."""
         return dict(self._act("undo", run, dry_run=dry_run))
 
+    def drafts(self) -> list[dict[str, Any]]:
+        return list(self._act("drafts"))
+
+    def diff(self, name: str) -> dict[str, Any]:
+        """A draft's changes, as `fence diff --json`. They then count as seen."""
+        return dict(self._act("diff", name))
+
+    def apply(self, name: str, *changes: str | int) -> dict[str, Any]:
+        return dict(self._act("apply", name, list(map(str, changes))))
+
+    def discard(self, name: str) -> None:
+        self._act("discard", name)
+
     def close(self) -> None:
         self._process.close()
 

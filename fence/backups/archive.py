@@ -22,6 +22,8 @@ _LEFT_OUT = re.compile(
     | vats/governor/(ledger\.sqlite | reserve | witness | store\.json).*
     # Old bytes of the owner's files, which a backup would keep past their time.
     | vats/[^/]+/history(/.*)?
+    # Copies of a lent folder, which is not in a backup either.
+    | (drafts | keyring/\.drafts)(/.*)?
     # These may have been replaced since, for a reason. New ones are made when they are asked for.
     | vats/page/(api-key | tickets | browsers).*""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,

@@ -13,6 +13,7 @@ from fence.cli.inputs import read_loan, the_home
 from fence.cli.owning import as_owner
 from fence.cli.stores import StoreOption, read_url
 from fence.cli.updown import announce_port
+from fence.drafts import store as draft_store
 from fence.home.clock import local_now
 from fence.owner import confirming
 from fence.owner.client import Owner
@@ -32,6 +33,10 @@ def backup(file: FileArgument) -> None:
     entries = saving.save(the_home(), file.expanduser(), local_now())
     terminal.note(f"{file} has the home, with {entries} entries of its ledger.")
     terminal.note("It holds every key and secret, unencrypted: keep it as private.", "yellow")
+    if drafts := draft_store.names(the_home()):
+        terminal.note(
+            f"These drafts are not in it; apply them first: {', '.join(drafts)}.", "yellow"
+        )
 
 
 def restore(file: FileArgument, store: StoreOption = None) -> None:

@@ -14,6 +14,7 @@ from typer._click.shell_completion import _resolve_context, _resolve_incomplete,
 
 from fence import terminal
 from fence.cli.main import app_for
+from fence.drafts import store
 from fence.home import Home, home_path
 from vats.text_files import read_text
 
@@ -86,8 +87,17 @@ def completions(line: str) -> Iterator[tuple[str, str]]:
         start = start.rpartition("=")[2]
         names = Home(path).keyring.names() if (path := home_path(os.environ)).exists() else []
         yield from ((name, "") for name in names if name.startswith(start))
+    elif isinstance(target, Parameter) and _takes_draft(target, context.command_path):
+        names = store.names(Home(path)) if (path := home_path(os.environ)).exists() else []
+        yield from ((name, "") for name in names if name.startswith(start))
     else:
         yield from ((each.value, each.help or "") for each in target.shell_complete(context, start))
+
+
+def _takes_draft(parameter: Parameter, command: str) -> bool:
+    if command == "fence exec":
+        return "--as" in parameter.opts
+    return parameter.metavar == "NAME" and command in ("fence diff", "fence apply", "fence discard")
 
 
 def _takes_petname(parameter: Parameter, command: str) -> bool:

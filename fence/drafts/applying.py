@@ -88,25 +88,22 @@ class _Applying:
         self._branches = {n: c for n, c in chosen.items() if isinstance(c, Branch)}
 
     async def run(self, owner: Owner) -> list[str]:
-        try:
-            terms = self._draft.key(), self._as_of()
-            steps = await Steps.open(owner, terms[0], as_of=terms[1], approved=self._is_shown)
-        except Refused as refusal:
-            raise loan_has_ended(self._draft) if refusal.guard == "key" else refusal from None
+        steps = await self._steps(owner, max(map(self._time, self._chosen), default=0))
         if not self._folder.is_dir():
             raise FenceError(f"{self._folder} is no longer there, so nothing was applied")
         history = self._record.history
         quarantine = history and Quarantine(self._draft, self._record, history)
         plans = {n: quarantine.plan(each) for n, each in self._branches.items() if quarantine}
         calls = await trio.to_thread.run_sync(self._calls, plans)
-        self._require_clear(calls, await steps.rehearse(call.step for call in calls))
+        self._require_clear(calls, await self._rehearse(owner, steps, calls))
         with self._judged.open("a") as judged:
             for done, call in enumerate(calls):
                 try:
                     await steps.make(call.step)
                 except CallError as error:
                     raise self._stopped(done, call, error) from None
-                print(call.change.effect, file=judged, flush=True)
+                marks = [call.change.effect, self._chosen[call.number].id]
+                print(*marks, file=judged, flush=True)
         said = [change.summary() for change in self._files.values()]
         for branch in self._branches.values():
             assert quarantine is not None
@@ -115,16 +112,41 @@ class _Applying:
                 quarantine.deliver(name, tip)
             said.append(replace(branch, name=name).summary())
         ids = [change.id for change in self._chosen.values()]
-        self._draft.save(replace(self._record, applied=[*self._record.applied, *ids]))
+        applied, left = [*self._record.applied, *ids], self._record.branches - len(self._branches)
+        self._draft.save(replace(self._record, applied=applied, branches=left))
         Base.load(self._draft).advance({each.path: each.new for each in self._files.values()})
         return said
 
-    def _as_of(self) -> datetime:
-        """When the last of them was made, by the kernel's own stamps. One from outside the last
-        run is of an earlier run, or the owner's doing, and counts as of that run's start."""
-        started, ended = self._record.started, self._record.ended or float("inf")
-        times = [each.made for each in self._chosen.values() if each.made <= ended]
-        return datetime.fromtimestamp(max([started, *times]), UTC)
+    def _time(self, number: int) -> float:
+        """When that change was made, by the kernel's own stamps. One from outside the last run is
+        of an earlier run, or the owner's doing, and counts as of that run's start."""
+        made, started, ended = self._chosen[number].made, self._record.started, self._record.ended
+        return made if started <= made <= (ended or made) else started
+
+    async def _steps(self, owner: Owner, time: float) -> Steps:
+        as_of = datetime.fromtimestamp(time or self._record.started, UTC)
+        try:
+            return await Steps.open(owner, self._draft.key(), as_of=as_of, approved=self._is_shown)
+        except Refused as refusal:
+            raise loan_has_ended(self._draft) if refusal.guard == "key" else refusal from None
+
+    async def _rehearse(
+        self, owner: Owner, steps: Steps, calls: list[_Call]
+    ) -> list[CallError | None]:
+        """`steps` are as of the last change, so that counts add up. If the loan's time does not
+        cover the first change and the last, each is asked about as of its own."""
+
+        async def alone(call: _Call) -> CallError | None:
+            then = await self._steps(owner, self._time(call.number))
+            return next(filter(_is_about_time, await then.rehearse([call.step])), None)
+
+        together = await steps.rehearse(call.step for call in calls)
+        by_time = sorted(calls, key=lambda call: self._time(call.number))
+        firsts = {call.change.new is None: call for call in reversed(by_time)}  # Of each method.
+        if any(map(_is_about_time, together)) or any([await alone(c) for c in firsts.values()]):
+            apart = [await alone(call) for call in calls]
+            return apart if any(apart) else together
+        return together
 
     def _calls(self, plans: dict[int, tuple[str, str, bool]]) -> list[_Call]:
         wanted = {n: c for n, c in self._files.items() if not conflicts.is_made(self._folder, c)}
@@ -133,10 +155,13 @@ class _Applying:
         judged = set(self._judged.read_text().split()) if self._judged.exists() else set()
         judged |= {call.change.effect for call in calls}
         for number, (name, _, is_there) in plans.items():
-            for change in [] if is_there else self._branches[number].changes:
-                if change.effect not in judged:
-                    judged.add(change.effect)
-                    calls.append(_Call(number, change, Committed(self._step(change), name)))
+            branch = self._branches[number]
+            needed = {c.effect: c for c in branch.changes if c.effect not in judged}
+            if not needed and branch.id not in judged:  # Or the record would not name the branch.
+                needed = {last.effect: last for last in branch.changes[-1:]}
+            judged |= needed.keys()
+            for change in [] if is_there else needed.values():
+                calls.append(_Call(number, change, Committed(self._step(change), name)))
         return calls
 
     def _step(self, change: FileChange) -> Write | Link | Delete:
@@ -163,8 +188,6 @@ class _Applying:
         name = self._draft.name
         named = [f"{call.change.path}: {why}" for call, why in [*refused, *clashes]]
         said = f"nothing was applied. {'; '.join(_first(named))}."
-        if clashes:
-            said += f" {self._patch([call.change for call, _ in clashes])}"
         rest = self._chosen.keys() - barred - {call.number for call, _ in clashes}
         guards = [error.guard for _, error in refused if isinstance(error, Refused)]
         if not self._is_shown and (rest or "ask" in guards):
@@ -172,13 +195,15 @@ class _Applying:
             said += f" After `fence diff {name}`, `fence apply` {what}."
         elif rest:
             said += f" `fence apply {name} {review.as_ranges(rest)}` applies the rest."
+        if clashes:
+            said += f" {self._patch([call.change for call, _ in clashes])}"
         raise Refused(guards[0], escaped(said)) if guards else FenceError(escaped(said))
 
     def _patch(self, changes: list[FileChange]) -> str:
         history, target = self._record.history, self._draft.path / "conflicts.patch"
         hashing, prefix = (history.object_format, history.prefix) if history else ("sha1", "")
         conflicts.write_patch(target, changes, hashing, prefix)
-        return f"Yours is untouched, and the draft's side is the patch {shlex.quote(str(target))}."
+        return f"Yours is untouched; the draft's side is a patch: {shlex.quote(str(target))}"
 
     def _stopped(self, done: int, call: _Call, error: CallError) -> FenceError:
         name = self._draft.name
@@ -187,3 +212,7 @@ class _Applying:
             f" `fence apply {name}` goes on from there, and `fence undo {name}` takes them back"
         )
         return Refused(error.guard, said) if isinstance(error, Refused) else FenceError(said)
+
+
+def _is_about_time(error: CallError | None) -> bool:
+    return isinstance(error, Refused) and error.guard in ("task", "until", "not_before")

@@ -42,27 +42,28 @@ class DraftSummary:
 class Drafts:
     drafts: list[DraftSummary]
 
+    def as_json(self) -> list[DraftSummary]:
+        return self.drafts
+
     def lines(self) -> list[str]:
         width = max((len(each.name) for each in self.drafts), default=0)
         return [each.line(width) for each in self.drafts] or ["No drafts; `fence exec` makes one."]
 
 
 async def list_drafts(home: Home) -> Drafts:
+    """It takes no lock, so it is never in the way of a run."""
     found = []
     for draft in (StoredDraft(home, name) for name in store.names(home)):
         try:
-            with ExitStack() as stack:
-                is_still = _holds(stack, draft)
-                record, contents = draft.record(), await contents_of(draft, is_still=is_still)
+            record, contents = draft.record(), await contents_of(draft, is_still=False)
         except (FenceError, OSError):
             found += [DraftSummary(draft.name, "damaged")] * draft.exists()
             continue
-        made = datetime.fromtimestamp(record.made, UTC).isoformat(timespec="seconds")
-        summary = DraftSummary(
-            draft.name, "ready", escaped(record.folder), made, len(contents.changes)
-        )
-        if not is_still or record.ended is None:
-            summary = replace(summary, state="interrupted" if is_still else "running")
+        made = datetime.fromtimestamp(record.made, UTC).isoformat(timespec="milliseconds")
+        changes = len(contents.changes) + record.branches
+        summary = DraftSummary(draft.name, "ready", escaped(record.folder), made, changes)
+        if record.ended is None:
+            summary = replace(summary, state="running" if draft.is_in_use() else "interrupted")
         found.append(summary)
     return Drafts(sorted(found, key=lambda each: each.made))
 

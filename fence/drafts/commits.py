@@ -116,11 +116,12 @@ class Quarantine:
         if len(wanted := {id_ for each in ids.values() for id_ in each}) > MAX_NEW_COMMITS:
             raise GitFailed(f"there are over {MAX_NEW_COMMITS:,} of them")
         commits = self._commits(sorted(wanted), scan)
-        return [
+        found = (
             Branch(name, tuple(commits[id_] for id_ in ids[tip]), made, shown_apart)
             for tip, name in names.items()
-            if ids[tip] and ids[tip][-1] not in self._record.applied
-        ]
+        )
+        # One that changes no file has no call that a loan could allow.
+        return [each for each in found if each.changes and each.id not in self._record.applied]
 
     def _commits(self, ids: list[str], scan: Scan) -> dict[str, Commit]:
         self._extract(ids, _MOST_COMMIT_BYTES)
@@ -219,7 +220,12 @@ class Quarantine:
                 self._replay(commit, marks[commit.id], parents, stream)
             stream.seek(0)
             self._git.run("fast-import", "--quiet", "--force", stdin=stream)
-        return self._git.line("rev-parse", "refs/replayed")
+        tip, prefix = self._git.line("rev-parse", "refs/replayed"), self._history.prefix
+        if head := self._history.head:  # A new file could take the place of a hidden folder.
+            touched = fields(self._git.run("diff-tree", "-r", "-z", "--name-only", head, tip))
+            if set(touched) - {prefix + change.path for change in branch.changes}:
+                raise GitFailed(f"{branch.name} would displace files that the draft did not have")
+        return tip
 
     def _replay(self, commit: Commit, mark: str, parents: list[str], stream: IO[bytes]) -> None:
         stream.write(as_lines("reset refs/replayed", "commit refs/replayed", f"mark {mark}"))

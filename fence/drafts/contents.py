@@ -22,10 +22,13 @@ async def contents_of(draft: StoredDraft, *, is_still: bool = True) -> Contents:
         return found
     from fence.drafts.commits import Quarantine  # Most runs commit nothing.
 
+    branches, left_out = [], found.left_out
     quarantine, ids = Quarantine(draft, record, record.history), (c.id for c in found.changes)
     try:
         await quarantine.fill(refs)
         branches = await trio.to_thread.run_sync(quarantine.branches, scan, moved, frozenset(ids))
     except FenceError as error:
-        return replace(found, left_out=[*found.left_out, LeftOut("its commits", str(error))])
-    return replace(found, changes=[*found.changes, *branches])
+        left_out = [*left_out, LeftOut("its commits", str(error))]
+    if record.branches != len(branches):
+        draft.save(replace(record, branches=len(branches)))
+    return replace(found, changes=[*found.changes, *branches], left_out=left_out)

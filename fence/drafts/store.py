@@ -55,6 +55,7 @@ class Record:
     # Ids of changes: as they were last numbered for the owner, and those that have been applied.
     shown: list[str] | None = None
     applied: list[str] = field(default_factory=list)
+    branches: int = 0  # As last counted, since reading commits takes the lock.
 
 
 def require_name(name: str) -> None:

@@ -198,6 +198,7 @@ async def test_the_loans_rules_hold_and_all_is_checked_first(owner, tmp_path):
     await owner.set_task("T", is_open=True)
     key = (await project.lent.under("task(T)")).key
     async with open_draft(owner, "d", key):
+        (project.files / "early").touch()
         await owner.set_task("T", is_open=False)
         closed = datetime.now(UTC) + timedelta(milliseconds=2)
         while (
@@ -206,9 +207,10 @@ async def test_the_loans_rules_hold_and_all_is_checked_first(owner, tmp_path):
         ):
             late.write_text("late")
             os.utime(late, (0, 0))
-    with pytest.raises(Refused) as refusal:
+    await project.diff()
+    with pytest.raises(Refused, match=r"applied\. late: [^;]*`fence apply d 1`") as refusal:
         await project.apply()
-    assert refusal.value.guard == "task"
+    assert refusal.value.guard == "task" and (await project.apply("1")).applied == ["add early"]
     await owner.revoke(key)
     for again in (project.apply(), project.run("")):
         with pytest.raises(Refused, match="has been revoked"):
@@ -377,6 +379,7 @@ async def test_git_works_in_any_sort_of_repository(
     assert note in " ".join(project.opened.notes) and bool(note) == bool(project.opened.notes)
     assert (await project.apply()).applied == ["add made", "branch fence/d (1 commit)"]
     assert sh(top, "git fsck --no-dangling; git log --format=%s fence/d").split() == log.split()
+    assert await project.calls() == ["write made", "write made fence/d"]
     made = sh(top, "git show --format= --name-status fence/d")
     assert made == ("A\tsrc/made\n" if at == "src" else "A\tmade\n")
 
