@@ -87,7 +87,7 @@ def test_a_run_works_in_a_draft_and_can_be_taken_up_again(world, project):
     assert re.search(r"changed: project\S+\.write", world.out("receipt", "fix"))
 
     assert "Run true-1," in run(world, project, "true").stderr
-    assert world.json("drafts", "--json") == [] and world.home.keyring.names() == keys
+    assert not world.json("drafts", "--json")["drafts"] and world.home.keyring.names() == keys
     assert list((world.home.path / "homes").glob(".*")) == []
 
 
@@ -114,7 +114,7 @@ def test_what_never_started_gives_125_and_leaves_nothing(world, server, project,
     at_home = run(world, tmp_path, "true", status=125, env={"HOME": str(tmp_path)})
     assert "all your files" in at_home.stderr and world.home.keyring.names() == keys
     assert "./missing" in run(world, project, "./missing", status=125).stderr
-    assert world.json("drafts", "--json") == [] and open_tasks(world) == []
+    assert not world.json("drafts", "--json")["drafts"] and open_tasks(world) == []
 
 
 def test_rules_hold_for_curl_and_budgets_last(world, server, project):
@@ -122,8 +122,9 @@ def test_rules_hold_for_curl_and_budgets_last(world, server, project):
     world.fence("lend", "api", *(f"--rule={rule}" for rule in rules), "--as", "shop")
     server.script(usual=answer({"name": "Ann", "salary": 9, "echo": SECRET}))
     url, flags = f"{server.url}/v1/x", ("--no-folder", "--as", "shopper", "--thing", "shop")
-    post = f"curl -s -w '\\n' -H 'content-type: application/json' {url} -d"
-    script = f"""{post} '{{"amount": 51}}'; {post} '{{"amount": 5}}'; curl -s -X DELETE {url}
+    post = f"curl -s -H 'content-type: application/json' {url} -d"
+    script = f"""{post} '{{"amount": 51}}'; {post} '{{"amount": 5}}'; echo
+        curl -s -X DELETE {url}
         curl -s http://unlent.invalid/ >/dev/null"""
     with world.started("exec", *flags, "sh", "-c", script, cwd=project) as child:
         assert json.loads(child.stdout.readline())["guard"] == "arg"
