@@ -10,25 +10,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fence.owner.client import Owner
 from vats.errors import CallError, Failed, Refused, UsageError
 from vats.holder import Description, Held
 from vats.interfaces import Values
-from vats.judge.additions import is_about
-from vats.judge.loans import Unusable
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc import schemas
-from vats.rules import paths
-from vats.rules.catalog import rule_from_json
-from vats.rules.rule import Rule
 from vats.rules.scopes import Scope, scope_of
 from vats.things.folder.kind import FolderOptions
 from vats.things.folder.limits import MAX_FILE_BYTES
 from vats.things.folder.reading import hash_of
 from vats.things.folder.tree import parsed_for_a_file, require_writable
+
+if TYPE_CHECKING:
+    from vats.rules.rule import Rule
 
 _READING = ("list", "read", "grep")
 
@@ -85,10 +83,11 @@ async def begin_draft(owner: Owner, key: Webkey, name: str) -> DraftSource:
     held = await owner.act_for(key, owners_args=True)
     await held.thing.call("list", glob="**", draft=name)
     reading = [description.interface.methods[each] for each in _READING]
+    views = [rule for loan in description.loans for rule in loan.rules if rule.name == "path"]
     scopes = tuple(
-        scope_of(rule.patterns or (), rule.except_ or ())
-        for rule in _rules(description)
-        if isinstance(rule, paths.Path) and any(map(rule.covers, reading))
+        scope_of(tuple(rule.get("patterns") or ()), tuple(rule.get("except_") or ()))
+        for rule in (json.loads(view.json) for view in views)
+        if "on" not in rule or any(map(_rule(rule).covers, reading))
     )
     place, options = await _details(owner, key)
     return DraftSource(place, scopes, options.write_git)
@@ -106,9 +105,14 @@ class Steps:
     async def open(
         cls, owner: Owner, key: Webkey, *, as_of: datetime | None = None, approved: bool = False
     ) -> Self:
+        from vats.judge.additions import is_about
+        from vats.judge.loans import Unusable
+
         description = await _folder(owner, key)
         write = description.interface.methods["write"]
-        needs_text = any(is_about(rule, write, ["text"]) for rule in _rules(description))
+        # A loan that cannot be applied refuses every call anyway.
+        views = (r for loan in description.loans for r in loan.rules if r.name != Unusable.name)
+        needs_text = any(is_about(_rule(json.loads(v.json)), write, ["text"]) for v in views)
         held = await owner.act_for(key, as_of=as_of, approved=approved, owners_args=True)
         return cls(held, needs_text, (await _details(owner, key))[1].write_git)
 
@@ -172,7 +176,7 @@ async def _details(owner: Owner, key: Webkey) -> tuple[Path, FolderOptions]:
     return Path(details.place), details.options
 
 
-def _rules(description: Description) -> list[Rule]:
-    """Without those of a loan that cannot be applied, which refuses every call."""
-    views = (rule for loan in description.loans for rule in loan.rules)
-    return [rule_from_json(json.loads(view.json)) for view in views if view.name != Unusable.name]
+def _rule(data: Values) -> "Rule":
+    from vats.rules.catalog import rule_from_json  # It is slow to import, and most runs need none.
+
+    return rule_from_json(data)

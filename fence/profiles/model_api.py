@@ -2,12 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fence.owner.client import Owner
 from vats.keys.webkey import Webkey
-from vats.rules.rule import Rule
-from vats.things.http.kind import HttpOptions
-from vats.typed_credentials import read_headers
+
+if TYPE_CHECKING:
+    from vats.rules.rule import Rule
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class ModelApi:
     base: str
     credential: str  # A header line that mentions a secret. Empty if there is no key.
     headers: tuple[str, ...]  # The program's own, which pass.
-    rules: tuple[Rule, ...]
+    rules: tuple["Rule", ...]
 
     @property
     def petname(self) -> str:
@@ -32,6 +33,9 @@ async def model_thing(owner: Owner, api: ModelApi) -> Webkey:
     """The owner's key to the thing, which is made at its first use."""
     if api.petname in owner.home.keyring:
         return owner.home.keyring.get(api.petname)
+    from vats.things.http.kind import HttpOptions
+    from vats.typed_credentials import read_headers
+
     header = read_headers([api.credential] if api.credential else [])
     options = HttpOptions(header=header, pass_header=list(api.headers))
     return await owner.new("http", api.petname, needs=options.needs(api.base))

@@ -1,23 +1,15 @@
-"""From a profile and the owner's environment to what one run is lent, and how it starts."""
+"""What a run's profile comes to. A program with none imports nothing slow."""
 
-import functools
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from fence.home import Home
-from fence.home.clock import local_now
-from fence.profiles.model_api import ModelApi, mark
-from fence.profiles.private_home import write_files
-from fence.profiles.profile import Profile, Section, Startup, load_profile, merged, profile_files
-from vats import urls
-from vats.credentials import Secrets, mention
-from vats.errors import Failed, UsageError
+from fence.profiles.model_api import ModelApi
+from vats.errors import UsageError
 from vats.interfaces import suggest
-from vats.rules.catalog import rule_from_text
 
+SHIPPED = Path(__file__).parent / "shipped"
 PLACEHOLDER = "key-added-by-a-proxy"  # Claude Code knows an approved key by its last 20 characters.
 
 
@@ -37,22 +29,17 @@ class Plan:
     quiet_hosts: tuple[str, ...] = ()  # To refuse without fuss.
     read: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()  # For the owner, at the start.
-    _settings: Section = field(default_factory=Section)
-    _with_mcp: Startup = field(default_factory=Startup)
 
     def launch(
         self, command: Sequence[str], *, home: Path, home_inside: Path, folder: Path, mcp_url: str
     ) -> Launch:
         """Writes the profile's files into the private `home`. The other paths and the URL are as
         the program sees them, and the URL is empty if there is no MCP server."""
-        values = {"home": str(home_inside), "folder": str(folder), "mcp_url": mcp_url}
-        values |= {"base": self.api.base.rstrip("/") if self.api else "", "key": PLACEHOLDER}
-        settings = _joined(self._settings, *([self._with_mcp] if mcp_url else []))
-        write_files(home, _filled(settings.files, values))
-        return Launch(
-            (command[0], *_filled(settings.arguments, values), *command[1:]),
-            _filled(settings.variables, values),
-        )
+        return Launch(tuple(command), {})
+
+
+def profiles_in(folder: Path) -> dict[str, Path]:
+    return {file.stem: file for file in folder.glob("[!.]*.toml")}
 
 
 def plan_for(
@@ -65,98 +52,14 @@ def plan_for(
 ) -> Plan:
     """`profile` is a name, or "none". Without it, the program's name is taken.
     A key that is found in `environment` is kept as a secret."""
-    files = profile_files(home)
+    files = profiles_in(SHIPPED) | profiles_in(home.path / "profiles")
     name = Path(command[0]).name if profile is None else profile.strip()
     if name in files:
-        return _plan(name, load_profile(files[name]), home.secrets, environment, allow_server_tools)
+        from fence.profiles.planning import plan_from
+        from fence.profiles.profile import load_profile
+
+        loaded = load_profile(files[name])
+        return plan_from(name, loaded, home.secrets, environment, allow_server_tools)
     if profile is not None and name != "none":
         raise UsageError(f"there is no profile {name!r:.40}; {suggest(name, files)}")
     return Plan()
-
-
-def _plan(
-    name: str, profile: Profile, secrets: Secrets, environment: Mapping[str, str], tools: bool
-) -> Plan:
-    given = {key: value.strip().strip("\"'").strip() for key, value in environment.items()}
-    base = _base(profile, given)
-    variable = _key_variable(profile, base, secrets, given)
-    sections: list[Section] = [profile]
-    notes, credential = [], ""
-    if variable or base != urls.read_base(profile.base) or not profile.keys:
-        # At the owner's own base, as with a model on loopback, there need be no key.
-        shown = [variable] if variable else list(profile.keys)[:1]
-        sections += [Section(variables=dict.fromkeys(shown, "{key}")), profile.with_key]
-    elif profile.with_login:
-        sections.append(profile.with_login)
-        base = urls.read_base(profile.with_login.base) or base
-    else:
-        raise UsageError(f"{name} needs a key for {base}; set {' or '.join(profile.keys)}")
-    if variable:
-        secret = _secret_name(variable, base)
-        credential = profile.keys[variable].replace("{key}", mention(secret))
-        if not given.get(variable):
-            notes.append(f"It uses the key kept earlier; `fence secret remove {secret}` ends that.")
-    if not (tools or profile.allow_server_tools):
-        sections.append(profile.without_server_tools)
-    passed = {key: given[key] for key in _joined(*sections).pass_variables if given.get(key)}
-    settings = _joined(*sections, Section(variables=passed))
-    rules = tuple(rule_from_text(text, local_now()) for text in settings.rules)
-    return Plan(
-        name,
-        ModelApi(name, base, credential, tuple(settings.headers), rules) if base else None,
-        tuple(settings.hosts),
-        tuple(settings.quiet_hosts),
-        _existing(settings.read, environment),
-        (*notes, *(each.note for each in sections if each.note)),
-        settings,
-        profile.with_mcp,
-    )
-
-
-def _base(profile: Profile, given: Mapping[str, str]) -> str:
-    for variable in filter(given.get, profile.base_variables):
-        try:
-            return urls.read_base(given[variable].rstrip("/"))
-        except Failed as error:
-            raise UsageError(f"{variable}: {error}") from None
-    return urls.read_base(profile.base)
-
-
-def _secret_name(variable: str, base: str) -> str:
-    """It names the base, so that a key that was kept for one never goes to another."""
-    return f"{variable:.80}.{mark(base)}"
-
-
-def _key_variable(profile: Profile, base: str, secrets: Secrets, given: Mapping[str, str]) -> str:
-    """The variable whose key is to be used, now or as it was kept. Empty if there is none."""
-    kept = [each for each in profile.keys if _secret_name(each, base) in secrets.names()]
-    for variable in filter(given.get, profile.keys):
-        if not re.fullmatch(r"[!-~]+", key := given[variable]):
-            raise UsageError(f"{variable} has a character in it that no key has")
-        if variable not in kept or secrets.get(_secret_name(variable, base)) != key:
-            secrets.put(_secret_name(variable, base), key)
-        return variable
-    return kept[0] if kept else ""
-
-
-def _existing(paths: Sequence[str], environment: Mapping[str, str]) -> tuple[Path, ...]:
-    home = Path(environment.get("HOME", "/"))
-    whole = (home / path.removeprefix("~/") for path in paths)
-    return tuple(path for path in whole if path.exists())
-
-
-def _joined(*sections: Startup) -> Section:
-    tables = (each.model_dump(include=set(Section.model_fields)) for each in sections)
-    return Section.model_construct(**functools.reduce(merged, tables))
-
-
-def _filled(value: Any, values: Mapping[str, str]) -> Any:
-    """With each `{name}` of `values` replaced, in the names of a table too. Other braces stay."""
-    match value:
-        case str():
-            return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), value)
-        case list():
-            return [_filled(item, values) for item in value]
-        case dict():
-            return {_filled(key, values): _filled(item, values) for key, item in value.items()}
-    return value

@@ -1,14 +1,14 @@
-"""A profile's file: its format, and where it is looked for."""
+"""A profile's file: its format, and reading it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, JsonValue
 
-from fence.home import Home
 from fence.home.clock import local_now
+from fence.profiles.plan import SHIPPED, profiles_in
 from harness.agents.loading import naming, toml_in
 from vats import urls
 from vats.errors import FenceError, UsageError
@@ -17,8 +17,6 @@ from vats.interfaces import suggest
 from vats.rules.catalog import rule_from_text
 from vats.things.http.passing import read_name
 from vats.typed_credentials import read_headers
-
-SHIPPED = Path(__file__).parent / "shipped"
 
 
 def _checked_by(check: Callable[[str], object]) -> AfterValidator:
@@ -106,16 +104,11 @@ class Profile(Section):
     without_server_tools: Section = Section()
 
 
-def profile_files(home: Home) -> dict[str, Path]:
-    """By name. The owner's own come before ours."""
-    return {file.stem: file for file in (*_in(SHIPPED), *_in(home.path / "profiles"))}
-
-
 def load_profile(file: Path) -> Profile:
     with naming(file, Profile):
         profile = Profile.model_validate(written := toml_in(file))
         if profile.extends:
-            shipped = {each.stem: each for each in _in(SHIPPED)}
+            shipped = profiles_in(SHIPPED)
             if (name := profile.extends.strip()) not in shipped:
                 raise UsageError(f"{file}: it cannot extend {name!r:.40}; {suggest(name, shipped)}")
             profile = Profile.model_validate(merged(toml_in(shipped[name]), written))
@@ -145,7 +138,3 @@ def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any
             case _:
                 both[name] = value
     return both
-
-
-def _in(folder: Path) -> Iterator[Path]:
-    return folder.glob("[!.]*.toml")
