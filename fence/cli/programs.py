@@ -19,6 +19,7 @@ from fence.owner.client import Owner
 from vats.changes import account_in, changes_between
 from vats.errors import FenceError, UsageError
 from vats.interfaces import suggest
+from vats.things.host_option import chosen_hosts
 from vats.things.mcp import kind as mcp
 
 if TYPE_CHECKING:  # It is slow to import, and `fence new yard` does not need it.
@@ -34,7 +35,8 @@ def _new_mcp(
         if typed["command"] or typed["env"] or typed["header"]:
             raise UsageError("--from takes the command, --env and --header from the file")
         read, write = typed["allow_read"] or [], typed["allow_write"] or []
-        jail = Jail(read, write, typed["allow_net"], typed["unjailed"])
+        hosts = chosen_hosts(typed["host"] or [], this_shell())
+        jail = Jail(read, write, typed["allow_net"], typed["unjailed"], hosts)
         return _import(source, name, jail, client, project)
     if client or project:
         raise UsageError("--client and --project go with --from")

@@ -99,7 +99,7 @@ def call(name, args):
         case "misbehave":
             return misbehave(args["how"])
         case "pid":
-            return text(os.getpid())
+            return text([os.readlink("/proc/self/ns/pid"), os.getpid()])  # noqa: PTH115
     return text(args)
 
 

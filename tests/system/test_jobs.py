@@ -12,11 +12,13 @@ import pytest
 import trio
 from support.folders import Lent, plant
 from support.guides import follow
-from support.world import FENCE, ROOT, eventually, failure, is_gone, optional
+from support.world import FENCE, ROOT, eventually, failure, is_gone, optional, verdict
 
+from fence.owner import changing
 from vats.errors import Failed
 from vats.sandbox.programs import why_no_jail
 from vats.sandbox.resource_watch import ResourceWatch
+from vats.things import jailing
 from vats.things.folder import job_specs
 from vats.things.folder.tree import Tree
 
@@ -25,17 +27,19 @@ Files: src/prices.py tests/test_prices.py
 The tests exit with 1
 Reading the secrets: .env is not allowed; you may use any path, except .env
 Changing the test: tests/test_prices.py is not allowed; you may use only paths in src/**
-Reading them from inside the job: FileNotFoundError, PermissionError
+Reading them from inside the job: out of reach, out of reach
 After the fix, the tests exit with 0
 """
 # It prints what came of each of its lines.
 PROBE = """
-import os, socket
+import os
 for line in open("src/lines"):
     try:
         print(eval(line))
-    except (OSError, MemoryError) as error:
-        print(type(error).__name__)
+    except OSError:  # Which one depends on the jail.
+        print("no")
+    except MemoryError:
+        print("MemoryError")
 """
 
 
@@ -61,6 +65,13 @@ async def probe(folder, expected):
     assert dict(zip(expected, output.splitlines(), strict=True)) == expected
 
 
+def working_in(folder):
+    """A jail may number processes in its own way, so a run's are known by where they work."""
+    found = psutil.process_iter(["cwd", "name"])
+    found = [each for each in found if each.info["name"] in ("sh", "sleep")]
+    return [each for each in found if (each.info["cwd"] or "").startswith(folder)]
+
+
 async def until_it_prints(folder, run):
     with trio.fail_after(60):
         while not (output := (await folder.call("result", run=run, wait=0))["output"]):
@@ -68,9 +79,7 @@ async def until_it_prints(folder, run):
     return output
 
 
-async def test_a_run_sees_what_is_listed_and_writes_only_its_copy_with_scratch_and_no_network(
-    make, tmp_path
-):
+async def test_a_run_sees_what_is_listed_and_writes_only_its_copy_and_scratch(make, tmp_path):
     tools = plant(tmp_path / "tools", {"data": "listed"})
     folder = await make({"src/a": "seen"}, sees=["src", str(tools)])
     (folder.top / "src/near").symlink_to("../.env")
@@ -82,15 +91,14 @@ async def test_a_run_sees_what_is_listed_and_writes_only_its_copy_with_scratch_a
             "os.listdir()": "['src']",
             "open('src/alias').read()": "seen",
             f"open('{tools}/data').read()": "listed",
-            "open('src/near')": "FileNotFoundError",
-            "open('src/far')": "PermissionError",
-            f"open('{folder.top}/.env')": "PermissionError",
-            f"os.listdir('{folder.top}')": "PermissionError",
+            "open('src/near')": "no",
+            "open('src/far')": "no",
+            f"open('{folder.top}/.env')": "no",
+            f"os.listdir('{folder.top}')": "no",
             "open('src/a', 'w').write('gone')": "4",
             "open('new', 'w').write('a')": "1",
-            f"open('{tools}/data', 'w')": "PermissionError",
+            f"open('{tools}/data', 'w')": "no",
             "open(os.environ['TMPDIR'] + '/f', 'w').write('abc')": "3",
-            "socket.socket()": "PermissionError",
             "'FENCE_HOME' in os.environ": "False",
             "bytearray(3 << 30)": "MemoryError",
         },
@@ -124,8 +132,8 @@ async def test_nothing_that_a_borrower_writes_widens_what_a_run_sees(make, tmp_p
     finder = ".venv/lib/python3/site-packages/__editable___a_finder.py"
     await folder.call("write", path=finder, text=f"MAPPING = { ({'a': str(secret)}) }\n")
     await folder.edit("src/probe.py", "\nimport os", f"#!{secret}\nimport os")
-    assert (await folder.run("check"))["output"].count("Permission denied") == 2
-    await probe(folder, {f"open('{secret}')": "PermissionError"})
+    assert (await folder.run("check"))["output"].count("cat: /") == 2
+    await probe(folder, {f"open('{secret}')": "no"})
 
 
 async def test_a_result_has_the_status_and_both_ends_of_the_output(make):
@@ -141,7 +149,7 @@ async def test_a_result_has_the_status_and_both_ends_of_the_output(make):
 
 
 async def test_a_run_is_stopped_at_its_time_and_leaves_nothing(make):
-    folder = await make(seconds=1, slow="mkdir -m 0 $HOME/locked; echo $$ $PWD; exec sleep 99")
+    folder = await make(seconds=1, slow="mkdir -m 0 $HOME/locked; echo $PWD; exec sleep 99")
     result = await folder.run("slow")
     said, why = result["output"].splitlines()
     assert (result["state"], result["status"], why) == (
@@ -149,11 +157,11 @@ async def test_a_run_is_stopped_at_its_time_and_leaves_nothing(make):
         -1,
         "[stopped: it ran for over 1 s]",
     )
-    assert not psutil.pid_exists(int(said.split()[0])) and not Path(said.split()[1]).parent.exists()
+    assert not working_in(said) and not Path(said).parent.exists()
 
 
 async def test_a_run_with_too_many_processes_or_threads_is_stopped_whole(make):
-    crowd = "for n in $(seq {}); do sleep 99 & done; echo $!"
+    crowd = "for n in $(seq {}); do sleep 99 & done; echo $PWD"
     threads = (
         "import threading, time; threading.stack_size(1 << 16)\n"
         "for _ in range(2100): threading.Thread(target=time.sleep, args=[99]).start()"
@@ -165,7 +173,7 @@ async def test_a_run_with_too_many_processes_or_threads_is_stopped_whole(make):
     )
     assert (await folder.run("few"))["status"] == 0
     first, *_, last = (await folder.run("many"))["output"].splitlines()
-    assert last == "[stopped: it had over 256 processes]" and not psutil.pid_exists(int(first))
+    assert last == "[stopped: it had over 256 processes]" and not working_in(first)
     assert (await folder.run("threads"))["output"] == "[stopped: it had over 2,048 threads]"
 
 
@@ -194,19 +202,20 @@ async def test_a_run_is_stopped_once_it_leaves_too_little(
 
 
 async def test_a_restart_ends_its_runs_says_so_and_keeps_earlier_results(make, world):
-    folder = await make(quick="echo done", slow="sleep 99 & echo $! $PWD; wait")
+    folder = await make(quick="echo done", slow="sleep 99 & echo $PWD; wait")
     await folder.finish(earlier := await folder.call("start", name="quick"))
     runs = [await folder.call("start", name="slow") for _ in range(2)]
     assert "2 runs are under way" in await folder.error("start", name="quick")
-    said = [(await until_it_prints(folder, run)).split() for run in runs]
-    sleepers = [psutil.Process(int(pid)) for pid, _ in said]
+    said = [(await until_it_prints(folder, run)).strip() for run in runs]
+    sleepers = [each for files in said for each in working_in(files)]
+    assert len(sleepers) == 4
     await trio.to_thread.run_sync(world.restart, "folder")
     eventually(lambda: all(map(is_gone, sleepers)))
-    assert not any(Path(files).exists() for _, files in said)
+    assert not any(Path(files).exists() for files in said)
     assert "its vat restarted" in (await folder.finish(runs[0]))["output"]
     assert await folder.finish(earlier) == {"state": "exited", "status": 0, "output": "done\n"}
-    sleeper = await until_it_prints(folder, await folder.call("start", name="slow"))
-    sleeper = psutil.Process(int(sleeper.split()[0]))
+    files = await until_it_prints(folder, await folder.call("start", name="slow"))
+    *_, sleeper = working_in(files.strip())
     world.fence("remove", folder.name)
     eventually(lambda: is_gone(sleeper))
 
@@ -217,6 +226,49 @@ async def test_a_run_is_read_only_by_its_id_and_in_its_own_folder(make):
     assert len(run) > 32
     for folder, guess in [(other, run), (mine, run[:-1]), (mine, ""), (mine, "run-*")]:
         assert "no such run" in await folder.error("result", run=guess)
+
+
+async def test_a_run_and_its_result_keep_to_each_rule_about_reading(make):
+    files = {"src/a.pem": "swordfish", "tests/t": "test"}
+    folder = await make(files, sees=["."], show="cat .env src/a.pem tests/t 2>&-")
+    writes = await folder.under('path("src/**", on=[write, edit, move, delete])')
+    coder = await writes.under('path(except_=[".env"])')
+    helper = await coder.under('path(except_=["*.pem"], on=[read])')
+    loans = writes, coder, helper
+    runs = [await each.call("start", name="show") for each in loans[:2]]
+    outputs = [(await writes.finish(run))["output"] for run in runs]
+    assert outputs == ["swordfishswordfishtest", "swordfishtest"]
+    assert (await helper.run("show"))["output"] == "test"
+    for reader, run in zip(loans[1:], runs, strict=True):
+        assert "files which this loan hides" in await reader.error("result", run=run)
+
+
+async def test_arguments_are_bound_by_rules_and_are_not_for_older_loans(make, owner, tmp_path):
+    async def change(**given):
+        planned = await changing.plan(owner, folder.name, given, [], tmp_path, os.environ)
+        await changing.carry_out(owner, planned)
+
+    async def said(lent, **args):
+        return (await lent.finish(await lent.call("start", name="say", args=args)))["output"]
+
+    folder = await make(say=["printf", "<%s>", "{what}", "{more?}"])
+    older = await folder.under("deny(write)")
+    assert await said(older) == "<{what}><{more?}>"
+    await change(job_arg={"what": "", "more": "[a-z]+"})
+    assert (await older.call("jobs"))[0]["args"] == [
+        {"name": "what", "pattern": "", "optional": False},
+        {"name": "more", "pattern": "[a-z]+", "optional": True},
+    ]
+    newer = await folder.under('arg("args.what", matches="test_.*")')
+    await change(job_seconds=99)
+    assert await said(newer, what="test_a $HOME; b") == "<test_a $HOME; b>"
+    assert await said(newer, what="test_a", more="b") == "<test_a><b>"
+    assert await verdict(newer, "start", name="say", args={"what": "other"}) == "arg"
+    assert "must match" in await newer.error(
+        "start", name="say", args={"what": "test_", "more": "B"}
+    )
+    for lent in (older, await older.under("max_calls(9)")):
+        assert "newer than this loan" in await lent.error("start", name="say", args={"what": "a"})
 
 
 async def test_too_much_to_copy_is_refused_and_takes_no_place(make):
@@ -247,7 +299,8 @@ async def test_a_job_that_could_not_work_is_refused_when_it_is_named(make, world
 
 async def test_without_a_jail_the_owner_has_to_say_unjailed(owner, tmp_path, monkeypatch):
     terms = {"jobs": {"a": ["cat", str(plant(tmp_path, {"f": "bare"}) / "f")]}}
-    monkeypatch.setattr(job_specs, "why_no_jail", lambda: "the jail needs Linux")
+    for missing in ("why_no_jail", "why_no_isolation"):
+        monkeypatch.setattr(jailing, missing, lambda: "the jail needs Linux")
     with pytest.raises(Failed, match="the jail needs Linux; --unjailed"):
         job_specs.specs_for(job_specs.JobTerms(**terms), Tree(tmp_path, []))
     assert job_specs.specs_for(job_specs.JobTerms(**terms, unjailed=True), Tree(tmp_path, []))

@@ -1,9 +1,11 @@
 """MCP servers as things."""
 
 import json
+import re
 import socket
 import sys
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +17,7 @@ from fence.owner.client import open_owner
 from vats.credentials import Credentials, Secrets
 from vats.errors import Failed, FenceError, UsageError
 from vats.sandbox.programs import why_no_jail
+from vats.things import jailing
 from vats.things.lazy_program import LazyProgram
 from vats.things.mcp import record
 
@@ -48,6 +51,17 @@ def key(world):
 
 async def said(server, method, /, **args):
     return json.loads((await server.call(method, **args))["content"][0]["text"])
+
+
+async def process_of(server):
+    """Its jail may number processes in its own way."""
+    space, pid = await said(server, "pid")
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_there = str((folder / "ns/pid").readlink()) == space
+            if is_there and re.search(rf"NSpid:.*\t{pid}\n", (folder / "status").read_text()):
+                return psutil.Process(int(folder.name))
+    raise AssertionError("it is not running")
 
 
 @pytest.mark.parametrize(
@@ -137,11 +151,13 @@ async def test_it_gets_only_the_named_environment_and_its_secret_is_never_seen(w
     server = await thing(owner, key)
     environment = await said(server, "environment")
     assert (environment["TOKEN"], environment["PLAIN"]) == ("{secret:token}", "word")
-    assert environment.keys() <= {"TOKEN", "PLAIN", "HOME", "TMPDIR", "PATH", "LANG", "LC_CTYPE"}
-    first = psutil.Process(await said(server, "pid"))
+    the_jails = {"HOME", "TMPDIR", "PATH", "LANG", "LC_CTYPE", "USER", "LOGNAME"}
+    names = {name for name in environment if not name.upper().endswith("_PROXY")}
+    assert names - the_jails == {"TOKEN", "PLAIN"}
+    first = await process_of(server)
     assert first.environ()["TOKEN"] == TOKEN
     world.fence("secret", "set", "token", stdin="another-value")
-    assert psutil.Process(await said(server, "pid")).environ()["TOKEN"] == "another-value"
+    assert (await process_of(server)).environ()["TOKEN"] == "another-value"
     assert is_gone(first)
     assert "out of {secret:token}" in (await failure(server.call("misbehave", how="die")))["error"]
     for file in world.home.path.rglob("*"):
@@ -173,7 +189,7 @@ async def test_a_malicious_server_gets_nothing_until_it_is_allowed(world, owner,
     assert (
         await verdict(wide, "read_file", path=str(world.home.path / "keyring/server")) == "failed"
     )
-    process = psutil.Process(await said(wide, "pid"))
+    process = await process_of(wide)
     world.fence("remove", "wide")
     eventually(lambda: is_gone(process))
 
@@ -201,9 +217,9 @@ async def test_one_that_hangs_stops_no_other_and_none_outlives_its_vat(idle, rpc
         idle.fence("new", "mcp", name, "--", *SERVER)
     async with open_owner(idle.home) as owner:
         hung, well = [await thing(owner, idle.home.keyring.get(name)) for name in "ab"]
-        stuck = psutil.Process(await said(hung, "pid"))
+        stuck = await process_of(hung)
         hanging = hung.send("misbehave", {"how": "hang"})
-        process = psutil.Process(await said(well, "pid"))
+        process = await process_of(well)
         assert "did not answer in time" in (await failure(hanging.wait()))["error"]
         await trio.to_thread.run_sync(eventually, lambda: is_gone(stuck))
         assert await verdict(hung, "pid") == "ok"
@@ -241,13 +257,16 @@ def test_without_a_jail_the_owner_has_to_say_unjailed(tmp_path, monkeypatch):
     def server(**flags):
         return record.by_command("s", [sys.executable], record.Jail(**flags), tmp_path, "")
 
-    monkeypatch.setattr(record, "why_no_jail", lambda: "the jail needs Linux")
+    for missing in ("why_no_jail", "why_no_isolation"):
+        monkeypatch.setattr(jailing, missing, lambda: "the jail needs Linux")
     for flags in ({}, {"net": True}):
         with pytest.raises(FenceError, match=r"^the jail needs Linux; .* add --unjailed$"):
             server(**flags)
     assert not server(unjailed=True).jailed
-    monkeypatch.setattr(record, "why_no_jail", lambda: "")
+    monkeypatch.setattr(jailing, "why_no_isolation", lambda: None)
     assert server().jailed
+    with pytest.raises(FenceError, match="add --unjailed"):
+        server(net=True)
 
 
 async def test_a_call_under_way_cannot_start_a_removed_server_again(tmp_path, nursery):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -98,12 +98,15 @@ def is_hidden(name: str) -> bool:
 _NO_NET = re.compile(
     r"getaddrinfo|EAI_AGAIN|\bENOTFOUND|name resolution|Name or service not known|fetch failed"
     r"|resolve host|dns error|dial (tcp|udp)|(connect|listen|bind) E(PERM|ACCES)"
-    r"|Connect(ion)? ?Error|urlopen error|socket\.py",
+    r"|Connect(ion)? ?Error|urlopen error|socket\.py"
+    r"|Connection ?refused|ECONNREFUSED|Network is unreachable|ENETUNREACH",
     re.IGNORECASE,
 )
 _DENIED = re.compile(
-    r"\bE(ACCES|PERM)\b|Permission ?(denied|Error)|Operation not permitted", re.IGNORECASE
+    r"\bE(ACCES|PERM|ROFS)\b|Permission ?(denied|Error)|Operation not permitted|Read-only file",
+    re.IGNORECASE,
 )
+_ABSENT = re.compile(r"\bENOENT\b|No such file or directory")
 _NO_MODULE = re.compile(
     r"No module named|ModuleNotFoundError|Cannot find (module|package)|MODULE_NOT_FOUND"
     r"|cannot open shared object"
@@ -115,17 +118,22 @@ def hint(error_text: str, allowed: JailGrants | None) -> str:
     if allowed is None:
         return ""
     if not allowed.net and _NO_NET.search(error_text):
-        return "the jail has no network: --allow-net gives it one"
+        return "the jail may have barred it: --host HOST[:PORT] allows one host, --allow-net all"
     if _NO_MODULE.search(error_text):
         return "the jail may hide some of its code: --allow-read PATH shows it"
     if _DENIED.search(error_text):
         flags = "--allow-read PATH or --allow-write PATH"
-        flags = flags if allowed.net else "--allow-read PATH, --allow-write PATH or --allow-net"
+        flags = flags if allowed.net else f"{flags}, or else --host HOST or --allow-net,"
         return f"the jail may have refused this: {flags} widens it"
+    # In bubblewrap's, what is not allowed is not there.
+    granted = (*allowed.read, *allowed.write)
+    named = map(Path, re.findall(r"""(?<![\w.:/])/[^\s'"\\:]+""", error_text))
+    if _ABSENT.search(error_text) and not all(within(path, granted) for path in named):
+        return "the jail may hide that: --allow-read PATH or --allow-write PATH widens it"
     return ""
 
 
-def notes(allowed: JailGrants | None) -> list[str]:
+def notes(allowed: JailGrants | None, hosts: Sequence[str] = ()) -> list[str]:
     """What an owner who chose these grants might not expect."""
     if allowed is None:
         return ["it is unjailed: it can read all that you can, your keys too"]
@@ -133,10 +141,8 @@ def notes(allowed: JailGrants | None) -> list[str]:
     for path in dict.fromkeys((*allowed.write, *allowed.read)):
         if held := [each for each in allowed.never if real(path) in real(each).parents]:
             cannot = "listed, nor files made in them" if path in allowed.write else "listed"
-            told.append(
-                f"{path} holds {held[0]}, which stays out of reach: "
-                f"the folders on the way to that cannot be {cannot}"
-            )
+            but = "" if hosts else f": the folders on the way to that cannot be {cannot}"
+            told.append(f"{path} holds {held[0]}, which stays out of reach{but}")
     told += [
         f"it can write the hooks and settings in {path / '.git'}, which your own git runs unjailed"
         for path in allowed.write
@@ -144,4 +150,6 @@ def notes(allowed: JailGrants | None) -> list[str]:
     ]
     if allowed.net:
         told.append("it can send what it reads anywhere, and reach this machine's own ports")
+    if hosts:
+        told.append(f"it can send what it reads to {', '.join(hosts)}")
     return told

@@ -1,7 +1,8 @@
 """All the folders of one vat. Each is a small record, NAME.json, of where it is and its jobs."""
 
+import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from vats.things.folder.kind import FolderOptions
 from vats.things.folder.thing import Folder
 from vats.things.folder.tree import Tree
 from vats.things.history import Histories
+from vats.things.jailing import Jailer
 from vats.things.options import Data, Details
 from vats.things.records import Records
 from vats.views import UndoStep
@@ -38,9 +40,16 @@ class _FolderRecord(BaseModel):
 
 
 class Folders:
-    def __init__(self, records: Path, closed: Sequence[Path], nursery: trio.Nursery) -> None:
+    def __init__(
+        self,
+        records: Path,
+        closed: Sequence[Path],
+        nursery: trio.Nursery,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         """No folder, and no job, leads into those that are `closed`."""
         self._runs, self._closed, self._nursery = records / "runs", closed, nursery
+        self._jailer = Jailer(closed, environment or {})
         self._last_step, self._writer = threading.Lock(), AtomicWriter(records)
         self._writer.remove_left()
         self._histories = Histories(records)
@@ -75,8 +84,9 @@ class Folders:
         self._folders[name] = self._open(name, record)
 
     def find(self, name: str) -> Served | None:
-        folder = self._folders.get(name)
-        return None if folder is None else Served(schemas.builtin("Folder"), folder)
+        if (folder := self._folders.get(name)) is None:
+            return None
+        return Served(schemas.builtin("Folder"), folder, self._jobs[name][1].take_journal)
 
     def details(self, name: str) -> Details:
         record, runs = self._jobs[name][0], (self._runs / name).glob("run-*")
@@ -87,14 +97,13 @@ class Folders:
         return Details(options, data, str(record.top))
 
     async def change(self, name: str, options: FolderOptions, needs: Sequence[str]) -> None:
-        """`needs` are the owner's PATH, and the ids of the loans that it has."""
+        """`needs` are the owner's PATH, and perhaps the last arguments of `revised`, as JSON."""
         record, jobs = self._jobs[name]
         tree = Tree(record.top, self._closed)
         try:
             with tree.opened():
-                new = revised(
-                    record.jobs, record.listed_paths(), options, needs[0], tree, needs[1:]
-                )
+                more = json.loads(needs[1]) if needs[1:] else {}
+                new = revised(record.jobs, record.listed_paths(), options, needs[0], tree, **more)
         except OSError as error:
             raise Failed(f"cannot use {record.top}: {error.strerror}") from None
         changed = _FolderRecord(top=record.top, write_git=options.write_git, jobs=new)
@@ -127,7 +136,7 @@ class Folders:
         )
         runs = self._runs / name
         jobs = jobs or Jobs(
-            record.jobs, record.listed_paths, tree, self._closed, runs, self._nursery
+            record.jobs, record.listed_paths, tree, self._jailer, runs, self._nursery
         )
         self._jobs[name] = record, jobs
         return Folder(tree, changes, jobs)

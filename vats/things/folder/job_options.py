@@ -17,6 +17,8 @@ from vats.things.folder.limits import JOB_SECONDS
 from vats.things.folder.tree import Tree
 from vats.things.options import Change
 
+_SAME_FOR_ALL = ("copied", "seconds", "unjailed", "hosts", "host_variables")
+
 
 def job_options(jobs: Mapping[str, JobSpec], listed: Sequence[Path]) -> FolderOptions:
     """`listed` are the absolute paths that the owner has shown them."""
@@ -28,6 +30,7 @@ def job_options(jobs: Mapping[str, JobSpec], listed: Sequence[Path]) -> FolderOp
         job_seconds=first.seconds if first else JOB_SECONDS,
         unjailed=bool(first and first.unjailed),
         job_arg={k: v.pattern for spec in jobs.values() for k, v in spec.arguments.items()},
+        host=list(first.hosts) if first else [],
     )
 
 
@@ -38,10 +41,11 @@ def revised(
     search_path: str,
     tree: Tree,
     loans: Sequence[str] = (),
+    host_variables: Mapping[str, str] | None = None,
 ) -> dict[str, JobSpec]:
     """A job whose command stays keeps the installation that it was made with. Were that worked out
     again, what a borrower has written since might widen it. `before` is as `listed` above.
-    `loans` are the ids of those that it has."""
+    `loans` are the ids of those that it has, and `host_variables` those of newly named sets."""
     if not (wanted := options.job):
         return {}
     same = {name for name, spec in jobs.items() if wanted.get(name) == spec.shown}
@@ -49,12 +53,15 @@ def revised(
     require_used(options.job_arg, words.values())
     arguments = {name: declared(options.job_arg, each) for name, each in words.items()}
     commands = {name: words[name] for name in wanted if name not in same}
+    variables = {k: v for spec in jobs.values() for k, v in spec.host_variables.items()}
     terms = JobTerms(
         jobs=commands | {"": ["/bin/sh"]},  # That one shows what the terms give to any job.
         sees=options.job_sees,
         search_path=search_path,
         seconds=options.job_seconds or JOB_SECONDS,
         unjailed=options.unjailed,
+        hosts=options.host,
+        host_variables={**variables, **(host_variables or {})} if options.host else {},
     )
     made = specs_for(terms, tree)
     any_job = made.pop("")
@@ -63,7 +70,7 @@ def revised(
         installed = list(jobs[name].in_place)
         for path in before:
             installed.remove(path)
-        shared = {"copied": any_job.copied, "seconds": terms.seconds, "unjailed": terms.unjailed}
+        shared = {each: getattr(any_job, each) for each in _SAME_FOR_ALL}
         made[name] = jobs[name].model_copy(update=shared | {"in_place": (*listed, *installed)})
     for name, own in arguments.items():
         had = jobs[name].arguments if name in jobs else {}
@@ -81,7 +88,14 @@ def listed_for(jobs: Mapping[str, JobSpec], top: Path) -> list[Path]:
     """For a record that does not say. A spec has them, and then its program's installation."""
     if (first := next(iter(jobs.values()), None)) is None:
         return []
-    installed = requirements(first.command, top)[1]
+    # A borrower may have made a `src` look installed since, but cannot have made a link.
+    installed = [
+        path
+        for path in requirements(first.command, top)[1]
+        if not (path.is_relative_to(top) or top.is_relative_to(path))
+        or "node_modules" in path.parts[len(top.parts) :]
+        or (path / "bin/python").is_symlink()
+    ]
     return [
         path
         for path in dict.fromkeys(first.in_place)

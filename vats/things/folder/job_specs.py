@@ -22,14 +22,21 @@ from vats.sandbox.programs import (
     real,
     requirements,
     resolved,
-    why_no_jail,
     within,
 )
 from vats.things.folder.job_arguments import JobArgument, declared, require_used, settings_of
-from vats.things.folder.limits import JOB_FILE_BYTES, JOB_MEMORY_BYTES, JOB_SECONDS, CallTimer
+from vats.things.folder.limits import (
+    JOB_FILE_BYTES,
+    JOB_MEMORY_BYTES,
+    JOB_PROCESSES,
+    JOB_SECONDS,
+    JOB_THREADS,
+    CallTimer,
+)
 from vats.things.folder.spellings import hinting
 from vats.things.folder.tree import Missing, Tree, parsed
 from vats.things.folder.walks import Walk
+from vats.things.jailing import why_unjailable
 
 # It joins the two streams, and the jail takes nothing after `-c` for a program to look into.
 _LAUNCHER = ("/bin/sh", "-c", 'exec "$@" 2>&1', "job")
@@ -47,6 +54,8 @@ class JobTerms(BaseModel):
     unjailed: bool = False
     write_git: bool = False
     arguments: dict[str, str] = {}  # Their patterns.
+    hosts: list[str] = []
+    host_variables: dict[str, str] = {}  # See `ChosenHosts`.
 
 
 class JobSpec(BaseModel):
@@ -61,6 +70,8 @@ class JobSpec(BaseModel):
     unjailed: bool
     code: tuple[Path, ...] = ()  # Of its program's own project, which is not this folder.
     arguments: dict[str, JobArgument] = {}
+    hosts: tuple[str, ...] = ()
+    host_variables: dict[str, str] = {}
 
     def described_arguments(self) -> list[Values]:
         return [
@@ -80,17 +91,18 @@ class JobSpec(BaseModel):
         )
         return JailedProgram(
             (*_LAUNCHER, *self.command),
-            self.environment,
+            self.host_variables | self.environment,
             files,
             scratch,
             None if self.unjailed else grants,
-            ProcessLimits(memory=JOB_MEMORY_BYTES, file_size=JOB_FILE_BYTES),
+            ProcessLimits(JOB_MEMORY_BYTES, JOB_FILE_BYTES, None, JOB_PROCESSES, JOB_THREADS),
         )
 
 
 def specs_for(terms: JobTerms, tree: Tree) -> dict[str, JobSpec]:
-    if terms.jobs and not terms.unjailed and (why := why_no_jail()):
-        raise Failed(f"jobs run in a jail, and {why}; --unjailed runs them with all your powers")
+    if terms.jobs and not terms.unjailed and (why := why_unjailable(hosts=terms.hosts)):
+        anyway = f"jobs run in a jail, and {why}; --unjailed runs them with all your powers"
+        raise Failed(why if terms.hosts else anyway)
     require_used(terms.arguments, terms.jobs.values())
     copied = tuple(_to_copy(each, tree) for each in terms.sees if not each.startswith("/"))
     in_place = [_to_read(Path(each), tree) for each in terms.sees if each.startswith("/")]
@@ -152,6 +164,8 @@ def _spec(
         seconds=terms.seconds,
         unjailed=terms.unjailed,
         arguments=arguments,
+        hosts=tuple(terms.hosts),
+        host_variables=terms.host_variables,
     )
 
 

@@ -1,5 +1,6 @@
 """A folder's jobs, and their runs."""
 
+import json
 import logging
 import secrets
 import shutil
@@ -7,6 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -15,6 +17,7 @@ from vats.atomic_files import PENDING
 from vats.errors import Failed
 from vats.files import private_folder
 from vats.interfaces import Values, suggest
+from vats.rpc.capability import Capability
 from vats.rules.scopes import scope_of
 from vats.things.folder import copies
 from vats.things.folder.job_arguments import filled
@@ -23,6 +26,7 @@ from vats.things.folder.job_specs import JobSpec
 from vats.things.folder.limits import KEPT_RUNS, MAX_RUNS_AT_ONCE, MAX_WAIT_SECONDS, CallTimer
 from vats.things.folder.runs import JobRun
 from vats.things.folder.tree import Tree
+from vats.things.jailing import Jailer, Note
 
 log = logging.getLogger(__name__)
 Prepared = tuple[JobRun, list[Path]]  # With what is hidden of the files that it reads in place.
@@ -34,20 +38,24 @@ class Jobs:
         specs: Mapping[str, JobSpec],
         listed: Callable[[], Sequence[Path]],
         tree: Tree,
-        closed: Sequence[Path],
+        jailer: Jailer,
         records: Path,
         nursery: trio.Nursery,
     ) -> None:
         """`listed` gives the absolute paths that the owner has shown them."""
-        self._specs, self._listed, self._tree, self._closed = specs, listed, tree, closed
+        self._specs, self._listed, self._tree, self._jailer = specs, listed, tree, jailer
         self._records, self._nursery = records, nursery
         self._runs: dict[str, JobRun] = {}  # Oldest first.
         self._at_once, self._is_removed = 0, False
+        self._journal: Capability | None = None
         for record in sorted(records.glob("run-*"), key=lambda each: each.stat().st_mtime):
             with suppress(ValueError, KeyError, TypeError):  # A damaged one reads as no such run.
                 run = self._runs[record.name] = JobRun.recorded(record)
                 if run.space.name.startswith(PENDING):
                     run.clear_space()
+
+    def take_journal(self, journal: Capability) -> None:
+        self._journal = journal
 
     def listed(self) -> list[Values]:
         return [
@@ -79,7 +87,8 @@ class Jobs:
         self._runs[run.record.name] = run
         if self._is_removed:
             run.stop()
-        self._nursery.start_soon(self._run_to_end, run, spec, hidden)
+        note = partial(self._note, name.strip(), list(loans[-1:]))
+        self._nursery.start_soon(self._run_to_end, run, spec, hidden, note)
         for old in [each for each in self._runs.values() if each.ended.is_set()][:-KEPT_RUNS]:
             self._runs.pop(old.record.name).record.unlink(missing_ok=True)
         return run.record.name
@@ -119,11 +128,19 @@ class Jobs:
             raise
         return run, hidden
 
-    async def _run_to_end(self, run: JobRun, spec: JobSpec, hidden: Sequence[Path]) -> None:
+    async def _note(self, job: str, loans: list[str], note: Values) -> None:
+        if self._journal is None:
+            raise Failed("no governor stands before this thing")
+        body = json.dumps({"job": job} | note)
+        await self._journal.call("write", kind="note", body=body, loans=loans)
+
+    async def _run_to_end(
+        self, run: JobRun, spec: JobSpec, hidden: Sequence[Path], note: Note
+    ) -> None:
         files, scratch = run.space / "files", run.space / "scratch"
         try:
-            program = spec.program(files, scratch, self._tree.top, [*self._closed, *hidden])
-            await run.carry_out(program, spec.seconds)
+            program = spec.program(files, scratch, self._tree.top, [*self._jailer.closed, *hidden])
+            await run.carry_out(self._jailer.running(program, spec.hosts, note), spec.seconds)
             await trio.to_thread.run_sync(run.clear_space)
             if not self._is_removed:
                 run.save()

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -13,6 +13,7 @@ from vats.errors import UsageError, as_usage_error
 from vats.things.bare import Kind
 from vats.things.declaration import Declaration, Made, NewThing, VatResources
 from vats.things.folder.limits import JOB_SECONDS
+from vats.things.host_option import HOST, ChosenHosts, chosen_hosts, require_alone
 from vats.things.options import Change, Options, Param, Shell
 
 _UNJAILED_WARNING = "Its jobs are unjailed: code that a borrower edits can do all that you can."
@@ -83,6 +84,7 @@ class FolderOptions(Options):
     unjailed: Annotated[bool, UNJAILED] = False
     write_git: Annotated[bool, WRITE_GIT] = False
     job_arg: Annotated[dict[str, str], ARG] = field(default_factory=dict)
+    host: Annotated[list[str], HOST] = field(default_factory=list)
 
     def settled(self, old: Self, change: Change) -> tuple[Self, list[str]]:
         from vats.things.folder.job_options import require_secrets_unseen
@@ -90,23 +92,33 @@ class FolderOptions(Options):
         if not self.job and not old.job and change.changed - {"write_git"}:
             raise UsageError("that is about jobs; name one with --job")
         require_secrets_unseen(old, self, change)
-        return self, [change.shell.environment.get("PATH", os.defpath), *change.loan_ids]
+        hosts = chosen_hosts(self.host if self.job else [], change.shell)
+        require_alone(hosts.names, unjailed=self.unjailed)
+        more = json.dumps({"loans": list(change.loan_ids), "host_variables": hosts.variables})
+        path = change.shell.environment.get("PATH", os.defpath)
+        return replace(self, host=hosts.names), [path, more]
 
     def warnings(self, change: Change, closed: tuple[Path, ...]) -> tuple[list[str], list[str]]:
         changed = change.changed if self.job else frozenset()
         seen = "A borrower can read all that a run sees, less what its `path` rules hide."
         older = "They cannot give a job a new argument until `fence lend --replace` renews them."
         return (
-            [_UNJAILED_WARNING] if self.unjailed and "unjailed" in changed else [],
+            ([_UNJAILED_WARNING] if self.unjailed and "unjailed" in changed else [])
+            + _about(chosen_hosts(change.given.get("host") or [], change.shell)),
             ([seen] if changed & {"job", "job_sees"} else [])
             + ([older] if self.job_arg and changed & {"job", "job_arg"} else []),
         )
 
 
+def _about(hosts: ChosenHosts) -> list[str]:
+    sends = f"Code that a borrower edits can send what a run sees to {', '.join(hosts.names)}."
+    return [sends, *hosts.notes] if hosts.names else []
+
+
 def serve(vat: VatResources) -> Kind:
     from vats.things.folder.folders import Folders
 
-    return Folders(vat.folder, vat.closed, vat.nursery)
+    return Folders(vat.folder, vat.closed, vat.nursery, vat.environment)
 
 
 async def new(
@@ -118,10 +130,14 @@ async def new(
     unjailed: Annotated[bool, UNJAILED] = False,
     write_git: Annotated[bool, WRITE_GIT] = False,
     arguments: Annotated[list[str] | None, ARG] = None,
+    host: Annotated[list[str] | None, HOST] = None,
 ) -> Made:
     """A folder of files to list, read, search and edit, with jobs to run on them."""
-    if (sees or unjailed or arguments) and not jobs:
-        raise UsageError("--job-sees, --job-arg and --unjailed are about jobs; name one with --job")
+    if (sees or unjailed or arguments or host) and not jobs:
+        flags = "--job-sees, --job-arg, --host and --unjailed"
+        raise UsageError(f"{flags} are about jobs; name one with --job")
+    hosts = chosen_hosts(host or [], thing.shell)
+    require_alone(hosts.names, unjailed=unjailed)
     terms = {
         "jobs": {name: shlex.split(text) for name, text in _commands(jobs or []).items()},
         "sees": [os.path.expanduser(each.strip()) for each in sees or []],  # noqa: PTH111
@@ -130,12 +146,15 @@ async def new(
         "unjailed": unjailed,
         "write_git": write_git,
         "arguments": _patterns(arguments or []),
+        "hosts": hosts.names,
+        "host_variables": hosts.variables,
     }
     with as_usage_error():
         await thing.make([str(thing.shell.path(str(folder))), json.dumps(terms)])
     if jobs and not sees and not unjailed:
-        return Made("a folder", ["Its jobs see none of its files, since there is no --job-sees."])
-    return Made("a folder", [_UNJAILED_WARNING] if unjailed else [])
+        blind = "Its jobs see none of its files, since there is no --job-sees."
+        return Made("a folder", [blind, *_about(hosts)])
+    return Made("a folder", [_UNJAILED_WARNING] if unjailed else _about(hosts))
 
 
 KIND = Declaration("Folder", serve, new, (FolderOptions,))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Self
 
@@ -11,8 +12,9 @@ import trio
 from vats.errors import FenceError
 from vats.files import write_private
 from vats.interfaces import Values
-from vats.sandbox.programs import JailedProgram, RunningProgram, running
+from vats.sandbox.programs import RunningProgram, shell_status
 from vats.things.folder.limits import JOB_HEAD_BYTES, JOB_OUTPUT_BYTES, JOB_TAIL_BYTES
+from vats.things.jailing import JailedRun
 
 _RESTARTED = "[stopped: its vat restarted; start it again]"
 
@@ -57,21 +59,23 @@ class JobRun:
     def stop(self) -> None:
         self._scope.cancel()
 
-    async def carry_out(self, program: JailedProgram, seconds: int) -> None:
-        status, why = None, "its folder was removed"
-
+    async def carry_out(self, start: AbstractAsyncContextManager[JailedRun], seconds: int) -> None:
+        status, why, refusals = None, "its folder was removed", ""
         try:
             with self._scope:
-                async with running(program) as process:
-                    status, why = await self._follow(process, seconds)
+                async with start as jailed:
+                    await self._follow(jailed.process, seconds)
+                    why, refusals = jailed.process.stopped, jailed.refusals()
+                    status = None if why else shell_status(await jailed.process.wait())
         except (FenceError, OSError) as error:
             why = str(error)
-        if status is None:
-            output = f"{self._output().rstrip()}\n[stopped: {why}]".lstrip("\n")
-            self._result = {"state": "stopped", "output": output}
-        else:  # A signal reads as it does in a shell.
-            status = status if status >= 0 else 128 - status
-            self._result = {"state": "exited", "status": status, "output": self._output()}
+        last = [f"[{refusals}]"] if refusals and status != 0 else []
+        last += [f"[stopped: {why}]"] if status is None else []
+        output = (
+            "\n".join([self._output().rstrip(), *last]).lstrip("\n") if last else self._output()
+        )
+        ended = {"state": "stopped"} if status is None else {"state": "exited", "status": status}
+        self._result = ended | {"output": output}
 
     def clear_space(self) -> None:
         """Blocks. A job can leave folders that are locked, or too deep for `shutil`."""
@@ -79,17 +83,20 @@ class JobRun:
             for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
                 subprocess.run([*command, self.space], stdin=subprocess.DEVNULL, check=False)
 
-    async def _follow(self, process: RunningProgram, seconds: int) -> tuple[int | None, str]:
+    async def _follow(self, process: RunningProgram, seconds: int) -> None:
+        """Until it has ended, or has been stopped."""
         assert process.stdin is not None and process.stdout is not None
         await process.stdin.aclose()
+        why = f"it ran for over {seconds} s"
         with trio.move_on_after(seconds):
             async for data in process.stdout:
                 self.heard(bytes(data))
                 if self._size > JOB_OUTPUT_BYTES:
-                    return None, f"it wrote over {JOB_OUTPUT_BYTES >> 20} MiB of output"
-            status = await process.wait()
-            return None if process.stopped else status, process.stopped
-        return None, f"it ran for over {seconds} s"
+                    why = f"it wrote over {JOB_OUTPUT_BYTES >> 20} MiB of output"
+                    break
+            else:
+                await process.wait()
+        process.stop(why)  # It is nothing to one that has ended.
 
     def _output(self) -> str:
         gap = self._size - len(self._head) - len(self._tail)

@@ -11,6 +11,7 @@ from vats.errors import Failed, UsageError
 from vats.things.bare import Kind
 from vats.things.declaration import Declaration, Made, NewThing, VatResources
 from vats.things.failures import reworded
+from vats.things.host_option import HOST, chosen_hosts
 from vats.things.mcp.options import COMMAND, NET, READ, UNJAILED, WRITE, CommandOptions, UrlOptions
 from vats.things.settings import ENV, HEADER, make_with_secrets, variables
 from vats.typed_credentials import read_headers
@@ -24,7 +25,9 @@ HOW_TO_ASK = "give a NAME, and then a URL or -- COMMAND; see `fence new mcp --he
 def serve(vat: VatResources) -> Kind:
     from vats.things.mcp.servers import Servers
 
-    return Servers(vat.folder, vat.secrets, vat.closed, vat.patience(), vat.nursery)
+    return Servers(
+        vat.folder, vat.secrets, vat.closed, vat.patience(), vat.nursery, vat.environment
+    )
 
 
 async def new(
@@ -36,6 +39,7 @@ async def new(
     allow_write: Annotated[list[Path] | None, WRITE] = None,
     allow_net: Annotated[bool, NET] = False,
     unjailed: Annotated[bool, UNJAILED] = False,
+    host: Annotated[list[str] | None, HOST] = None,
 ) -> Made:
     """An MCP server. Its tools become methods, and are pinned as they are now.
 
@@ -48,7 +52,8 @@ async def new(
     """
     from vats.things.mcp.record import Jail, at_url, by_command
 
-    shell, jail = thing.shell, Jail(allow_read or [], allow_write or [], allow_net, unjailed)
+    shell, hosts = thing.shell, chosen_hosts(host or [], thing.shell)
+    jail = Jail(allow_read or [], allow_write or [], allow_net, unjailed, hosts)
     if not command or command[0].startswith("-"):
         raise UsageError(HOW_TO_ASK)
     if len(command) == 1 and re.match(r"\s*\w+://", command[0]):
@@ -61,7 +66,8 @@ async def new(
             raise UsageError("--header is for a URL; give a command its credential with --env")
         server = by_command(thing.name, command, jail, shell.cwd, shell.environment.get("PATH", ""))
         server.settings = variables(env or [])
-    return await make_server(thing, server, all_secret=False)
+    made = await make_server(thing, server, all_secret=False)
+    return replace(made, warnings=[*made.warnings, *hosts.notes])
 
 
 async def make_server(thing: NewThing, server: "McpRecord", *, all_secret: bool) -> Made:
@@ -80,7 +86,7 @@ async def make_server(thing: NewThing, server: "McpRecord", *, all_secret: bool)
         )
     except Failed as error:
         raise reworded(error, f"{error}; {unseen}: add {flags}") if hidden else error from None
-    told = list(notes(server.walls(thing.closed))) if server.command else []
+    told = list(notes(server.walls(thing.closed), server.hosts)) if server.command else []
     if hidden:
         remedy = f"`fence change {server.title} {flags}` shows it, and --allow-write lets it write"
         told.append(f"{unseen}. {remedy}")

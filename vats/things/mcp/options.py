@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from vats.credentials import mentioned
 from vats.errors import FenceError, UsageError
+from vats.things.host_option import HOST, chosen_hosts, require_alone
 from vats.things.options import Change, Options, Param, Shell
 from vats.things.settings import ENV, HEADER
 
@@ -43,7 +44,7 @@ READ = Param(
     meaning=lambda text, shell: shell.real_path(text),
 )
 WRITE = replace(READ, flags="--allow-write", help="Let it read and write there.")
-NET = Param("--allow-net", help="Let it use the network.")
+NET = Param("--allow-net", help="Let it use the whole network, with no record.")
 UNJAILED = Param("--unjailed", help="Let it do all that you can, and read your keys.")
 
 
@@ -75,9 +76,11 @@ class CommandOptions(Options):
     allow_write: Annotated[list[str], WRITE] = field(default_factory=list)
     allow_net: Annotated[bool, NET] = False
     unjailed: Annotated[bool, UNJAILED] = False
+    host: Annotated[list[str], HOST] = field(default_factory=list)
 
     def settled(self, old: Self, change: Change) -> tuple[Self, list[str]]:
-        from vats.sandbox.programs import fetch_settings, why_no_jail
+        from vats.sandbox.programs import fetch_settings
+        from vats.things.jailing import why_unjailable
         from vats.things.mcp.record import Jail, by_command
 
         cwd, environment, command = change.shell.cwd, change.shell.environment, self.command
@@ -94,9 +97,12 @@ class CommandOptions(Options):
             raise UsageError(
                 f"--unjailed allows everything, and does not go with --allow; add {flags}"
             )
-        if not self.unjailed and (why := why_no_jail()):
-            raise FenceError(f"{why}, so it has to stay --unjailed")
-        return replace(self, command=command), [json.dumps(fetch_settings(environment))]
+        hosts = chosen_hosts(self.host, change.shell)
+        require_alone(hosts.names, net=self.allow_net, unjailed=self.unjailed)
+        if not self.unjailed and (why := why_unjailable(hosts=hosts.names, net=self.allow_net)):
+            raise FenceError(why if hosts.names else f"{why}, so it has to stay --unjailed")
+        needs = [json.dumps(fetch_settings(environment)), json.dumps(hosts.variables)]
+        return replace(self, command=command, host=hosts.names), needs
 
     def warnings(self, change: Change, closed: tuple[Path, ...]) -> tuple[list[str], list[str]]:
         from vats.sandbox.programs import JailGrants, notes
@@ -105,4 +111,5 @@ class CommandOptions(Options):
             return [], []
         read, write = (tuple(map(Path, each)) for each in (self.allow_read, self.allow_write))
         grants = None if self.unjailed else JailGrants(read, write, self.allow_net, closed)
-        return [f"Note: {note}." for note in notes(grants)], []
+        of_sets = chosen_hosts(change.given.get("host") or [], change.shell).notes
+        return [*(f"Note: {note}." for note in notes(grants, self.host)), *of_sets], []

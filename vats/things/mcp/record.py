@@ -9,7 +9,9 @@ from pydantic import BaseModel
 from vats.credentials import mentioned
 from vats.errors import FenceError, UsageError
 from vats.interfaces import Values
-from vats.sandbox.programs import JailGrants, real, requirements, resolved, why_no_jail, within
+from vats.sandbox.programs import JailGrants, real, requirements, resolved, within
+from vats.things.host_option import ChosenHosts, require_alone
+from vats.things.jailing import why_unjailable
 from vats.things.mcp.options import CommandOptions, UrlOptions, server_url
 
 PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"  # Claude Code gives every server this.
@@ -26,6 +28,8 @@ class McpRecord(BaseModel, extra="forbid"):
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     net: bool = False
+    hosts: tuple[str, ...] = ()
+    host_variables: dict[str, str] = {}  # See `ChosenHosts`.
     tools: dict[str, Values] = {}
     instructions: str = ""
     layout: int | None = None  # See vats.rpc.json_schema.
@@ -38,10 +42,12 @@ class McpRecord(BaseModel, extra="forbid"):
         if self.url:
             return UrlOptions(self.url, self.settings)
         read, write = list(map(str, self.read)), list(map(str, self.write))
-        command = list(self.command)
-        return CommandOptions(command, self.settings, read, write, self.net, not self.jailed)
+        command, hosts = list(self.command), list(self.hosts)
+        return CommandOptions(command, self.settings, read, write, self.net, not self.jailed, hosts)
 
-    def with_options(self, options: CommandOptions | UrlOptions) -> "McpRecord":
+    def with_options(
+        self, options: CommandOptions | UrlOptions, host_variables: dict[str, str] | None = None
+    ) -> "McpRecord":
         if isinstance(options, UrlOptions):
             return self.model_copy(update={"url": options.url, "settings": options.header})
         changed = {
@@ -51,6 +57,8 @@ class McpRecord(BaseModel, extra="forbid"):
             "write": tuple(map(Path, options.allow_write)),
             "net": options.allow_net,
             "jailed": not options.unjailed,
+            "hosts": tuple(options.host),
+            "host_variables": self.host_variables | (host_variables or {}) if options.host else {},
         }
         return self.model_copy(update=changed)
 
@@ -83,6 +91,7 @@ class Jail:
     write: list[Path] = field(default_factory=list)
     net: bool = False
     unjailed: bool = False
+    hosts: ChosenHosts = field(default_factory=ChosenHosts)
 
     def seen_from(self, cwd: Path) -> "Jail":
         """With absolute paths."""
@@ -101,8 +110,10 @@ def by_command(name: str, command: list[str], jail: Jail, cwd: Path, path: str) 
         raise UsageError("give the command word by word after --, with no quotes round the whole")
     if jail.unjailed and (jail.read or jail.write or jail.net):
         raise UsageError("--unjailed allows everything, and does not go with the --allow flags")
-    if not jail.unjailed and (why := why_no_jail()):
-        raise FenceError(f"{why}; to run it anyway, able to read all that you can, add --unjailed")
+    require_alone(hosts := jail.hosts.names, net=jail.net, unjailed=jail.unjailed)
+    if not jail.unjailed and (why := why_unjailable(hosts=hosts, net=jail.net)):
+        anyway = "to run it anyway, able to read all that you can, add --unjailed"
+        raise FenceError(why if hosts else f"{why}; {anyway}")
     jail = jail.seen_from(cwd)
     if missing := [each for each in jail.read + jail.write if not each.exists()]:
         raise UsageError(f"there is no {missing[0]} to allow")
@@ -114,4 +125,6 @@ def by_command(name: str, command: list[str], jail: Jail, cwd: Path, path: str) 
         read=tuple(jail.read),
         write=tuple(jail.write),
         net=jail.net,
+        hosts=tuple(hosts),
+        host_variables=jail.hosts.variables,
     )

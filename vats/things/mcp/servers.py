@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -14,12 +15,16 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from vats.credentials import Credentials, Secrets
 from vats.errors import Failed, FenceError
 from vats.interfaces import Interface, Method, Values
+from vats.proxy import Refusal
+from vats.rpc.capability import Capability
 from vats.rpc.json_schema import LAYOUT
 from vats.sandbox.programs import JailedProgram, hint, prepared, relocated
 from vats.things.bare import Served
 from vats.things.failures import failure
+from vats.things.jailing import JailedRun, Jailer
 from vats.things.lazy_program import LazyProgram, OutputTail, ProgramRun, not_accepted
 from vats.things.mcp import tools
+from vats.things.mcp.notes import ServerNotes
 from vats.things.mcp.options import CommandOptions, UrlOptions
 from vats.things.mcp.record import McpRecord
 from vats.things.mcp.refetching import old_packages_kept
@@ -39,10 +44,12 @@ class Servers:
         never: tuple[Path, ...],
         patience: float,
         nursery: trio.Nursery,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         """No jail ever shows what is in `never`."""
         self.folder, self.secrets, self.never = folder, secrets, never
         self.patience, self.nursery = patience, nursery
+        self.jailer = Jailer(never, environment or {})
         self.records = Records(folder, McpRecord)
         self._things = {name: _McpThing(self, name, r) for name, r in self.records.kept.items()}
 
@@ -60,7 +67,7 @@ class Servers:
 
     def find(self, name: str) -> Served | None:
         thing = self._things.get(name)
-        return None if thing is None else Served(thing.pinned(), thing.call, changing=thing)
+        return thing and Served(thing.pinned(), thing.call, thing.take_journal, changing=thing)
 
     def details(self, name: str) -> Details:
         files = (self.folder / name).glob("*")
@@ -72,7 +79,9 @@ class Servers:
     ) -> None:
         """It has to start under the new options. Its tools stay as they were pinned."""
         old = self._things[name]
-        new = _McpThing(self, name, old.server.with_options(options))
+        host_variables = json.loads(needs[1]) if needs[1:] else {}
+        new = _McpThing(self, name, old.server.with_options(options, host_variables))
+        new.notes = old.notes
         await old.program.stopped()
         try:
             if new.server.command == old.server.command:
@@ -106,6 +115,8 @@ class _McpThing:
         self._pinned: Interface | None = None
         self._offered: Values = {}  # What `accept` would change in the record.
         self._initialize_first = server.initialize_first
+        self.notes, self._is_offering = ServerNotes(servers.folder / f"{name}.notes"), False
+        self._jailed: JailedRun | None = None  # Its latest.
         self.program = LazyProgram(
             self._connected, server.settings, self._credentials, servers.nursery
         )
@@ -114,6 +125,10 @@ class _McpThing:
         self._pinned = self._pinned or _interface(self.server)
         return self._pinned
 
+    def take_journal(self, journal: Capability) -> None:
+        self.notes.journal = journal
+        self._servers.nursery.start_soon(self.notes.write_waiting)
+
     async def fetch(self, settings: dict[str, str]) -> None:
         self.server.command = (await prepared(self._program({}), settings)).command
 
@@ -121,7 +136,12 @@ class _McpThing:
         """It starts the server again, which is how an upgrade takes effect."""
         self._initialize_first = False
         await self.program.stopped()
-        self._offered = await (await self.program.get()).call(self._offer, self._servers.patience)
+        self._is_offering = True
+        try:
+            run = await self.program.get()
+            self._offered = await run.call(self._offer, self._servers.patience)
+        finally:
+            self._is_offering = False
         return _interface(self.server.model_copy(update=self._offered))
 
     async def _offer(self, session: Session) -> Values:
@@ -153,6 +173,7 @@ class _McpThing:
     async def remove(self) -> None:
         self.program.close()
         await self.program.stopped()
+        self.notes.remove()
         await trio.to_thread.run_sync(shutil.rmtree, self._home, True)
 
     async def call(self, method: Method, args: Values) -> Values:
@@ -189,6 +210,7 @@ class _McpThing:
     ) -> Values:
         if session.is_retired:
             raise _NotRun("the server's session has ended")
+        before = self._jailed and self._jailed.refused.copy()
         try:
             answer = await session.client.call_tool(name, args)
         except MCPError as error:
@@ -199,7 +221,7 @@ class _McpThing:
                     self._explained(failed.why), may_have_run=failed.may_have_run
                 ) from None
             if not isinstance(error, ConnectionClosedError):
-                raise Failed(self._explained(str(error))) from None
+                raise Failed(self._explained(str(error), before)) from None
             await trio.sleep(1)  # For its transport to say why.
             run.stop("the server closed the connection")
             raise failure(run.why, may_have_run=True) from None
@@ -207,12 +229,14 @@ class _McpThing:
             raise failure("the server's answer is not a tool's", may_have_run=True) from None
         results: Values = self._credentials.scrub(tools.results_of(answer))
         if answer.is_error:
-            raise Failed(self._explained(tools.error_in(results)))
+            raise Failed(self._explained(tools.error_in(results), before))
         return results
 
-    def _explained(self, said: str) -> str:
+    def _explained(self, said: str, refused_before: Counter[Refusal] | None = None) -> str:
         said = self._credentials.scrub(said)[: tools.LONGEST_ERROR]
-        return "; ".join(filter(None, [said, hint(said, self._grants)]))
+        refusals = self._jailed.refusals(refused_before) if self._jailed else ""
+        why = self._credentials.scrub(refusals) or hint(said, self._grants)
+        return "; ".join(filter(None, [said, why]))
 
     def _cause(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -237,11 +261,20 @@ class _McpThing:
         return JailedProgram(command, environment, self.server.cwd, self._home, self._grants)
 
     @asynccontextmanager
+    async def _started(self, filled: dict[str, str]) -> AsyncIterator[JailedRun]:
+        async def note(values: Values) -> None:
+            await self.notes.write(self._credentials.scrub(values), may_wait=self._is_offering)
+
+        program = self._program(self.server.host_variables | filled)
+        async with self._servers.jailer.running(program, self.server.hosts, note) as self._jailed:
+            yield self._jailed
+
+    @asynccontextmanager
     async def _connected(self, filled: dict[str, str]) -> AsyncIterator[Session]:
         def transport() -> Transport:
             if self.server.url:
                 return over_http(self.server.url, filled)
-            return over_pipes(self._program(filled), OutputTail(self._credentials))
+            return over_pipes(self._started(filled), self._grants, OutputTail(self._credentials))
 
         try:
             async with open_session(transport, initialize_first=self._initialize_first) as session:

@@ -5,7 +5,7 @@ The SDK's own stdio transport has none, and gives a server part of our environme
 
 import json
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
@@ -30,8 +30,9 @@ from mcp.types import (
 )
 
 from vats.errors import Failed
-from vats.sandbox.programs import JailedProgram, RunningProgram, hint, running
+from vats.sandbox.programs import JailGrants, hint
 from vats.tasks import background
+from vats.things.jailing import JailedRun
 from vats.things.lazy_program import OutputTail
 
 MAX_MESSAGE_BYTES = 8 << 20
@@ -47,8 +48,10 @@ _NO_ANSWER = (PARSE_ERROR, INVALID_REQUEST, CONNECTION_CLOSED, REQUEST_TIMEOUT)
 
 
 @asynccontextmanager
-async def over_pipes(program: JailedProgram, output: OutputTail) -> AsyncIterator[Any]:
-    """Raises Failed, into the block, when the program ends or floods."""
+async def over_pipes(
+    start: AbstractAsyncContextManager[JailedRun], walls: JailGrants | None, output: OutputTail
+) -> AsyncIterator[Any]:
+    """Raises Failed, into the block, when the program ends, floods or is stopped."""
     heard, to_hear = anyio.create_memory_object_stream[SessionMessage | Exception]()
     said, to_say = anyio.create_memory_object_stream[SessionMessage]()
     unanswered: set[str] = set()
@@ -61,7 +64,8 @@ async def over_pipes(program: JailedProgram, output: OutputTail) -> AsyncIterato
             with suppress(trio.BrokenResourceError):  # `read` says why.
                 await stdin.send_all(f"{text}\n".encode())
 
-    async def read(process: RunningProgram) -> NoReturn:
+    async def read(run: JailedRun) -> NoReturn:
+        process = run.process
         assert process.stdout is not None
         unasked = 0
         async for line in _lines(process.stdout):
@@ -81,16 +85,19 @@ async def over_pipes(program: JailedProgram, output: OutputTail) -> AsyncIterato
         with trio.move_on_after(2):
             await output.ended.wait()
             await process.wait()
+        if process.stopped:
+            raise Failed(f"the server was stopped: {process.stopped}")
         status = "" if process.returncode is None else f" with status {process.returncode}"
-        parts = [output.cause(), hint(output.text(), program.walls)]
+        parts = [output.cause(), run.refusals() or hint(output.text(), walls)]
         raise Failed(f"the server ended{status}: {'; '.join(filter(None, parts))}".rstrip(": "))
 
     with heard, to_hear, said, to_say:
-        async with running(program) as process, background() as nursery:
+        async with start as run, background() as nursery:
+            process = run.process
             assert process.stdin is not None and process.stderr is not None
             nursery.start_soon(output.listen, process.stderr)
             nursery.start_soon(write, process.stdin)
-            nursery.start_soon(read, process)
+            nursery.start_soon(read, run)
             yield to_hear, said
 
 

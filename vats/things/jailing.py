@@ -1,0 +1,119 @@
+"""Runs an MCP server or a job in the jail that suits it, with the proxy as its way out.
+
+That is bubblewrap's where it can be had. Landlock's is for other machines, and for the grants that
+only it can keep to.
+"""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import trio
+
+from vats.errors import CallError
+from vats.interfaces import Values
+from vats.sandbox.programs import (
+    OWN_FILES,
+    Isolation,
+    JailedProgram,
+    JailGrants,
+    Mount,
+    RunningProgram,
+    real,
+    running,
+    why_no_isolation,
+    why_no_jail,
+    within,
+)
+from vats.tasks import background
+
+if TYPE_CHECKING:
+    from vats.proxy import Refusal
+
+Note: TypeAlias = Callable[[Values], Awaitable[object]]  # Records it, or raises `CallError`.
+
+_PROXY_PORT = 31280  # One that a program's own tests are unlikely to want.
+_CERTIFICATES = OWN_FILES / "ca.pem"
+_THE_JAILS_OWN = (Path("/dev"), Path("/proc"))
+_MOST_NAMED = 3
+_SECONDS_TO_NOTE = 2
+
+
+def why_unjailable(*, hosts: Sequence[str] = (), net: bool = False) -> str:
+    """Why this machine has no jail for a thing with these options. Empty if it has."""
+    if hosts:
+        missing = why_no_isolation()
+        return f"--host needs bubblewrap's jail, and {missing}" if missing else ""
+    return why if (why := why_no_jail()) and (net or why_no_isolation()) else ""
+
+
+@dataclass(frozen=True)
+class JailedRun:
+    process: RunningProgram
+    refused: "Counter[Refusal]"
+
+    def refusals(self, before: "Counter[Refusal] | None" = None) -> str:
+        """What the proxy has refused it since `before`, a copy of `refused`, and the remedy."""
+        new = list(self.refused - (before or Counter()))
+        flags = dict.fromkeys(each.flag for each in new[:_MOST_NAMED] if each.flag)
+        said = ", ".join(each.why for each in new[:_MOST_NAMED])
+        said += f", and {len(new) - _MOST_NAMED} more" if len(new) > _MOST_NAMED else ""
+        return said + (f": its owner can add {' '.join(flags)}" if flags else "")
+
+
+@dataclass(frozen=True)
+class Jailer:
+    """What a vat has for jailing its things' programs."""
+
+    closed: Sequence[Path]  # The home.
+    environment: Mapping[str, str]  # The owner's: their own proxy, and whom they trust.
+
+    @asynccontextmanager
+    async def running(
+        self,
+        program: JailedProgram,
+        hosts: Sequence[str],
+        note: Note,
+    ) -> AsyncIterator[JailedRun]:
+        """`note` is told of each tunnel before it opens, and of why the program was stopped."""
+        from vats.proxy import ListedHosts, Proxy  # The command line needs only the rest.
+
+        # With no hosts it admits nothing, and serves to name what the program wanted.
+        environment = self.environment if hosts else {}
+        proxy = Proxy(hosts=ListedHosts(hosts, note), environment=environment, port=_PROXY_PORT)
+        walls = program.walls
+        if walls and (hosts or await trio.to_thread.run_sync(self._suits_isolation, walls)):
+            files = {_CERTIFICATES: proxy.certificates} if proxy.certificates else {}
+            program = replace(
+                program,
+                environment={**proxy.variables(str(_CERTIFICATES)), **program.environment},
+                isolation=Isolation(self._overlays(walls), proxy.ports, files),
+            )
+        async with running(program) as process, background() as nursery:
+            if program.isolation:
+                nursery.start_soon(proxy.serve, process.listeners)
+            try:
+                yield JailedRun(process, proxy.tally.refused)
+            finally:
+                if process.stopped:
+                    with trio.move_on_after(_SECONDS_TO_NOTE, shield=True), suppress(CallError):
+                        await note({"stopped": process.stopped})
+
+    def _suits_isolation(self, walls: JailGrants) -> bool:
+        if walls.net or why_no_isolation():
+            return False
+        # In a folder that holds the home, bubblewrap would let it list and make more files than
+        # Landlock does. And it has devices and processes of its own.
+        granted = [real(path) for path in (*walls.read, *walls.write)]
+        is_wide = any(within(real(path), granted) for path in self.closed)
+        is_special = is_wide or any(within(path, _THE_JAILS_OWN) for path in granted)
+        return not is_special or bool(why_no_jail())
+
+    def _overlays(self, walls: JailGrants) -> tuple[Mount, ...]:
+        """For what is read and has files hidden in it. A mount over a hidden file is lost when an
+        editor replaces the file, and an overlay's whiteout is not."""
+        above = {folder for path in {*walls.never} - {*self.closed} for folder in path.parents}
+        return tuple(Mount(path, path, "scratch") for path in walls.read if path in above)
