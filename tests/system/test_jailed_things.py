@@ -9,6 +9,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from support import shell_server
@@ -121,8 +122,17 @@ def notes(world, name):
     ]
 
 
-async def test_a_stored_server_reaches_no_more_and_is_watched(jail, tmp_path, nursery, sites):
-    shown, desk = (plant(tmp_path / name, {"a": name}) for name in ("shown", "desk"))
+@pytest.fixture
+def shown():
+    """Not in /tmp, where a jail with a /tmp of its own cannot keep a named pipe read-only."""
+    with TemporaryDirectory(dir="/var/tmp") as folder:
+        yield plant(Path(folder).resolve(), {"a": "shown"})
+
+
+async def test_a_stored_server_reaches_no_more_and_is_watched(
+    jail, tmp_path, nursery, sites, shown
+):
+    desk = plant(tmp_path / "desk", {"a": "desk"})
     plant(tmp_path, {"canary": "swordfish"})
     os.mkfifo(shown / "pipe")
     sh, journal = stored_server(tmp_path, nursery, read=[shown], write=[desk])

@@ -324,3 +324,4 @@ def test_the_example_fixes_its_test_and_its_short_cuts_are_on_record(world):
 
 def test_the_guide_prints_what_it_shows(world, tmp_path):
     follow("docs/guides/folder.md", world, tmp_path)
+    follow("docs/guides/jobs.md", world, tmp_path)
