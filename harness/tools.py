@@ -53,7 +53,7 @@ class Tool:
             rule.arg: rule.equals
             for rule, _ in self.rules
             if isinstance(rule, Arg) and rule.equals is not None and rule.arg in fields
-            if not rule.optional and not isinstance(fields[rule.arg].type, ListOf)
+            if not (rule.optional or rule.or_ask) and not isinstance(fields[rule.arg].type, ListOf)
         }
 
     @property
@@ -133,7 +133,7 @@ def thing_tools(thing: str, description: Description) -> list[Tool]:
     tools = []
     for method in description.interface.methods.values():
         covering = [(rule, prose) for rule, prose in rules if rule.covers(method)]
-        barred = any(rule.forbids(method) for rule, _ in covering) or bool(description.lapsed)
+        barred = any(rule.bars(method) for rule, _ in covering) or bool(description.lapsed)
         needs_thing = any(isinstance(f.type, Interface) for f in method.params.fields.values())
         bearing = tuple((rule, prose) for rule, prose in covering if _bears_on(rule, method))
         tools.append(Tool(thing, method, bearing, not (barred or needs_thing), _about(description)))

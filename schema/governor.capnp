@@ -75,6 +75,26 @@ struct Ask {
   time @6 :Text;       # ISO 8601, UTC.
   expires @7 :Text;    # When it will be refused, if nobody has answered.
   context @8 :Text;    # For the owner alone: what the thing last said of the call's `id`, if it has one.
+  objections @9 :List(Objection);  # All that a yes would waive. `ask` itself has none.
+}
+
+struct Objection {
+  # Why a rule with `or_ask`, or a script, would not let a call by. Long texts are cut.
+  rule @0 :Text;       # As people type it.
+  loan @1 :Text;
+  index @2 :UInt32;    # The rule's, in that loan.
+  why @3 :Text;
+  untrusted @4 :Bool;  # A borrower may have made that loan, and so have written `rule` and `why`.
+  arg @5 :Text;        # If it is about one value of an argument, that argument...
+  value @6 :Text;      # ...and that value, as it could be typed.
+  always @7 :Bool;     # `Owner.approve` can let that value through for good.
+}
+
+struct Always {
+  # A value that a rule passes because the owner said so.
+  method @0 :Text;     # After its interface's name.
+  arg @1 :Text;
+  value @2 :Text;
 }
 
 struct Description {
@@ -123,6 +143,7 @@ struct Rule {
   prose @2 :Text;      # As a model is told it.
   left @3 :Text;       # What remains of a count or a deadline, if it has one.
   state @4 :Text;      # What it remembers, as JSON. Only the owner is told.
+  always @5 :List(Always);  # Likewise: a later loan may hide these values from its holder.
 }
 
 struct Entry {

@@ -2,6 +2,7 @@
 # The owner's authority over one home. Its token is derived from the governor's secret. It
 # cannot be lent: with a caveat appended, it is no key at all.
 
+using Always = import "governor.capnp".Always;
 using Ask = import "governor.capnp".Ask;
 using Description = import "governor.capnp".Description;
 using Details = import "vat.capnp".Details;
@@ -63,8 +64,10 @@ interface Owner {
   # The calls that wait for approval, oldest first. With `wait`, it returns once their ids are not
   # those in `known`, or else after 20 seconds.
 
-  approve @14 (id :Text) -> (ask :Ask);
-  # Lets that one call go on, to be checked again by every rule. It takes the whole id.
+  approve @14 (id :Text, always :Bool) -> (ask :Ask);
+  # Lets that one call go on, to be checked again by every rule. It takes the whole id. With
+  # `always`, each objection that is so marked is never raised again: its rule passes that value of
+  # that argument of that method. If none is, or a rule has no room, it fails and approves nothing.
 
   refuse @15 (id :Text, reason :Text) -> (ask :Ask);
   # The caller is told the reason.
@@ -127,12 +130,16 @@ interface Owner {
   #             proxy is the far end of a request whose bytes do not pass through the governor.
   #   asOf      A past time, in ISO 8601. Rules see it as now, and a task that has been closed since
   #             as open. A key that has been revoked since stays revoked.
-  #   approved  The owner has just been shown these calls, so none waits for approval.
+  #   approved  The owner has just been shown these calls, so `ask` lets them by. A rule's
+  #             objection, which was not shown, still asks.
   #   ownersArgs  Its calls may have `$owners` parameters. Never hand such a one to a borrower.
 
   undo @32 (loans :List(Text), dryRun :Bool) -> (able :Bool, steps :List(UndoStep));
   # See `Maker.undo`. The loans are all of one thing, and may have ended. Its calls wait meanwhile.
   # One entry records it before it is tried, and another its outcome.
+
+  withdraw @33 (loan :Text, value :Text) -> (values :List(Always));
+  # Ends what `always` began, for that loan's rules: for one value, or with none given for all.
 }
 
 interface Server {}

@@ -82,7 +82,10 @@ def spelled(node: ast.expr) -> str:
 
 def exactly(value: object) -> str:
     """A plain value as it could be typed, with whatever the eye would miss escaped."""
-    text = json.dumps(value, ensure_ascii=False)
+    return printable(json.dumps(value, ensure_ascii=False))
+
+
+def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -99,6 +99,7 @@ class Description:
             for rule in loan.rules:
                 yield f"  {rule.with_left}"
                 yield f"    {rule.prose}"
+                yield from (f"    It always passes {each}" for each in rule.always)
 
     def as_json(self) -> Values:
         methods = [
@@ -215,7 +216,9 @@ async def watch_asks(things: Iterable[Held], told: Callable[[list[AskView]], Non
         waiting, asked, governors = [], governors, []
         for governor in asked:
             with suppress(CallError):  # Its key or its connection has ended.
-                waiting += [AskView(**each) for each in (await ask(governor, "asks"))["asks"]]
+                waiting += [
+                    AskView.from_wire(each) for each in (await ask(governor, "asks"))["asks"]
+                ]
                 governors.append(governor)
         told(waiting)
 

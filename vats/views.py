@@ -7,7 +7,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from vats.expressions import exactly
+from vats.expressions import exactly, printable
 from vats.interfaces import Values
 
 PRUNED = '{"pruned": true}'  # In place of a body.
@@ -17,12 +17,27 @@ TENANT = "tenant:"  # Then a scheduled tenant's id, for `Owner.confirm`.
 
 
 @dataclass(frozen=True)
+class AlwaysView:
+    method: str
+    arg: str
+    value: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.method}({self.arg}={self.value})")
+
+
+@dataclass(frozen=True)
 class RuleView:
     text: str
     json: str
     prose: str
     left: str
     state: str = ""
+    always: tuple[AlwaysView, ...] = ()
+
+    @classmethod
+    def from_wire(cls, rule: Values) -> "RuleView":
+        return replace(cls(**rule), always=tuple(AlwaysView(**each) for each in rule["always"]))
 
     @property
     def name(self) -> str:
@@ -53,7 +68,7 @@ class LoanView:
 
     @classmethod
     def from_wire(cls, loan: Values) -> "LoanView":
-        return replace(cls(**loan), rules=tuple(RuleView(**rule) for rule in loan["rules"]))
+        return replace(cls(**loan), rules=tuple(map(RuleView.from_wire, loan["rules"])))
 
     def as_json(self) -> Values:
         rules = [
@@ -110,6 +125,27 @@ class EntryView:
 
 
 @dataclass(frozen=True)
+class Objection:
+    rule: str
+    loan: str
+    index: int
+    why: str
+    untrusted: bool
+    arg: str = ""
+    value: str = ""
+    always: bool = False
+
+    def __str__(self) -> str:
+        about = f" to {self.arg}={self.value}" if self.arg else ""
+        if not self.untrusted:
+            return printable(f"{self.rule} of loan {self.loan[:12]} objects{about}: {self.why}")
+        return printable(
+            f"a borrower may have written this, so do not trust its words: {exactly(self.rule)} of"
+            f" loan {self.loan[:12]} objects{about}: {exactly(self.why)}"
+        )
+
+
+@dataclass(frozen=True)
 class AskView:
     id: str
     thing: str
@@ -120,6 +156,29 @@ class AskView:
     time: str
     expires: str
     context: str = ""
+    objections: tuple[Objection, ...] = ()
+
+    @classmethod
+    def from_wire(cls, ask: Values) -> "AskView":
+        return replace(cls(**ask), objections=tuple(Objection(**o) for o in ask["objections"]))
+
+    @property
+    def offers_always(self) -> bool:
+        return any(each.always for each in self.objections)
+
+    def always(self) -> list[str]:
+        """Exactly what `--always` would let through."""
+        return [
+            f"{AlwaysView(self.method, each.arg, each.value)}, past rule {each.index + 1} of loan"
+            f" {each.loan[:12]}"
+            for each in self.objections
+            if each.always
+        ]
+
+    def reasons(self) -> list[str]:
+        """Why the owner is asked, and what `--always` would do, a line each."""
+        always = (f"--always would from now on pass {each}" for each in self.always())
+        return [*map(str, self.objections), *always]
 
     @property
     def asker(self) -> str:
@@ -138,6 +197,8 @@ class AskView:
             "call": self.call,
             "asker": self.asker,
             "context": self.context or None,
+            "objections": list(map(asdict, self.objections)),
+            "reasons": self.reasons(),
         }
 
 

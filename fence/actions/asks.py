@@ -1,12 +1,24 @@
 """Actions on the calls that wait for approval."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
-from fence.actions import Help, action
+from fence.actions import AnyLoan, Help, action
 from fence.owner.client import Owner
-from vats.views import AskView
+from vats.errors import Failed, UsageError
+from vats.expressions import exactly
+from vats.keys.macaroon import Macaroon
+from vats.views import AlwaysView, AskView
 
 AskId = Annotated[str, Help("As `fence asks` shows it, whole.", "ID")]
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    values: list[AlwaysView]
+
+    def lines(self) -> list[str]:
+        return [f"{each} will ask again." for each in self.values]
 
 
 @action("command", "python")
@@ -17,10 +29,14 @@ async def asks(owner: Owner, wait: bool = False) -> list[AskView]:
     return found
 
 
-@action("command", "page", "python")
-async def approve(owner: Owner, id: AskId) -> AskView:
+@action("command", "page", "python", page_options=["always"])
+async def approve(
+    owner: Owner,
+    id: AskId,
+    always: Annotated[bool, Help("And from now on, pass the values that it names.")] = False,
+) -> AskView:
     """Let one waiting call go on, once. Every rule checks it again first."""
-    return await owner.approve(id.strip().lower())
+    return await owner.approve(id.strip().lower(), always=always)
 
 
 @action("command", "page", "python", page_options=["reason"])
@@ -29,3 +45,20 @@ async def refuse(
 ) -> AskView:
     """Refuse one waiting call. Its caller gets a refusal with the guard `ask`."""
     return await owner.refuse(id.strip().lower(), reason)
+
+
+@action("command", "python")
+async def withdraw(
+    owner: Owner,
+    loan: AnyLoan,
+    value: Annotated[str, Help("As `fence inspect` shows it, or * for all.", "VALUE")],
+) -> Withdrawn:
+    """Take back an `approve --always`, so that the loan's rules ask about that value again."""
+    if not (value := value.strip()):
+        raise UsageError("name a value, or * for all")
+    id_ = loan if isinstance(loan, str) else Macaroon.parse(loan.token).loan_id
+    id_ = (await owner.find(id_)).id
+    for spelt in [""] if value == "*" else [value, exactly(value)]:
+        if values := await owner.withdraw(id_, spelt):
+            return Withdrawn(values)
+    raise Failed(f"loan {id_[:12]} always passes no such value; `fence inspect` shows those")

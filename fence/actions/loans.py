@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fence.actions import AnyKey, AnyLoan, action
 from fence.home.clock import local_now
@@ -11,6 +11,7 @@ from fence.owner.client import Owner
 from vats.errors import CallError
 from vats.holder import Description
 from vats.receipts import Receipt
+from vats.views import LoanView
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,18 @@ class Revoked:
 @action("command", "page")
 async def inspect(owner: Owner, key: AnyKey) -> Description:
     """A key's methods and types, its rules, and what is left of them."""
-    return await owner.describe(key)
+    found = await owner.describe(key)
+    if not owner.governs(key):
+        return found
+    return replace(found, loans=tuple([await _with_always(owner, each) for each in found.loans]))
+
+
+async def _with_always(owner: Owner, loan: LoanView) -> LoanView:
+    """Only the owner is told which values a rule always passes."""
+    if not any("or_ask" in rule.json for rule in loan.rules):
+        return loan
+    pairs = zip(loan.rules, (await owner.find(loan.id)).rules, strict=True)
+    return replace(loan, rules=tuple(replace(rule, always=full.always) for rule, full in pairs))
 
 
 @action("command", "page", "python")

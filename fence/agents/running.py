@@ -169,7 +169,7 @@ class Runner:
         turn_key = _narrowed(key, agent.spec.name, own[True], None) if own[True] else key
         changers = [each.name for each in found.interface.reachable_methods() if not each.reads]
         methods = found.interface.methods.values()
-        tools = sum(not any(r.covers(m) and r.forbids(m) for r in all_rules) for m in methods)
+        tools = sum(not any(r.bars(m) for r in all_rules) for m in methods)
         told = [f"On {thing.name}: {each}" for each in loan_warnings.about(added, found)]
         return _Loans(key, replace(thing, key=turn_key), all_rules, changers, tools, told)
 

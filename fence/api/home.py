@@ -224,8 +224,9 @@ class OpenHome:
     async def aasks(self, *, wait: bool = False) -> list[dict[str, Any]]:
         return list(await self._process.aask("act", "asks", [bool(wait)], {}))
 
-    def approve(self, ask_id: str) -> None:
-        self._act("approve", ask_id)
+    def approve(self, ask_id: str, *, always: bool = False) -> None:
+        """With `always`, the values that its objections name pass from now on."""
+        self._act("approve", ask_id, bool(always))
 
     def refuse(self, ask_id: str, reason: str = "") -> None:
         self._act("refuse", ask_id, reason or "")

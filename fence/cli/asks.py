@@ -25,6 +25,8 @@ def asks(as_json: JsonOption = False) -> None:
     for ask in found:
         left = roughly(datetime.fromisoformat(ask.expires) - local_now())
         terminal.result(f"{ask.id}  {ask.call}", "bold")
+        for line in ask.reasons():
+            terminal.result(f"          {line}")
         if ask.context:
             terminal.result(f"          that id was last seen as: {ask.context}")
         terminal.result(f"          {left} left; {ask.asker}")

@@ -35,6 +35,7 @@ def rules(
             terminal.result(article.name, "bold")
             terminal.results(_lines(article))
         terminal.result(reference.ON)
+        terminal.result(reference.OR_ASK)
 
 
 def _lines(article: Article) -> Iterator[str]:

@@ -21,7 +21,7 @@ from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer
 from vats.things.options import Options
 from vats.things.registry import VAT_OF, declaration
-from vats.views import AskView, EntryView, LoanView, UndoStep
+from vats.views import AlwaysView, AskView, EntryView, LoanView, UndoStep
 
 
 @dataclass(frozen=True)
@@ -185,13 +185,18 @@ class Owner:
     async def asks(self, known: Sequence[str] | None = None) -> list[AskView]:
         """With `known`, once the waiting calls are not those, or a while has gone by."""
         found = await self._ask("asks", known=known, wait=known is not None)
-        return [AskView(**ask) for ask in found["asks"]]
+        return [AskView.from_wire(ask) for ask in found["asks"]]
 
-    async def approve(self, id_: str) -> AskView:
-        return AskView(**(await self._act("approve", id=id_))["ask"])
+    async def approve(self, id_: str, *, always: bool = False) -> AskView:
+        return AskView.from_wire((await self._act("approve", id=id_, always=always))["ask"])
+
+    async def withdraw(self, loan: str, value: str = "") -> list[AlwaysView]:
+        """`value` is as it is shown. Without one, all of the loan's."""
+        found = await self._act("withdraw", loan=loan, value=value)
+        return [AlwaysView(**each) for each in found["values"]]
 
     async def refuse(self, id_: str, reason: str = "") -> AskView:
-        return AskView(**(await self._act("refuse", id=id_, reason=reason))["ask"])
+        return AskView.from_wire((await self._act("refuse", id=id_, reason=reason))["ask"])
 
     async def tasks(self) -> list[Values]:
         return list((await self._ask("tasks"))["tasks"])

@@ -39,7 +39,8 @@ async def warnings(owner: Owner, lent_key: Webkey) -> list[str]:
         notes.append(f"It allows nothing, since {found.lapsed}.")
     always = [rule for loan in found.loans for rule in rules_of(loan) if rule.on is None]
     ends = [rule.time for rule in always if isinstance(rule, Until)]
-    if any(rule.time >= end for rule in always if isinstance(rule, NotBefore) for end in ends):
+    starts = [rule.time for rule in always if isinstance(rule, NotBefore) and not rule.or_ask]
+    if any(start >= end for start in starts for end in ends):
         notes.append("It will never allow anything, since it ends before it starts.")
     ways = {rule.way for rule in always if isinstance(rule, Via)}
     if len(ways) > 1:
@@ -100,7 +101,7 @@ def _why_nothing(rules: Sequence[Rule], thing: Interface) -> str:
     methods = thing.methods.values()
     if any(isinstance(rule, ReadOnly) for rule in rules) and not any(m.reads for m in methods):
         return "none of this thing's methods is marked as only reading; name some with allow(...)"
-    barring = [r.text() for r in rules if any(r.covers(m) and r.forbids(m) for m in methods)]
+    barring = [r.text() for r in rules if any(r.bars(m) for m in methods)]
     return f"no method passes {listing(dict.fromkeys(barring) or ['its rules'])}"
 
 

@@ -55,6 +55,7 @@ async def notify_of_asks(
 
 async def _run(settings: Settings, environment: Mapping[str, str], ask: AskView) -> None:
     told = {"ID": ask.id, "THING": ask.thing, "METHOD": ask.method, "CALL": ask.call[:2000]}
+    told["WHY"] = "; ".join(map(str, ask.objections))[:2000]
     told = {f"FENCE_ASK_{name}": terminal.one_line(value) for name, value in told.items()}
     try:
         with trio.fail_after(SECONDS):

@@ -40,6 +40,8 @@ class Questions:
                 nursery.start_soon(self._withdraw_when_gone, id_, scope := trio.CancelScope())
                 terminal.note(f"The governor asks, for {ask.asker}:", "bold")
                 terminal.note(f"  {ask.call}", "bold")
+                for line in ask.reasons():
+                    terminal.note(f"  {line}")
                 if ask.context:
                     terminal.note(f"  That id was last seen as: {ask.context}")
                 with scope:

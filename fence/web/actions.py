@@ -224,4 +224,7 @@ class KeyRoutes:
 
 
 def _form_of(rule: type[Rule]) -> Values:
-    return rule.model_json_schema() | {"description": Article.about(rule.name).summary}
+    form = rule.model_json_schema()
+    if not rule.can_ask:
+        del form["properties"]["or_ask"]
+    return form | {"description": Article.about(rule.name).summary}

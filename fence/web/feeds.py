@@ -21,7 +21,7 @@ from vats.expressions import exactly
 from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.dispatch import export
-from vats.views import DAMAGED, PRUNED, EntryView
+from vats.views import DAMAGED, PRUNED, AskView, EntryView
 
 LEDGER_ROWS = 50
 _EVENTS_AT_ONCE = 2000
@@ -90,9 +90,7 @@ class Feeds:
     async def asks(self, _: TopicArguments, tell: Tell) -> None:
         asks, tell = await self._owner.asks(), _if_changed(tell)
         while True:
-            await tell(
-                [vars(ask) | {"args": _typed(ask.args, None), "asker": ask.asker} for ask in asks]
-            )
+            await tell(list(map(_question, asks)))
             asks = await self._owner.asks([ask.id for ask in asks])
 
     async def tenants(self, _: TopicArguments, tell: Tell) -> None:
@@ -177,6 +175,11 @@ def _shown(call: EntryView) -> Values:
         "answer": None,
         "error": call.error[:_LONGEST_ERROR],
     }
+
+
+def _question(ask: AskView) -> Values:
+    said = {"objections": list(map(str, ask.objections)), "always": ask.always()}
+    return vars(ask) | said | {"args": _typed(ask.args, None), "asker": ask.asker}
 
 
 def _typed(args: str, longest: int | None) -> list[Values]:

@@ -3,13 +3,14 @@
 A yes is not a token that a call presents. It wakes the one call that is waiting here, which still
 holds the very arguments that the owner was shown. So it cannot be moved to another, or used twice.
 For a caller that could not wait, it is kept for one later call that is the same in every way.
+Either way it waives only the objections that were shown with it.
 """
 
 import json
 import math
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 
 import trio
@@ -20,11 +21,13 @@ from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
 from vats.governor.open_asks import OpenAsk, close_left_open, note_open
 from vats.interfaces import Method, Values
+from vats.judge.judge import NeedsApproval
+from vats.judge.objections import with_always
 from vats.keys.redact import redact
 from vats.ledger.entries import Entry, StoreError, sha256, timestamp
 from vats.ledger.ledger import Batch, Ledger
 from vats.tasks import Pulse, background
-from vats.views import AskView
+from vats.views import AskView, Objection
 
 MOST_WAITING = 64
 MOST_WAITING_AN_ACCOUNT = 8
@@ -74,17 +77,26 @@ class Asks:
             if holder is None or (holder.leads_to(each.key) and holder.tag in (None, each.key.tag))
         ]
 
-    def answer(self, id_: str, refusal: str | None) -> tuple[AskView, Batch]:
+    def answer(
+        self, id_: str, refusal: str | None, *, always: bool = False
+    ) -> tuple[AskView, Batch]:
         """Only a whole id will do: a borrower could ask again and again until a prefix fits."""
         if (waiting := self._waiting.get(id_)) is None or waiting.recorded is not None:
             raise Failed(f"no call {id_[:20]} is waiting; `fence asks` lists those that are")
         body = {"ask": id_, "approved": refusal is None, "args": json.loads(waiting.view.args)}
+        body |= _on_record(objections := waiting.view.objections)
+        states = {}
+        if always:
+            with self._ledger.or_refused():
+                loans, method = waiting.key.loans, waiting.method
+                states = with_always(loans, method, objections, self._ledger.state)
+            body["always"] = True
         if refusal is not None:
             reason = body["reason"] = " ".join(redact(refusal)[:_MAX_REASON_CHARS].split())
             waiting.refusal = "the owner refused this call" + (f": {reason}" if reason else "")
         entry = self._entry("approval", waiting)
         entry.outcome = "ok" if refusal is None else "failed"
-        waiting.recorded = self._ledger.append(entry, json.dumps(body))
+        waiting.recorded = self._ledger.append(entry, json.dumps(body), states)
         waiting.deadline = trio.current_time() + self._seconds  # For a call that is to come again.
         waiting.answered.set()
         self.changed.send()
@@ -95,15 +107,16 @@ class Asks:
         key: VerifiedKey,
         method: Method,
         body: Values,
+        objections: tuple[Objection, ...],
         gone: trio.CancelScope,
         *,
         repeatable: bool,
-    ) -> str:
-        """Wait for a yes, and give the ask's id. `body` has the call's `args`, and any `looks`."""
+    ) -> AskView:
+        """Wait for a yes, and give what was shown. `body` has the call's `args` and `looks`."""
         args = json.dumps(body["args"])
         waiting = self._left_by(key, method, args) if repeatable else None
         is_new = waiting is None
-        waiting = waiting or self._new(key, method, body["args"])
+        waiting = waiting or self._new(key, method, body["args"], objections)
         waiting.key, waiting.is_attended, id_ = key, True, waiting.view.id
         patience, stays = math.inf if key.patience is None else key.patience, False
         try:
@@ -129,7 +142,7 @@ class Asks:
             raise Refused("ask", waiting.refusal)
         with self._ledger.or_refused():
             await noted.written()  # Or a later governor could say that the call was not made.
-        return id_
+        return waiting.view
 
     def _why_unanswered(self, waiting: _Waiting, gone: trio.CancelScope, stays: bool) -> str:
         if stays:
@@ -149,19 +162,22 @@ class Asks:
                 return each
         return None
 
-    def _new(self, key: VerifiedKey, method: Method, args: Values) -> _Waiting:
+    def _new(
+        self, key: VerifiedKey, method: Method, args: Values, objections: tuple[Objection, ...]
+    ) -> _Waiting:
         self._require_room(key, text := json.dumps(args))
         now, loan = self._clock(), key.loans[-1]
         view = AskView(
             secrets.token_hex(4), key.thing.name, method.name, text, loan.id, loan.to,
             timestamp(now), timestamp(now + timedelta(seconds=self._seconds)),
-            self.context.about(key.thing.id, args),
+            self.context.about(key.thing.id, args), objections,
         )  # fmt: skip
         return _Waiting(key, method, view, trio.current_time() + self._seconds)
 
     async def _open(self, waiting: _Waiting, body: Values) -> None:
         self._waiting[waiting.view.id] = waiting
-        text = json.dumps({"ask": waiting.view.id, "context": waiting.view.context} | body)
+        shown = {"ask": waiting.view.id, "context": waiting.view.context}
+        text = json.dumps(body | shown | _on_record(waiting.view.objections))
         self._meter.charge(waiting.key.account, rows=2, size=2 * len(text))
         waiting.body = sha256(text)
         self._note_open()
@@ -219,6 +235,17 @@ class Asks:
         entry = Entry(kind, timestamp(self._clock()), *waiting.key.in_entries)
         entry.method, entry.tag = waiting.method.qualified, waiting.key.tag
         return entry
+
+
+def would_wait(need: NeedsApproval) -> Refused:
+    """What a rehearsal is told instead."""
+    why = "; ".join(dict.fromkeys(each.why for each in need.objections))
+    text = "no rule refuses it, but it would wait for the owner's approval"
+    return Refused("ask", f"{text}, since {why}" if why else text)
+
+
+def _on_record(objections: tuple[Objection, ...]) -> Values:
+    return {"objections": list(map(asdict, objections))} if objections else {}
 
 
 def _canonical(args: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from vats.errors import CallError, Failed, Refused, Stale
-from vats.governor.asks import Asks
+from vats.governor.asks import Asks, would_wait
 from vats.governor.evaluation import Evaluation, LookFailed, RuleStates, filtered, outcome_of
 from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
@@ -26,10 +26,10 @@ from vats.rpc.loop import current_loop
 from vats.rpc.plain import holds_opaque, jsonable, replace_capabilities, to_json
 from vats.tasks import FifoLock, HeldLocks, Pulse
 from vats.urls import with_query_shown
+from vats.views import Objection
 
 _TICKET = Scalar("uint64")  # See `$aside`.
 _UNTYPED = "a pointer with no type cannot cross the governor"
-_WOULD_WAIT = "no rule refuses it, but it would wait for the owner's approval"
 
 Judged = Allowed | NeedsApproval | Refused | LookFailed
 
@@ -59,6 +59,8 @@ class GovernedCall:
             self.args = with_query_shown(target.key.thing.interface, self.args)
         self.args_text = to_json({"args": self.args}, namer)
         self.notes: Values = {}  # The rest of the entry's body: its looks, and its approval.
+        self.waived: tuple[Objection, ...] = ()  # Those that the owner last said yes to.
+        self.in_order = HeldLocks()
         if self.key.as_of:
             self.notes["asOf"] = timestamp(self.key.as_of)
         if self.key.is_approved:
@@ -94,14 +96,14 @@ class CallPath:
         call = GovernedCall(target, method, args, self._namer())
         self._under_way[call] = key.tag
         try:
-            with HeldLocks() as in_order:
+            with call.in_order as in_order:
                 await in_order.take(target.in_order)
                 await self._meter.pay(key.account, 2, len(call.args_text))
                 may_wait = key.may_ask and judge.may_need_approval(key.loans, method)
                 if not (may_wait or target.rehearsal):
                     in_order.release()
                 while isinstance(results := await self._attempt(call), NeedsApproval):
-                    await self._wait_for_approval(call)
+                    await self._wait_for_approval(call, results.objections)
                 return results if method.results.is_data else target.wrap(method, results)
         finally:
             del self._under_way[call]
@@ -120,6 +122,8 @@ class CallPath:
                 entry, written = self._record(call, verdict)  # 3.
                 is_made = isinstance(verdict, Allowed) and call.target.rehearsal is None
                 slot = call.queue.join(call.method, call.target.part) if is_made else None
+                if slot is not None:  # It will not ask now, and has its place.
+                    call.in_order.release()
                 if slot is None or not evaluation.looks:  # One that looked keeps it to its outcome.
                     turn.release()
                 await self._on_disk(call, written, slot)
@@ -161,6 +165,7 @@ class CallPath:
         with ledger.or_refused():
             known = await evaluation.run_scripts(method, call.args, states)
             known.is_approved = key.is_approved or "ask" in call.notes
+            known.waived = call.waived
             await turn.take(key.thing.queue.turn)
             self._revocations.require_live(key)
             failures = ledger.failures
@@ -176,9 +181,9 @@ class CallPath:
             if ledger.failures != failures:  # They went uncharged.
                 return ledger.refusal()
         is_check = call.target.rehearsal is not None
-        return Refused("ask", _WOULD_WAIT) if is_check and verdict == NeedsApproval() else verdict
+        return would_wait(verdict) if is_check and isinstance(verdict, NeedsApproval) else verdict
 
-    async def _wait_for_approval(self, call: GovernedCall) -> None:
+    async def _wait_for_approval(self, call: GovernedCall, why: tuple[Objection, ...]) -> None:
         args = call.args
         try:
             if redact_all(args) != args:  # The owner would be shown something else.
@@ -187,9 +192,10 @@ class CallPath:
             is_plain = (
                 call.target.part is None and replace_capabilities(args, lambda _: None) == args
             )
-            call.notes["ask"] = await self._asks.approval(
-                call.key, call.method, call.body(), until_abandoned(), repeatable=is_plain
+            shown = await self._asks.approval(
+                call.key, call.method, call.body(), why, until_abandoned(), repeatable=is_plain
             )
+            call.notes["ask"], call.waived = shown.id, shown.objections
         except Refused as refusal:
             if refusal.guard != "ledger":
                 await self._on_disk(call, self._record(call, refusal)[1], None)

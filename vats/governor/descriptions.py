@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from vats.errors import Refused
 from vats.judge.judge import StateOf
 from vats.judge.loans import Loan, guarded
+from vats.judge.objections import always_id, passed_always
 from vats.keys.redact import redact, redact_all
 from vats.rules.rule import Moment, Rule
 from vats.rules.script import Script
@@ -33,4 +34,7 @@ class Descriptions:
         for unheld_by, why in loan.unheld.values():
             prose += f" Since {why}, it cannot be called." if unheld_by is rule else ""
         text, carried = redact(rule.text()), json.dumps(redact_all(rule.as_json()))
-        return RuleView(text, carried, redact(prose), left, json.dumps(state) if with_state else "")
+        if not with_state:
+            return RuleView(text, carried, redact(prose), left)
+        always = passed_always(self.state_of(always_id(state_id))) if rule.or_ask else ()
+        return RuleView(text, carried, redact(prose), left, json.dumps(state), tuple(always))

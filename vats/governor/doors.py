@@ -165,7 +165,7 @@ class LoanGovernor:
     async def asks(self) -> list[Values]:
         key = self._live_key()
         self._require_in_sight()
-        return [vars(view) for view in self.waiting(key)]
+        return [asdict(view) for view in self.waiting(key)]
 
     async def concerns(self, name: str) -> Values:
         key = self._live_key()

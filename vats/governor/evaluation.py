@@ -89,7 +89,7 @@ class Evaluation:
         known = Known()
         for trial in judge.trials(self._key.settling, method, states.state):
             known.scripts[trial] = await self._scripts.verdict(trial, method, args)
-            if "refusal" in known.scripts[trial]:
+            if "state" not in known.scripts[trial]:
                 break
         return known
 
@@ -132,7 +132,8 @@ class Evaluation:
         verdict = await self.verdict(loans, method, args, ledger, Known(is_approved=True))
         if isinstance(verdict, Refused):
             raise verdict
-        assert isinstance(verdict, Allowed)
+        if isinstance(verdict, NeedsApproval):
+            raise Refused("ask", "an earlier loan lets it be called only with approval")
         ledger.set_states(verdict.spends)
         answer = await self._key.thing.queue.look(method, args, self.arrived)
         outcome, call = outcome_of(answer), self.call(method, args)

@@ -53,7 +53,7 @@ class VerifiedKey:
 
     @cached_property
     def may_ask(self) -> bool:
-        return any(loan.rules_with["asks"] for loan in self.loans)
+        return any(loan.may_ask for loan in self.loans)
 
     def hold(self, size: int = 0) -> Hold | None:
         """Counts a new capability against its holder."""

@@ -1,4 +1,5 @@
-"""Puts one call to a key's rules: oldest loan first, stopping at the first refusal.
+"""Puts one call to a key's rules: oldest loan first, stopping at the first refusal that
+the owner could not waive.
 
 `judge` gives a verdict, or names what it needs first: a look at the thing, a script's answer, or
 the owner's approval. The governor meets the need and asks again. Judging never waits, so a verdict
@@ -6,17 +7,21 @@ and the states that it spends are one step, however many calls race.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import Any, TypeAlias
 
 from vats.errors import Failed, Refused
 from vats.interfaces import ListOf, Method, Struct, Values
 from vats.judge.additions import require_foreseen
 from vats.judge.loans import Loan, crashed, guarded
+from vats.judge.objections import MOST_OBJECTIONS, always_id, objections_of
 from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
+from vats.views import Objection
 
 StateOf: TypeAlias = Callable[[str], State]  # By its id. It is never changed in place.
 NewStates: TypeAlias = dict[str, State]
@@ -51,6 +56,8 @@ class NeedsScript:
 class NeedsApproval:
     """No rule would refuse the call, were it approved."""
 
+    objections: tuple[Objection, ...] = ()  # All of them, waived or not. With `ask` alone, none.
+
 
 Verdict: TypeAlias = Allowed | Refused | NeedsLook | NeedsScript | NeedsApproval
 
@@ -61,7 +68,8 @@ class Known:
 
     looks: dict[str, Values] = field(default_factory=dict)
     scripts: dict[Trial, Values] = field(default_factory=dict)
-    is_approved: bool = False
+    is_approved: bool = False  # That answers `ask`, and waives no objection.
+    waived: Collection[Objection] = ()
     peaks: Mapping[str, datetime | None] = field(default_factory=dict)  # `Call.peak`, by loan.
     is_out_of_time: Callable[[], bool] = bool
 
@@ -72,6 +80,18 @@ class Withheld(Failed):
 
 def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) -> Verdict:
     spends: NewStates = {}
+    objections: list[Objection] = []
+
+    def object_(depth: int, index: int, corrections: Iterator[str]) -> None:
+        always = state_of(always_id(loans[depth].state_ids[index]))
+        found = objections_of(
+            loans[: depth + 1], index, call.method, corrections, always, known.is_out_of_time
+        )
+        objections.extend(islice(found, MOST_OBJECTIONS + 1))
+        if len(objections) > MOST_OBJECTIONS:
+            why = f"rules have over {MOST_OBJECTIONS} objections, too many to put to the owner"
+            raise Refused(loans[depth].rules[index].name, why)
+
     try:
         for depth, loan in enumerate(loans):
             if call.method in loan.unheld:
@@ -79,27 +99,37 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
                 return Refused(rule.name, f"{rule.name} cannot be checked, since {why}")
             require_foreseen(loan.rules, call)
             own = _as_seen_by(loan, call, known)
-            for rule, state_id in loan.stateful_rules:
+            for index, (rule, state_id) in enumerate(loan.stateful_rules):
                 if known.is_out_of_time():
                     return Refused(rule.name, "the rules took too long over this call")
-                need = _apply(rule, state_id, own, state_of, known, spends)
+                objects = partial(object_, depth, index) if rule.may_object else None
+                need = _apply(rule, state_id, own, state_of, known, spends, objects)
                 if isinstance(need, Look):
                     _require_timely(loans, call, known)
                     return NeedsLook(rule, state_id, need, loans[:depth])
                 if need is not None:
                     return NeedsScript(need)
         asides = told_aside(loans, call.method)
-        if not known.is_approved and _needs_approval(loans, call.method):
-            return NeedsApproval()
+        if any(each not in known.waived for each in objections) or (
+            not known.is_approved and _needs_approval(loans, call.method)
+        ):
+            return NeedsApproval(tuple(objections))
     except Refused as refusal:
         return refusal.with_traceback(None)
     return Allowed(spends, asides)
 
 
 def _apply(
-    rule: Rule, state_id: str, call: Call, state_of: StateOf, known: Known, spends: NewStates
+    rule: Rule,
+    state_id: str,
+    call: Call,
+    state_of: StateOf,
+    known: Known,
+    spends: NewStates,
+    objects: Callable[[Iterator[str]], None] | None = None,
 ) -> Look | Trial | None:
-    """Raises the rule's refusal, or gives what it needs first, or adds to `spends`."""
+    """Raises the rule's refusal, or gives what it needs first, or adds to `spends`. A rule that may
+    object gives its corrections to `objects` instead."""
     if not (ids := _state_ids(rule, state_id, call)):
         return None
     before = next(filter(None, map(state_of, ids)), {})
@@ -109,15 +139,17 @@ def _apply(
             call = replace(call, seen=answer)
         elif need := trial or rule.look(call):
             return need
-        correction = rule.check(call, after := _copy(before))
-        if correction is None and after != before:
+        after = _copy(before)
+        if objects is not None:
+            objects(rule.corrections(call, after))
+        elif (correction := rule.check(call, after)) is not None:
+            raise Refused(rule.name, str(correction))
+        if after != before:
             spends[ids[0]] = _storable(after)
     except Refused:
         raise
     except Exception:
         raise crashed(rule) from None
-    if correction is not None:
-        raise Refused(rule.name, str(correction))
     return None
 
 
@@ -159,8 +191,9 @@ def _rules_that(hook: str, loans: Sequence[Loan], *methods: Method) -> Iterator[
 def _require_timely(loans: Sequence[Loan], call: Call, known: Known) -> None:
     """Or a loan that has ended could still learn from a look, and spend its parent's count."""
     for loan in loans:
-        for rule, state_id in (each for each in loan.stateful_rules if each[0].timely):
-            _apply(rule, state_id, _as_seen_by(loan, call, known), lambda _: {}, known, {})
+        for rule, state_id in loan.stateful_rules:
+            if rule.timely and not rule.or_ask:
+                _apply(rule, state_id, _as_seen_by(loan, call, known), lambda _: {}, known, {})
 
 
 def told_aside(loans: Sequence[Loan], method: Method) -> Values:
@@ -179,6 +212,10 @@ def told_aside(loans: Sequence[Loan], method: Method) -> Values:
 
 def may_need_approval(loans: Sequence[Loan], method: Method) -> bool:
     try:
+        for rule in (each for loan in loans for each in loan.rules if each.may_object):
+            with guarded(rule):
+                if rule.covers(method):
+                    return True
         return _needs_approval(loans, method)
     except Refused:  # Judging meets the same crash, and refuses.
         return False

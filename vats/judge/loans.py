@@ -84,6 +84,10 @@ class Loan:
         return any(rule.settles for rule in self.rules)
 
     @functools.cached_property
+    def may_ask(self) -> bool:
+        return bool(self.rules_with["asks"]) or any(rule.may_object for rule in self.rules)
+
+    @functools.cached_property
     def can_lapse(self) -> bool:
         return bool(self.rules_with["lapsed"])
 
@@ -117,9 +121,11 @@ class Loan:
 def concerns(loans: Sequence[Loan], method: Method) -> Concerns:
     """See `Governor.concerns`."""
     rules = [rule for loan in loans for rule in loan.rules if rule.covers(method)]
+    asks = any(rule.or_ask for rule in rules)  # The owner is shown the whole of it.
+    read = {name for rule in rules for name in rule.reads_of_body(method)}
     return Concerns(
-        body=sorted({name for rule in rules for name in rule.reads_of_body(method)}),
-        repeats=any(rule.counts_repeats and rule.reads_of_body(method) for rule in rules),
+        body=["body"] if asks else sorted(read),
+        repeats=asks or any(rule.counts_repeats and rule.reads_of_body(method) for rule in rules),
         answer=any(rule.reads_answer(method) for rule in rules),
     )
 

@@ -1,5 +1,6 @@
 """The owner's say over loans: listing, revoking, approvals, tasks and scripts."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -15,11 +16,13 @@ from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.governor.things import Things
 from vats.interfaces import Values
-from vats.judge.loans import read_loan
+from vats.judge.loans import Loan, read_loan
+from vats.judge.objections import always_id
 from vats.ledger.entries import Entry, LoanRow, timestamp
 from vats.ledger.ledger import Ledger
 from vats.owner.confirming import Confirming
 from vats.rpc.dispatch import until_abandoned
+from vats.views import AlwaysView
 
 _LOANS_A_PAGE = 50
 _LONGEST_WAIT_SECONDS = 20
@@ -63,17 +66,31 @@ class OwnersLoans:
         with until_abandoned(), trio.move_on_after(_LONGEST_WAIT_SECONDS):
             while wait and {view.id for view in asks.views()} == set(known):
                 await asks.changed.wait()
-        return [vars(view) for view in asks.views()]
+        return [asdict(view) for view in asks.views()]
 
-    async def approve(self, id_: str) -> Values:
-        view, batch = self._asks.answer(id_, None)
+    async def approve(self, id_: str, always: bool = False) -> Values:
+        view, batch = self._asks.answer(id_, None, always=always)
         await batch.written()
-        return vars(view)
+        return asdict(view)
 
     async def refuse(self, id_: str, reason: str) -> Values:
         view, batch = self._asks.answer(id_, reason)
         await batch.written()
-        return vars(view)
+        return asdict(view)
+
+    async def withdraw(self, loan: str, value: str) -> list[Values]:
+        ledger, gone, states = self._ledger, list[Values](), {}
+        row = ledger.lookups.loan_starting(loan)
+        for id_ in map(always_id, (lent := self._loan(row)).state_ids):
+            values = ledger.state(id_).get("values", [])
+            if ended := [each for each in values if value in ("", AlwaysView(*each).value)]:
+                states[id_] = {"values": [each for each in values if each not in ended]}
+                gone += [asdict(AlwaysView(*each)) for each in ended]
+        if gone:
+            where = row.thing_id, row.thing or "", row.id, lent.to or None
+            entry = Entry("withdrawal", timestamp(self._clock()), *where)
+            await ledger.append(entry, json.dumps({"values": gone}), states).written()
+        return gone
 
     async def tasks(self) -> list[Values]:
         return self._revocations.tasks()
@@ -109,10 +126,14 @@ class OwnersLoans:
         entry = Entry("revocation", timestamp(now), row.thing_id, row.thing or "", row.id, label)
         await self._revocations.revoke(row.id, entry, {})
 
-    def _view(self, row: LoanRow) -> Values:
+    def _loan(self, row: LoanRow) -> Loan:
         thing, caveat = self._things.get(row.thing_id), row.caveat.encode()
         loan = thing.loan(row.id, caveat) if thing else read_loan(row.id, caveat, None)
-        view = self._descriptions.of(as_listed(loan, row), row.parent or "", with_states=True)
+        return as_listed(loan, row)
+
+    def _view(self, row: LoanRow) -> Values:
+        thing = self._things.get(row.thing_id)
+        view = self._descriptions.of(self._loan(row), row.parent or "", with_states=True)
         revoked = thing is None or self._is_revoked(row)
         return asdict(view) | {
             "thing": row.thing or "",

@@ -11,8 +11,8 @@ from vats.interfaces import Enum, Interface, Json, Method, Scalar, Type, suggest
 from vats.rules.members import LEFT_OUT, MAX_START_CHARS, OUTLINE
 from vats.rules.patterns import MAX_PATTERN_CHARS, also_fits, compiled, gets_round, whole_match
 from vats.rules.reaching import declaring, is_number, out_of_reach, reached, unchecked
-from vats.rules.rule import Call, Doubt, Name, Rule, State, listing
-from vats.rules.spellings import spellings, texts_for
+from vats.rules.rule import Against, Call, Doubt, Name, State, Unwaivable, ValueRule, listing
+from vats.rules.spellings import spellings, texts_for, with_whole_query
 from vats.signatures import type_name
 
 Number: TypeAlias = int | FiniteFloat
@@ -33,7 +33,7 @@ def checked_pattern(pattern: str | None, info: ValidationInfo) -> str | None:
     return pattern
 
 
-class Arg(Rule):
+class Arg(ValueRule):
     """An argument has to fit, in every method that declares it.
 
     Every item of a list has to fit. An argument that is left out or empty is refused, unless
@@ -129,9 +129,9 @@ class Arg(Rule):
         if self.not_matches is not None and (missed := gets_round(self.not_matches)):
             yield Doubt(f"its pattern lets {exactly(missed)} through; matches= is safer")
 
-    def check(self, call: Call, state: State) -> str | None:
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
         if self.optional and not self.past_text and (correction := out_of_reach(call, self.arg)):
-            return correction
+            yield Unwaivable(correction)
         values = reached(call, self.arg, insist=bool(self.on))
         # Each only once, though 1 and True are equal, and a dict has no hash.
         for value in {(type(v), (*v,) if isinstance(v, dict) else v): v for v in values}.values():
@@ -139,10 +139,12 @@ class Arg(Rule):
             if value in _LEFT_OUT and self.optional:
                 continue
             if value in _LEFT_OUT and value not in self._named():
-                return f"{self.arg} is left out or empty; it must {listing(self._demands())}"
+                why = f"{self.arg} is left out or empty; it must {listing(self._demands())}"
+                yield Against(why, self.arg, value)
+                continue
             if self.members and isinstance(value, dict):
                 if others := [name for name in value if name not in (*self.members, LEFT_OUT)]:
-                    return f"{self.arg} has {others[0]!r:.40}; it must {listing(self._demands())}"
+                    yield f"{self.arg} has {others[0]!r:.40}; it must {listing(self._demands())}"
                 continue
             fits = [
                 any(map(self._fits, spellings(call, self.arg, value))),
@@ -150,10 +152,10 @@ class Arg(Rule):
                 self._fits_pattern(self.not_matches, call, value, wanted=False),
             ]
             if False in fits:
-                return f"{self.arg} must {listing(self._demands())}"
+                why = f"{self.arg} must {listing(self._demands())}"
+                yield Against(why, self.arg, with_whole_query(call, self.arg, value))
             if None in fits:
-                return f"{self.arg} is too long to be checked against its pattern"
-        return None
+                yield Unwaivable(f"{self.arg} is too long to be checked against its pattern")
 
     def _named(self) -> list[Plain]:
         return [*(self.one_of or ()), *([] if self.equals is None else [self.equals])]

@@ -80,9 +80,7 @@ def _last_parts(names: Iterable[str]) -> set[str]:
 
 def allowed_methods(rules: Sequence[Rule], thing: Interface) -> list[Method]:
     """Those that no rule forbids outright, and that a holder can come to."""
-    return thing.callable_methods(
-        lambda method: not any(rule.covers(method) and rule.forbids(method) for rule in rules)
-    )
+    return thing.callable_methods(lambda method: not any(rule.bars(method) for rule in rules))
 
 
 def require_sound(

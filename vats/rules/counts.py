@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, FiniteFloat
 from vats.errors import UsageError
 from vats.interfaces import Interface, Json, Method
 from vats.rules.reaching import declaring, is_number, reached
-from vats.rules.rule import Call, Moment, Name, Rule, State
+from vats.rules.rule import Call, Moment, Name, Rule, State, Unwaivable
 from vats.rules.spellings import spellings
 from vats.rules.times import parse_duration, period_of, spell_duration
 
@@ -70,19 +70,18 @@ class MaxCalls(Rule):
         return f"You may make at most {self._allowance()}."
 
     def check(self, call: Call, state: State) -> str | None:
-        if self._used(state, call.now) >= self.calls:
-            return f"used up: at most {self._allowance()}"
+        is_used_up = self._used(state, call.now) >= self.calls
         if self.per is None:
             state["used"] = state.get("used", 0) + 1
         else:
             _add_to_window(self.per, state, call.now, lambda used: int(used) + 1)
-        return None
+        return f"used up: at most {self._allowance()}" if is_used_up else None
 
     def forbids(self, method: Method) -> bool:
         return not self.calls
 
     def left(self, state: State, moment: Moment) -> str:
-        return f"{self.calls - self._used(state, moment.now)} of {self.calls} calls left"
+        return f"{max(self.calls - self._used(state, moment.now), 0)} of {self.calls} calls left"
 
     def _allowance(self) -> str:
         calls = "1 call" if self.calls == 1 else f"{self.calls} calls"
@@ -128,15 +127,16 @@ class Budget(Rule):
         if not (amounts := [spellings(call, self.arg, each)[0] for each in given]):
             return None
         if not all(type(each) in (int, float) and 0 <= each < math.inf for each in amounts):
-            return f"{self.arg} must be given, as a finite number that is not negative"
+            why = f"{self.arg} must be given, as a finite number that is not negative"
+            return Unwaivable(why)
         before = self._spent(state, call.now)
-        if (spent := _sum([before, *amounts])) > Decimal(str(self.total)):
-            return f"over budget: {self._left(before)} for {self.arg}"
+        spent = _sum([before, *amounts])
         if self.per is None:
             state["spent"] = str(spent)
         else:
             _add_to_window(self.per, state, call.now, lambda used: str(_sum([used, *amounts])))
-        return None
+        is_over = spent > Decimal(str(self.total))
+        return f"over budget: {self._left(before)} for {self.arg}" if is_over else None
 
     def left(self, state: State, moment: Moment) -> str:
         return self._left(self._spent(state, moment.now))
@@ -147,7 +147,8 @@ class Budget(Rule):
         return _sum(spent for _, _, spent in _slices(self.per, state, now))
 
     def _left(self, spent: Decimal) -> str:
-        return f"{(Decimal(str(self.total)) - spent).normalize():f} of {self.total} left"
+        rest = (Decimal(str(self.total)) - spent).normalize()
+        return f"{rest:f} of {self.total} left" if rest >= 0 else f"{-rest:f} past {self.total}"
 
 
 def _sum(amounts: Iterable[object]) -> Decimal:

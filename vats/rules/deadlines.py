@@ -47,6 +47,7 @@ class Until(_Timed):
     """
 
     name = "until"
+    can_ask = False
     reads_any_argument = False
     examples = ('until("2027-01-03T18:00:00+01:00")',)
 
@@ -94,6 +95,7 @@ class Task(Rule):
     """
 
     name = "task"
+    can_ask = False
     reads_any_argument = False
     examples = ('task("T-12")',)
     positional = ("task",)

@@ -29,6 +29,7 @@ class Hide(Rule):
     """
 
     name = "hide"
+    can_ask = False
     reads_any_argument = False
     examples = ("hide(email)", 'hide(notes, "attendees.name", on=[events])')
     positional = ("*fields",)

@@ -26,6 +26,8 @@ from vats.rules.rule import (
     Outcome,
     Rule,
     State,
+    Unwaivable,
+    ValueRule,
     listing,
     matches,
     require_methods,
@@ -87,7 +89,7 @@ class After(Rule):
         if self._grants(call.method):
             return None
         if any(each in (None, "", b"") for each in self._shared(call)):
-            return f"{self.same} is left out or empty"
+            return Unwaivable(f"{self.same} is left out or empty")
         if state.get("done"):
             return None
         return f"before {call.method.name}, call {self._first()}"
@@ -135,7 +137,7 @@ class NoRepeat(Rule):
         return None
 
 
-class PerValue(Rule):
+class PerValue(ValueRule):
     """An argument may have only so many different values, or have each only so often.
 
     Every item of a list counts, and so does leaving it out. Text is compared exactly, so use `arg`
@@ -177,9 +179,9 @@ class PerValue(Rule):
     def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
         return unchecked(self.covered(thing), self.arg)
 
-    def check(self, call: Call, state: State) -> str | None:
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
         if correction := out_of_reach(call, self.arg):
-            return correction
+            yield Unwaivable(correction)
         for value in reached(call, self.arg, insist=bool(self.on)):
             used = state.setdefault("used", {})
             value = "" if value is None else value
@@ -187,12 +189,14 @@ class PerValue(Rule):
             marks = [mark(_canonical(way)) for way in ways]
             # An older ledger has counted it as it was spelt.
             each = next(filter(used.__contains__, marks), marks[0])
+            if each not in used and len(used) >= (self.different or REMEMBERED):
+                # Kept apart, so that the owner's yes to one use of it is no yes to the next.
+                used, why = state.setdefault("waived", {}), f"may have {self._few()}"
+                is_full = each not in used and len(used) >= REMEMBERED
+                yield (Unwaivable if is_full else str)(f"used up: {self.arg} {why}")
             used[each] = used.get(each, 0) + 1
             if self.times and used[each] > self.times:
-                return f"used up: {self.arg} may have {self._seldom()}"
-            if len(used) > (self.different or REMEMBERED):
-                return f"used up: {self.arg} may have {self._few()}"
-        return None
+                yield f"used up: {self.arg} may have {self._seldom()}"
 
     def left(self, state: State, moment: Moment) -> str:
         if self.different is None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from vats.errors import UsageError
 from vats.interfaces import Interface, Method, Struct, Values, python_name, suggest
@@ -63,11 +63,31 @@ class Look:
 
 @dataclass(frozen=True)
 class Trial:
-    """A run of one of the owner's scripts. Its verdict is `{"refusal": text}`, or else
-    `{"state": the script's new state}`."""
+    """A run of one of the owner's scripts. Its verdict has its new `state` unless it crashed, and
+    the text of any `refusal` or `question`."""
 
     script: str  # The SHA-256 of its source.
     state: str  # As JSON.
+
+
+class Against(str):
+    """A correction that is about one value of one argument, which `--always` could let through."""
+
+    arg: str
+    value: object
+
+    def __new__(cls, text: str, arg: str, value: object) -> "Against":
+        correction = super().__new__(cls, text)
+        correction.arg, correction.value = arg, value
+        return correction
+
+
+class Unwaivable(str):
+    """A correction that `or_ask` leaves a refusal, as when the rule could not judge the call."""
+
+
+class Asking(str):
+    """A correction that is put to the owner even without `or_ask`, by a rule that `may_object`."""
 
 
 class Binding(BaseModel):
@@ -76,6 +96,20 @@ class Binding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
 
     on: Names | None = Field(default=None, description="Limit the rule to these methods.")
+    or_ask: bool = Field(default=False, description="If true, ask the owner instead of refusing.")
+    can_ask: ClassVar[bool] = True  # If not, it takes no `or_ask`.
+
+    @field_validator("or_ask")
+    @classmethod
+    def _could_ask(cls, or_ask: bool) -> bool:
+        if or_ask and not cls.can_ask:
+            raise ValueError("this rule has no refusal that the owner could waive; leave it out")
+        return or_ask
+
+    @property
+    def may_object(self) -> bool:
+        """Whether a correction of its may be put to the owner."""
+        return self.or_ask
 
     def covers(self, method: Method) -> bool:
         return self.on is None or matches(self.on, method)
@@ -99,8 +133,12 @@ class Binding(BaseModel):
         return iter(())
 
     def forbids(self, method: Method) -> bool:
-        """Whether no call of a method that it covers can ever pass."""
+        """Whether no call of a method that it covers can ever pass its `check`."""
         return False
+
+    def bars(self, method: Method) -> bool:
+        """Whether the method can never be called, even with the owner's yes."""
+        return self.covers(method) and self.forbids(method) and not self.or_ask
 
     def require_effect(self, thing: Interface, acts_on: Callable[[Method], bool]) -> None:
         if not any(map(acts_on, self.covered(thing))):

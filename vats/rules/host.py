@@ -7,9 +7,17 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from vats.errors import Failed, UsageError
-from vats.hosts import NET_ID, Endpoint, read_endpoint, read_pattern
+from vats.hosts import (
+    NET_ID,
+    Endpoint,
+    HostPattern,
+    is_address,
+    is_public,
+    read_endpoint,
+    read_pattern,
+)
 from vats.interfaces import Interface, Method
-from vats.rules.rule import Call, Doubt, Rule, State, listing
+from vats.rules.rule import Against, Call, Doubt, Rule, State, Unwaivable, listing
 
 _MOST_SHOWN = 8  # In a correction, which is in the ledger each time.
 _pattern = functools.lru_cache(maxsize=1024)(read_pattern)
@@ -63,8 +71,11 @@ class Host(Rule):
         try:
             to = read_endpoint(str(Endpoint(call.args["host"], call.args["port"])), 0)
         except Failed:
-            return "that is not a host and a port"
+            return Unwaivable("that is not a host and a port")
         if any(_pattern(each).fits(to) for each in self.hosts):
             return None
         few = 0 < len(self.hosts) <= _MOST_SHOWN
-        return f"{to} is not " + (listing(self.hosts, "or") if few else "an allowed host")
+        why = f"{to} is not " + (listing(self.hosts, "or") if few else "an allowed host")
+        if is_address(to.host) and not is_public(to.host):  # The proxy would not go there.
+            return Unwaivable(why)
+        return Against(why, "host", str(HostPattern.only_for(to)))

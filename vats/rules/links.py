@@ -10,7 +10,7 @@ from vats.interfaces import Json, Method, Scalar, Type, Values
 from vats.rules.link_spotting import hides_a_link, host_and_rest, links_in, links_meant_in
 from vats.rules.provenance import Sourced, mark
 from vats.rules.reaching import out_of_reach
-from vats.rules.rule import Call, Name, Names, State, listing
+from vats.rules.rule import Against, Call, Name, Names, State, Unwaivable, listing
 
 MOST_CHARS = 1_000_000  # The governor waits while they are searched.
 
@@ -58,26 +58,28 @@ class Links(Sourced):
     def prose(self) -> str:
         return f"The argument {self.arg} must {self._demand()}."
 
-    def check(self, call: Call, state: State) -> str | None:
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
         if self._holds(call.method) and (correction := out_of_reach(call, self.arg)):
-            return correction
+            yield Unwaivable(correction)
         if not (values := self._held(call)):
-            return None
+            return
         if sum(len(value) for value in values if isinstance(value, str)) > MOST_CHARS:
-            return f"{self.arg} is too long to be checked for links"
+            yield Unwaivable(f"{self.arg} is too long to be checked for links")
+            return
         named = [link for each in self.or_ or () for link in (each, *links_in(each))]
         known = {*state.get("seen", ()), *(mark(_plain(each)) for each in named)}
         hosts = {host_and_rest(each)[0] for each in self.hosts or ()}
         for value in values:
             if not isinstance(text := "" if value is None else value, str):
-                return f"{self.arg} must be text"
+                yield Unwaivable(f"{self.arg} must be text")
+                continue
             if self.whole and not _is_one_word(text):
-                return f"{self.arg} must {self._demand()}"
+                yield f"{self.arg} must {self._demand()}"
+                continue
             for link in [text] if self.whole else links_in(text):
                 host, rest = host_and_rest(link)
                 if mark(host + rest) not in known and (host not in hosts or hides_a_link(rest)):
-                    return f"{self.arg} must {self._demand()}"
-        return None
+                    yield Against(f"{self.arg} must {self._demand()}", self.arg, host + rest)
 
     def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
         if self.methods and len(str(args)) + len(str(results)) <= MOST_CHARS:

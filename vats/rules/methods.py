@@ -92,6 +92,7 @@ class Ask(Rule):
     """
 
     name = "ask"
+    can_ask = False
     examples = ("ask(cancel)", "ask()")
     positional = ("*methods",)
 

@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 from vats.errors import UsageError
 from vats.interfaces import Interface, Json, Method, Scalar
 from vats.rules.reaching import declaring, out_of_reach, reached, unchecked
-from vats.rules.rule import Call, Doubt, Names, Rule, listing
+from vats.rules.rule import Call, Doubt, Names, ValueRule, listing
 
 
-class OnNamedArguments(Rule):
+class OnNamedArguments(ValueRule):
     """A rule that finds its values by the schema, or else in the arguments that it names."""
 
     reads_any_argument = False

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import Field, ValidationInfo, model_validator
@@ -12,7 +12,7 @@ from vats.interfaces import Interface, ListOf, Method, Scalar, Struct, Type, Val
 from vats.rules.named_arguments import OnNamedArguments
 from vats.rules.patterns import MAX_STEPS
 from vats.rules.reaching import item_of
-from vats.rules.rule import Call, Doubt, Names, State, listing
+from vats.rules.rule import Against, Call, Doubt, Names, State, Unwaivable, listing
 from vats.rules.scopes import Scope, are_normal, normal, scope_of
 from vats.rules.tool_paths import has_path
 
@@ -44,6 +44,7 @@ class Path(OnNamedArguments):
 
     The folders on the way there can be listed and searched. What is excepted is so in any case and
     any Unicode form. A pattern with no slash fits at any depth, so write /src for the top one.
+    `or_ask` asks about a file; it never shows more of a listing or a search.
 
     With `args`, it checks those arguments of a tool, and filters nothing. A pattern that starts
     with / is then for whole paths, and the others are for relative ones.
@@ -83,6 +84,8 @@ class Path(OnNamedArguments):
                 "no method that it covers takes or gives a path; for a tool, name its arguments,"
                 " like args=[file]"
             )
+        if self.or_ask and not self.args and not any(map(_takes_a_file, self.covered(thing))):
+            raise UsageError("or_ask would never ask: listings and searches are only ever filtered")
 
     def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
         if self.args:
@@ -97,34 +100,27 @@ class Path(OnNamedArguments):
             if re.match(r"(/[^/*]+){3}", pattern):
                 yield Doubt(f"{pattern} starts at the top of the folder, and not of the disk")
 
-    def check(self, call: Call, state: State) -> str | None:
-        try:
-            return self._check_named(call) if self.args else self._check_marked(call)
-        except ValueError as error:
-            return str(error)
-
-    def _check_named(self, call: Call) -> str | None:
-        paths = [path for _, path in self._given(call)]
-        return self._refusal(
-            paths, functools.partial(has_path, self.patterns or (), self.except_ or ())
-        )
-
-    def _check_marked(self, call: Call) -> str | None:
-        scope, paths = self._scope(), _paths_in(call.method.params, call.args)
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
         # Only a thing that is told the scope can be let into a folder that is partly hidden.
-        lists = self.asides(call.method) and _has_paths(call.method.results)
-        fits = scope.leads_through if lists else scope.has_file
-        if None in paths:
-            return "a path is left out"
-        return self._refusal(paths, lambda path: fits(normal(path)))
+        gives_paths = not self.args and _has_paths(call.method.results)
+        lists = gives_paths and bool(self.asides(call.method))
+        try:
+            given = self._given(call) if self.args else _marked(call)
+            if sum(len(path) for _, path in given) > self._most_chars():
+                raise ValueError("the paths are too long to be checked")
+            for name, path in given:
+                if not self._fits(path, lists=lists):
+                    why = f"{path[:200] or '.'} is not allowed; you may use {self._what()}"
+                    # A yes does not lift the filter, which would leave nothing of such a result.
+                    plain = path if self.args else normal(path)
+                    yield Unwaivable(why) if gives_paths else Against(why, name, plain)
+        except ValueError as error:
+            yield Unwaivable(error)
 
-    def _refusal(self, paths: list[str], fits: Callable[[str], bool]) -> str | None:
-        if sum(map(len, paths)) > self._most_chars():
-            return "the paths are too long to be checked"
-        for path in paths:
-            if not fits(path):
-                return f"{path[:200] or '.'} is not allowed; you may use {self._what()}"
-        return None
+    def _fits(self, path: str, *, lists: bool) -> bool:
+        if self.args:
+            return has_path(self.patterns or (), self.except_ or (), path)
+        return (self._scope().leads_through if lists else self._scope().has_file)(normal(path))
 
     def reads_answer(self, method: Method) -> bool:
         return not self.args
@@ -187,6 +183,24 @@ class Path(OnNamedArguments):
 
 def _deals_in_paths(method: Method) -> bool:
     return _has_paths(method.params) or _has_paths(method.results)
+
+
+def _marked(call: Call) -> list[tuple[str, str]]:
+    """Each of its paths, after the name of the argument that has it."""
+    params = call.method.params
+    found = [
+        (name, path)
+        for name, type_ in _holders(params).items()
+        if name in call.args or not params.fields[name].in_union
+        for path in _paths_in(type_, call.args.get(name))
+    ]
+    if any(path is None for _, path in found):
+        raise ValueError("a path is left out")
+    return found
+
+
+def _takes_a_file(method: Method) -> bool:
+    return _has_paths(method.params) and not _has_paths(method.results)
 
 
 def _has_paths(type_: Type) -> bool:

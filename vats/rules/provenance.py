@@ -20,7 +20,18 @@ from vats.rules.arguments import Number, Pattern, checked_pattern
 from vats.rules.hide import Hide
 from vats.rules.patterns import whole_match
 from vats.rules.reaching import acted_on, declaring, item_of, reached, type_at, unchecked
-from vats.rules.rule import Call, Doubt, Name, Names, Rule, State, listing, matches, require_methods
+from vats.rules.rule import (
+    Against,
+    Call,
+    Doubt,
+    Name,
+    Names,
+    State,
+    ValueRule,
+    listing,
+    matches,
+    require_methods,
+)
 from vats.rules.spellings import climbs, spellings, with_whole_query
 
 REMEMBERED = 1000
@@ -29,7 +40,7 @@ _SHORTEST_ECHO = 4  # Of one word in a text. A search for "top 5" may well find 
 _WORD = re.compile(r"""[^\s"'<>()\[\]{},;]+""")
 
 
-class Sourced(Rule):
+class Sourced(ValueRule):
     """A rule that holds an argument to what some methods have given."""
 
     positional = ("arg", "*methods")
@@ -186,9 +197,9 @@ class CameFrom(Sourced):
     def prose(self) -> str:
         return f"The argument {self.arg} must be {self._what()}."
 
-    def check(self, call: Call, state: State) -> str | None:
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
         if not (values := self._held(call)):
-            return None
+            return
         known = {*state.get("seen", ()), *map(mark, self.or_ or ())}
         for value in values:
             ways = spellings(call, self.arg, value := "" if value is None else value)
@@ -196,8 +207,7 @@ class CameFrom(Sourced):
                 ways = [way for way in ways if "?" in str(way)]
             if known.isdisjoint(map(mark, filter(_is_plain, ways))):
                 echoed = "" if self.fields else "; your own words, given back, do not count"
-                return f"{self.arg} must be {self._what()}{echoed}"
-        return None
+                yield Against(f"{self.arg} must be {self._what()}{echoed}", self.arg, value)
 
     def _misfit(self, type_: Type) -> str | None:
         return "text or a number" if isinstance(type_, Struct | Interface) else None

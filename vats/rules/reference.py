@@ -10,6 +10,12 @@ from datetime import UTC, datetime
 from vats.rules.catalog import CATALOG, rule_from_text
 
 ON = "Any rule takes `on=[METHOD, ...]`, which limits it to those methods."
+OR_ASK = (
+    "With `or_ask=true`, a rule asks the owner where it would refuse. These cannot: "
+    + ", ".join(f"`{name}`" for name, rule in CATALOG.items() if not rule.can_ask)
+    + "."
+)
+_ANY = ("on", "or_ask")
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Article:
     def about(cls, name: str) -> "Article":
         rule = CATALOG[name]
         summary, _, notes = (inspect.getdoc(rule) or "").partition("\n\n")
-        arguments = {k: v.description or "" for k, v in rule.model_fields.items() if k != "on"}
+        arguments = {k: v.description or "" for k, v in rule.model_fields.items() if k not in _ANY}
         examples = [_example(text) for text in rule.examples]
         return cls(name, summary, " ".join(notes.split()), arguments, examples)
 
@@ -46,7 +52,7 @@ def _example(text: str) -> RuleExample:
 def markdown() -> Iterator[str]:
     yield from ["# Rule reference", ""]
     yield "`fence rules --markdown` writes this page. [Rules](../guides/rules.md) explains them."
-    yield ON
+    yield from (ON, OR_ASK)
     for article in map(Article.about, CATALOG):
         yield from ["", f"## {article.name}", ""]
         yield from textwrap.wrap(f"{article.summary} {article.notes}", 100)

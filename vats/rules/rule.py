@@ -6,13 +6,15 @@ Most rules need only those two. hooks.py has the rest.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from keyword import kwlist
 from typing import Any, ClassVar
 
 from vats.expressions import exactly
 from vats.interfaces import Values
 from vats.rules.hooks import (
+    Against,
+    Asking,
     Binding,
     Call,
     Doubt,
@@ -28,11 +30,14 @@ from vats.rules.hooks import (
     State,
     Streaming,
     Trial,
+    Unwaivable,
     matches,
     require_methods,
 )
 
 __all__ = [
+    "Against",
+    "Asking",
     "Call",
     "Doubt",
     "Look",
@@ -43,10 +48,14 @@ __all__ = [
     "Rule",
     "State",
     "Trial",
+    "Unwaivable",
+    "ValueRule",
     "listing",
     "matches",
     "require_methods",
 ]  # fmt: skip
+
+_OR_ASK = " If your task needs a call that breaks this, just make it: that asks the owner."
 
 
 class Rule(Needs, Lapsing, Streaming, Memory, Filtering, Binding):
@@ -65,7 +74,13 @@ class Rule(Needs, Lapsing, Streaming, Memory, Filtering, Binding):
         """None to allow the call, or else the correction.
 
         `state` is a copy. Changes to it are kept if the call is admitted, and never undone.
+        Spend before giving a correction, since the owner may waive that.
         """
+
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
+        """All that it has against the call."""
+        if (correction := self.check(call, state)) is not None:
+            yield correction
 
     def is_same(self, other: "Rule") -> bool:
         """In whatever order their lists were written."""
@@ -76,7 +91,7 @@ class Rule(Needs, Lapsing, Streaming, Memory, Filtering, Binding):
         return unordered(self) == unordered(other)
 
     def full_prose(self, instead: str = "") -> str:
-        prose = instead or self.prose()
+        prose = (instead or self.prose()) + _OR_ASK * self.or_ask
         return f"For {listing(self.on)}: {prose}" if self.on else prose
 
     def as_json(self) -> dict[str, Any]:
@@ -89,9 +104,20 @@ class Rule(Needs, Lapsing, Streaming, Memory, Filtering, Binding):
         for name in self.positional:
             value = fields.pop(name.lstrip("*"), [])
             parts += map(_spell, value if name.startswith("*") else [value])
-        for name in sorted(fields, key=lambda name: name == "on"):
+        for name in sorted(fields, key=lambda name: (name == "or_ask", name == "on")):
             parts.append(f"{name}={_spell(fields[name])}")
         return f"{self.name}({', '.join(parts)})"
+
+
+class ValueRule(Rule):
+    """It judges each value by itself, and so may have several things against one call."""
+
+    @abstractmethod
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
+        """One for every value that it would refuse: an `Against`, if `--always` may pass it."""
+
+    def check(self, call: Call, state: State) -> str | None:
+        return next(self.corrections(call, state), None)
 
 
 def _spell(value: Any) -> str:

@@ -6,7 +6,7 @@ import re
 from pydantic import Field, field_validator
 
 from vats.interfaces import Method
-from vats.rules.rule import Call, Outcome, Rule, State, Trial
+from vats.rules.rule import Asking, Call, Outcome, Rule, State, Trial, Unwaivable
 
 _LOST = (
     "the outcome of an earlier call is unknown, so the script has lost track;"
@@ -17,7 +17,8 @@ _LOST = (
 class Script(Rule):
     """A function of the owner's, `check(call, state)`, decides.
 
-    `fence lend --script FILE` installs the source, and writes this rule.
+    `fence lend --script FILE` installs the source, and writes this rule. With
+    `return ask("why")`, it puts a call to the owner.
     """
 
     name = "script"
@@ -37,17 +38,22 @@ class Script(Rule):
         """The governor gives the script's docstring instead, where it has one."""
         return "A script of the owner's checks each call."
 
+    @property
+    def may_object(self) -> bool:
+        return True
+
     def trial(self, state: State) -> Trial | None:
         return None if "pending" in state else Trial(self.sha256, json.dumps(state.get("kept", {})))
 
     def check(self, call: Call, state: State) -> str | None:
         if "pending" in state:
-            return _LOST
-        assert call.seen is not None
-        if "refusal" in call.seen:
-            return str(call.seen["refusal"])
-        state["pending"] = call.seen["state"]
-        return None
+            return Unwaivable(_LOST)
+        said = call.seen
+        assert said is not None
+        if "state" not in said:
+            return Unwaivable(said["refusal"])
+        state["pending"] = said["state"]
+        return Asking(said["question"]) if "question" in said else said.get("refusal")
 
     def settle(self, method: Method, state: State, outcome: Outcome) -> None:
         if outcome != "unknown" and "pending" in state:

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from vats.errors import UsageError
 from vats.interfaces import Interface, Json, Method, Scalar
 from vats.rules.reaching import declaring, reached
-from vats.rules.rule import Call, Name, Rule, State, listing
+from vats.rules.rule import Call, Name, Rule, State, Unwaivable, listing
 from vats.rules.times import parse_duration, spell_duration
 
 # Python reads more than this, and not as others do: 2027-03-04+01:00 is one o'clock to it.
@@ -72,7 +72,7 @@ class Span(Rule):
         if not starts and not ends:
             return None
         if (length := _between(starts, ends)) is None:
-            return (
+            return Unwaivable(
                 f"{self.start} and {self.end} must each be one time such as 2027-03-04 12:00, "
                 "both with an offset or both without"
             )

@@ -12,7 +12,7 @@ from vats.errors import Failed, UsageError
 from vats.interfaces import Interface
 from vats.rules.named_arguments import OnNamedArguments
 from vats.rules.patterns import whole_match
-from vats.rules.rule import Call, Doubt, State, listing
+from vats.rules.rule import Against, Call, Doubt, State, Unwaivable, listing
 from vats.urls import WEB_IDS, Url, read_origin, readings, resolve
 
 Patterns: TypeAlias = Annotated[
@@ -121,19 +121,19 @@ class UrlRule(OnNamedArguments):
                 if lent.fits_origin(twin) and not (is_barred or bar.wildcard):
                     yield Doubt(f"{text} does not bar {twin.origin}")
 
-    def check(self, call: Call, state: State) -> str | None:
+    def corrections(self, call: Call, state: State) -> Iterator[str]:
+        base = "" if self.args else call.base
         try:
-            if not self.args:
-                return self._refusal(call.base, call.args["path"])
-            texts = dict.fromkeys(text for _, text in self._given(call))
-            if len(texts) > _MOST_URLS:
-                return f"at most {_MOST_URLS} URLs can be checked in one call"
-            return next(filter(None, (self._refusal("", text) for text in texts)), None)
+            given = dict.fromkeys(self._given(call) if self.args else [("path", call.args["path"])])
+            if len(given) > _MOST_URLS:
+                raise ValueError(f"at most {_MOST_URLS} URLs can be checked in one call")
+            for name, text in given:
+                if why := self._refusal(base, url := resolve(base, text)):
+                    yield Against(why, name, url.origin + url.path)
         except (Failed, ValueError) as error:
-            return str(error)
+            yield Unwaivable(error)
 
-    def _refusal(self, base: str, given: str) -> str | None:
-        url = resolve(base, given)
+    def _refusal(self, base: str, url: Url) -> str | None:
         paths, shown = readings(url.path), f"{url.origin}{url.path}"[:200]
         if not any(_pattern(text, base).allows(url, paths) for text in self.patterns):
             return f"{shown} does not fit {listing(self.patterns, 'or')}"

@@ -17,6 +17,7 @@ class Via(Rule):
     """
 
     name = "via"
+    can_ask = False
     reads_any_argument = False
     examples = ("via(local)", "via(tls, on=[push])")
     positional = ("way",)

@@ -5,6 +5,7 @@ owner's own, so they share worker processes, which tenants never do.
 """
 
 import json
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import NoReturn
@@ -42,8 +43,14 @@ class Checker:
         match await self._run(f"{source}\n_0verdict(check)", inputs):
             case ("allows", str(new_state)):
                 return {"state": _checked_state(new_state)}
-            case ("refuses", str(error)):
-                return {"refusal": redact(error).strip()[:1000] or "the script refused"}
+            case ("asks", str(why), str(new_state)):
+                return {"question": _said(why, "asks"), "state": _checked_state(new_state)}
+            case ("refuses", str(error), new_state):
+                verdict: Values = {"refusal": _said(error, "refused")}
+                with suppress(UsageError):  # Its state is needed only if the owner waives this.
+                    if isinstance(new_state, str):
+                        verdict["state"] = _checked_state(new_state)
+                return verdict
             case ("returns", str(kind)):
                 raise UsageError(
                     f"the script returned {kind:.40}; it must return nothing to allow a call,"
@@ -61,6 +68,10 @@ class Checker:
             raise UsageError(f"the script crashed{where}: {redact(str(raised)):.500}") from None
         except LimitPassed as limit:
             raise UsageError(f"the script was {limit}") from None
+
+
+def _said(text: str, verb: str) -> str:
+    return redact(text).strip()[:1000] or f"the script {verb}"
 
 
 def _checked_state(text: str) -> object:

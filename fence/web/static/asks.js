@@ -19,13 +19,13 @@ function draw(asks) {
   for (const ask of asks) if (!rows.has(ask.id)) byId("waiting").append(rows.set(ask.id, rowOf(ask)).get(ask.id));
   byId("asks").hidden = !asks.length;
   document.title = `${asks.length ? `(${asks.length}) ` : ""}Good Fences`;
-  const approvals = byId("waiting").querySelectorAll(".primary");
+  const approvals = byId("waiting").querySelectorAll(".primary, .always");
   for (const each of approvals) each.disabled = true;
   clearTimeout(steadying);
   steadying = setTimeout(() => approvals.forEach((each) => (each.disabled = false)), STEADY_MS);
 }
 
-function rowOf({ id, thing, method, args, asker, expires, context }) {
+function rowOf({ id, thing, method, args, asker, expires, context, objections, always }) {
   const reason = Object.assign(make("input"), { placeholder: "A reason, if you refuse", ariaLabel: "Reason", maxLength: 500 });
   const answer = (label, action, body, sort) => button(label, attempt(byId("asks-problem"), () => post(action, { id, ...body() })), sort);
   const typed = args.map(({ name, type, value }) => make("li", make("code", name, make("i", `: ${type}`), ` = ${value}`)));
@@ -33,8 +33,10 @@ function rowOf({ id, thing, method, args, asker, expires, context }) {
     make("li.stack"),
     make("p", make("code", `${thing}.`, make("b", method), args.length ? "(…)" : "()")),
     make("ul.typed", typed),
+    objections.map((each) => make("p", each)),
+    always.map((each) => make("p.hint", "“Approve always” would from now on pass ", make("code", each))),
     context && make("p.hint", "That id was last seen as: ", make("code", context)),
     make("p.hint", `For ${asker}. Unanswered, it is refused at ${when(expires)}.`),
-    make("div.bar", answer("Approve once", "approve", () => ({}), "primary"), answer("Refuse", "refuse", () => ({ reason: reason.value }), "danger"), reason),
+    make("div.bar", answer("Approve once", "approve", () => ({}), "primary"), always.length > 0 && answer("Approve always", "approve", () => ({ always: true }), "always"), answer("Refuse", "refuse", () => ({ reason: reason.value }), "danger"), reason),
   );
 }

@@ -27,7 +27,7 @@ export class RuleForm {
   constructor(name, schema, { values = {}, onRemove }) {
     this.#name = name;
     const required = new Set(schema.required);
-    const order = ([field]) => (required.has(field) ? 0 : field === "on" ? 2 : 1);
+    const order = ([field]) => (required.has(field) ? 0 : ({ on: 2, or_ask: 3 }[field] ?? 1));
     const properties = Object.entries(schema.properties).sort((a, b) => order(a) - order(b));
     this.#fields = properties.map(([field, property]) => {
       const input = Object.assign(make("input.code"), { value: values[field] ?? "", spellcheck: false });

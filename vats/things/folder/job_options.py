@@ -111,7 +111,7 @@ def require_secrets_unseen(old: FolderOptions, new: FolderOptions, change: Chang
     top, methods = Path(change.place), schemas.builtin("Folder").methods
     barred: dict[tuple[str, ...], str] = {}
     for loan, rules in change.loans.items():
-        if not any(r.covers(methods["start"]) and r.forbids(methods["start"]) for r in rules):
+        if not any(r.bars(methods["start"]) for r in rules):
             for rule in rules:
                 if isinstance(rule, PathRule) and rule.except_ and rule.covers(methods["read"]):
                     barred.setdefault(tuple(rule.except_), loan)
