@@ -23,6 +23,11 @@ ANY_RULE = [
     "came_from(title, events, fields=[title], or_=[a])",
     *('budget(reminder, 25, per="1d")', 'path("a", "b", args=[title])'),
     *["no_overlap()"] * 4,
+    *(
+        "deny(events, or_ask=true)",
+        "arg(title, equals=a, or_ask=true)",
+        "max_calls(3, or_ask=true)",
+    ),
 ]
 SPANS = [{"start": f"2027-03-0{day}", "end": f"2027-03-0{day + 1}"} for day in range(1, 7)]
 
@@ -38,6 +43,11 @@ def some_call(chance, methods=("events", "add", "add", "reschedule", "cancel")):
     return (method := chance.choice(methods)), args[method]
 
 
+async def unanswered(owner, key):
+    """Its thing, on which a call that asks is refused at once."""
+    return (await (await holder.restore(owner.dialer, key))[0].impatient(0)).thing
+
+
 @pytest.mark.parametrize("seed", range(3))
 async def test_an_appended_loan_allows_nothing_that_the_key_would_refuse(owner, seed):
     """A twin of the old key, on a twin calendar, is given every call that reached the first."""
@@ -50,7 +60,7 @@ async def test_an_appended_loan_allows_nothing_that_the_key_would_refuse(owner, 
                 key = await lend(owner, key, *rules)
             keys.append(key)
         new_key = await lend(owner, keys[0], *(appended := some_rules(chance)))
-        new, twin = await thing(owner, new_key), await thing(owner, keys[1])
+        new, twin = await unanswered(owner, new_key), await unanswered(owner, keys[1])
         for method, args in (some_call(chance) for _ in range(12)):
             seen.add(said := await verdict(new, method, **args))
             seq = (await owner.latest(count=1))[0][0].seq
@@ -99,7 +109,7 @@ async def all_learnt(owner, secret, world, old, appended, script):
         title, span = "xy"[world * (secret == "title")], SPANS[day + world * (secret == "day")]
         await (await thing(owner, owner_key)).call("add", title=title, **span)
     new_key = await lend(owner, await lend(owner, owner_key, *old), *appended)
-    held, _ = await holder.restore(owner.dialer, new_key)
+    held = await (await holder.restore(owner.dialer, new_key))[0].impatient(0)
     for method, args in script:
         for target in (await held.rehearsal(), held.thing):
             try:
@@ -112,4 +122,4 @@ async def all_learnt(owner, secret, world, old, appended, script):
         (rule.left, rule.state) for rule in rules if rule.name not in ("until", "not_before")
     ]
     # Ids are random, and deadlines move with the clock.
-    return re.sub(r"[0-9a-f]{16}|\w{3} 20[\d-]+ at [\d:]+", "", str(learnt))
+    return re.sub(r"[0-9a-f]{8}|\w{3} 20[\d-]+ at [\d:]+", "", str(learnt))

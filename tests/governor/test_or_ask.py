@@ -3,12 +3,14 @@
 import json
 
 import pytest
+import trio
 from support.governor import Governed, OneThing
 from support.judging import FOLDER
 from support.world import failure, lend, new_calendar, thing, verdict, waiting
 
 from fence.actions import asks as actions
 from fence.actions.loans import inspect
+from fence.home import evidence
 from vats import holder
 from vats.errors import Failed
 from vats.judge import objections
@@ -39,7 +41,8 @@ async def approved(owner, key, method="add", always=False, **args):
 
 async def bodies(owner, kind):
     pages = owner.ledger(all_kinds=True)
-    return [json.loads(each.args) async for page in pages for each in page if each.kind == kind]
+    found = [each.seq async for page in pages for each in page if each.kind == kind]
+    return [evidence.whole_entry(owner.home, seq)["content"] for seq in found]
 
 
 async def test_the_question_lists_every_objection_and_marks_a_borrowers(owner):
@@ -200,7 +203,10 @@ async def test_always_outlives_the_governor(tmp_path, rpc):
     async with governed.running():
         token = governed.offline('path("src/**", or_ask=true)')
         call = (await governed.held(token)).send("delete", {"path": "./notes.txt"})
-        await governed.owner.approve((await governed.owner.asks([], True))[0]["id"], True)
+        with trio.fail_after(60):
+            while not (asks := governed.owner._asks.views()):
+                await governed.owner._asks.changed.wait()
+        await governed.owner.approve(asks[0].id, True)
         await call.wait()
     async with governed.running():
         assert await verdict(await governed.held(token), "delete", path="notes.txt") == "ok"

@@ -62,7 +62,7 @@ def methods_of(target: object) -> Handler:
 
 
 def until_abandoned() -> trio.CancelScope:
-    """In a handler, once: `with until_abandoned():` ends when the caller gives up.
+    """In a handler, one at a time: `with until_abandoned():` ends when the caller gives up.
 
     Without it a call runs to its end, so that it is never left half done.
     """
@@ -76,7 +76,7 @@ class _Caller:
     _scope: trio.CancelScope | None = None
 
     def scope(self) -> trio.CancelScope:
-        self._scope = self._scope or trio.CancelScope()
+        self._scope = trio.CancelScope()
         if self.has_gone:
             self._scope.cancel()
         return self._scope

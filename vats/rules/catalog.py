@@ -92,7 +92,8 @@ def _named(name: object) -> type[Rule]:
 
 
 def _fields(rule: type[Rule]) -> str:
-    return ", ".join(sorted(rule.model_fields, key=lambda name: name == "on"))
+    names = [name for name in rule.model_fields if rule.can_ask or name != "or_ask"]
+    return ", ".join(sorted(names, key=lambda name: (name == "or_ask", name == "on")))
 
 
 def _validate(rule: type[Rule], fields: Mapping[str, object], now: datetime | None) -> Rule:
