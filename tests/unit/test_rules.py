@@ -153,12 +153,13 @@ def test_a_rate_is_never_passed_and_is_free_again_soon_after(calls, gaps):
     rule, state, now, admitted = typed(f"max_calls({calls}, per='1m')"), {}, FRIDAY, []
     for gap in gaps:
         now += timedelta(seconds=gap)
-        if rule.check(Call(MOWER.methods["turn"], {}, now), state) is None:
+        after = json.loads(json.dumps(state))
+        if rule.check(Call(MOWER.methods["turn"], {}, now), after) is None:
+            state = after
             admitted.append(now)
             assert sum(now - each < timedelta(seconds=59.999) for each in admitted) <= calls
         else:
             assert sum(now - each <= timedelta(seconds=61) for each in admitted) >= calls
-        state = json.loads(json.dumps(state))
         assert len(state["slices"]) <= 62
 
 
