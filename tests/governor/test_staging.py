@@ -8,6 +8,7 @@ from support.world import failure
 
 from fence.owner.staging import Delete, Link, Steps, Write, begin_draft
 from vats.errors import Failed, Refused
+from vats.things.folder import files
 
 APP = sha(PROJECT["src/app.py"].encode())
 
@@ -46,8 +47,8 @@ async def test_a_draft_is_one_recorded_call_that_only_path_may_limit(owner, tmp_
 
 
 async def test_steps_write_any_bytes_exactly_and_are_governed_calls(owner, tmp_path):
-    files = PROJECT | {"src/crlf": "a\r\n", "src/to-folder": "x", "src/to-file/a/b": "x"}
-    folder = await Lent.new(owner, top := plant(tmp_path / "top", files))
+    planted = PROJECT | {"src/crlf": "a\r\n", "src/to-folder": "x", "src/to-file/a/b": "x"}
+    folder = await Lent.new(owner, top := plant(tmp_path / "top", planted))
     (top / "src/old-link").symlink_to("/nowhere")
     lent = await folder.under(SOURCE, "max_calls(7, on=[write])")
     steps, large = await Steps.open(owner, lent.key), bytes(9 << 20)
@@ -137,3 +138,16 @@ async def test_rules_from_before_a_method_or_parameter_are_not_got_round(owner, 
     # The loan that has the rule has to allow it, and not one that its holder adds.
     narrowed = await (await folder.under("arg(pattern, equals=two)")).under("arg(context, max=1)")
     assert (await failure(narrowed.call("grep", **grep)))["guard"] == "arg"
+
+
+async def test_a_file_too_large_to_keep_is_still_replaced_by_its_hash(owner, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "KEPT_ITEM_BYTES", 4)
+    lent = await (await Lent.new(owner, top := plant(tmp_path / "top", {"a": "large"}))).under()
+    steps = await Steps.open(owner, lent.key)
+    with pytest.raises(Failed, match="stale"):
+        await steps.make(staged(tmp_path, "a", b"larger", sha(b"other")))
+    await steps.make(staged(tmp_path, "a", b"larger", sha(b"large")))
+    await steps.make(staged(tmp_path, "b", b"larger"))
+    taken = await owner.undo([(await owner.describe(lent.key)).loans[-1].id], dry_run=False)
+    assert [(each.what, each.undone) for each in taken] == [("b", True), ("a", False)]
+    assert [file.read_text() for file in top.iterdir()] == ["larger"]

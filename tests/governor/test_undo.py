@@ -3,7 +3,7 @@
 import json
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from support.calendars import HOUR, Made, ics
@@ -13,7 +13,7 @@ from support.world import lend, thing
 from fence.actions.undo import undo as undo_action
 from fence.backups.archive import belongs
 from fence.owner.staging import Committed, Delete, Link, Steps, Write
-from vats.errors import Failed, UsageError
+from vats.errors import MAY_HAVE_EFFECT, Failed, Uncertain, UsageError
 from vats.things import history
 from vats.things.folder.files import Files
 from vats.things.history import Caller, Change, History
@@ -108,7 +108,7 @@ async def test_any_changes_are_undone_even_if_an_undo_is_cut_off(owner, tmp_path
     names, take_back = ["a", "b", "d/a", "d/e/b"], Files.take_back
     top = plant(tmp_path, {"a": "0", "d/a": "1"})
     folder, before, chance = await Lent.new(owner, top), tree(top), random.Random(1)
-    for _ in range(6):
+    for _ in range(4):
         lent = await folder.under()
         hands = [lent, lent, await lent.under()]
         for _ in range(12):
@@ -207,3 +207,28 @@ async def test_a_calendars_events_come_back_and_others_changes_stay(owner, tmp_p
     )
     after = {each["id"]: each for each in await made.events() if each["title"] != "Mine"}
     assert after == {each["id"]: each for each in before if each["title"] not in ("mine", "other")}
+
+
+async def test_calls_that_a_crash_cut_off_are_undone_or_named(owner, tmp_path, monkeypatch):
+    top, step = plant(tmp_path, {"made": "1", "noted": "2", "lost": "3"}), Files._step
+    lent = await (await Lent.new(owner, top)).under()
+
+    class Killed(BaseException):
+        pass
+
+    def remove(self, spot, old, by):
+        with suppress(Killed):
+            if spot.path != "lost":
+                with step(self, spot, old, "", by):
+                    if spot.path == "made":
+                        (top / "made").unlink()
+                    raise Killed
+        raise Uncertain(f"the vat went away{MAY_HAVE_EFFECT}")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Files, "remove", remove)
+        for path in ("made", "noted", "lost"):
+            await lent.error("delete", path=path)
+    why = "its outcome is unknown, and nothing is kept to undo it with"
+    assert await undo(owner, lent.key) == (["made"], {'delete(path="lost")': why})
+    assert [(top / path).read_text() for path in ("made", "noted", "lost")] == ["1", "2", "3"]

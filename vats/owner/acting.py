@@ -22,7 +22,7 @@ class OwnersActing:
         self, token: str, server: Capability | None, as_of: str, approved: bool, owners_args: bool
     ) -> Capability:
         key = await self._keys.restore(token)
-        queue = server and ThingQueue.to_server(server.cast(key.thing.interface))
+        queue = ThingQueue.to_server(server.cast(key.thing.interface)) if server else None
         key = replace(key, via="local", server=queue, as_of=self._past(as_of), is_approved=approved)
         return self._governor_of(replace(key, takes_owners_args=owners_args)).exported()
 

@@ -64,15 +64,14 @@ class FileChanges:
         self._require_writable(path)
         self._require_writable(to)
         with self._tree.spot(path) as source:
-            self._tree.plain_file(source)
+            old = version_at(source, self._tree.plain_file(source))
             with self.files.making_way(to, by) as target:
-                self.files.move(source, version_at(source), target, by)
+                self.files.move(source, old, target, by)
 
     def delete(self, path: str, by: Caller = OWNER) -> None:
         self._require_writable(path)
         with self._tree.spot(path) as spot:
-            self._tree.plain_file(spot)
-            self.files.remove(spot, version_at(spot), by)
+            self.files.remove(spot, version_at(spot, self._tree.plain_file(spot)), by)
 
     def write_exact(
         self, path: str, new: ExactWrite, source: str, text: str, hash_: str, by: Caller
@@ -95,8 +94,8 @@ class FileChanges:
             if source or "\0" in text:
                 raise Failed("a symlink's target is given as text, with no NUL")
             fill(io.BytesIO())
-            self.files.put_link(spot, old, text.encode(), by)
-            return new.sha256
+            self.files.put_link(spot, old, target := text.encode(), by)
+            return hash_of(target)
 
     def delete_exact(self, path: str, hash_: str, folders: int, by: Caller) -> None:
         self._require_writable(path)
@@ -109,8 +108,8 @@ class FileChanges:
 
     def _expected(self, spot: Spot, hash_: str) -> Version:
         """The file or symlink there, which has to have that hash."""
-        if not (old := version_at(spot)).state.startswith("link"):
-            self._tree.plain_file(spot)
+        if not (old := version_at(spot)).state.startswith(("link", "file")):
+            self._tree.plain_file(spot)  # It says what else this is, unless it is only large.
         if hash_at(spot, old) != hash_:
             raise stale(spot.path)
         return old
@@ -120,13 +119,9 @@ class FileChanges:
         with self._tree.spot(path) as spot:
             if (found := self._tree.plain_file(spot)).st_size > MAX_FILE_BYTES:
                 raise Failed(f"{path} is {TOO_LARGE}")
-            if (data := (old := version_at(spot)).data) is None:
+            if (data := (old := version_at(spot, found)).data) is None:
                 os.close(open_file(spot)[0])  # It says why the file cannot be read.
-            if (
-                data is None
-                or not old.state.startswith("file")
-                or hash_of(data) != hash_.strip().lower()
-            ):
+            if data is None or hash_at(spot, old) != hash_.strip().lower():
                 raise stale(path)
             if is_binary(data) or not found.st_mode & stat.S_IWUSR:
                 raise Failed(f"{path} is {'binary' if is_binary(data) else 'read-only'}")

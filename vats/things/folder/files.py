@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,8 +34,9 @@ class Version:
     found: os.stat_result | None = None
 
 
-def version_at(spot: Spot) -> Version:
-    if (found := spot.status()) is None:
+def version_at(spot: Spot, found: os.stat_result | None = None) -> Version:
+    """`found` is its status, if the caller has that: finding it lists the folder."""
+    if (found := found or spot.status()) is None:
         return Version()
     if stat.S_ISDIR(found.st_mode):
         return Version(_FOLDER, b"%o" % stat.S_IMODE(found.st_mode), found)
@@ -161,7 +163,7 @@ class Files:
         with self.history.keeping(by, change, old.data), self.last_step:
             if old.found is None:
                 self.require_free(spot)
-            elif _stamp(spot.status()) != _stamp(old.found):
+            elif not _is_still(spot, old.found):
                 raise stale(spot.path)
             yield
 
@@ -181,8 +183,11 @@ def _file_state(found: os.stat_result, hash_: str) -> str:
     return f"unread {found.st_ino} {found.st_size} {found.st_mtime_ns}"
 
 
-def _stamp(found: os.stat_result | None) -> tuple[int, ...] | None:
-    return found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+def _is_still(spot: Spot, found: os.stat_result) -> bool:
+    stamp = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+    with suppress(FileNotFoundError):
+        return bool(stamp(found) == stamp(os.lstat(spot.name, dir_fd=spot.folder)))
+    return False
 
 
 @contextmanager
