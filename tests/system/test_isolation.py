@@ -175,9 +175,19 @@ async def test_no_outside_socket_is_reached_even_in_an_allowed_folder(place, mon
             # A link that keeps changing between its own socket and ours.
             f"{listen('drop/racing')}\n{_RACE}",
         ]
+        if has_overlays():
+            refused.append(connect("/scratch/s"))
+            fine.append(f"{listen('/scratch/own')}; {connect('/scratch/own')}")
+        scratch = Isolation((Mount(place.home / "work", Path("/scratch"), "scratch"),))
         wanted = dict.fromkeys(refused, "ECONNREFUSED") | dict.fromkeys(denied, "denied")
         wanted |= dict.fromkeys(fine, "ok") | {connect("/tmp/none"): "ENOENT"}
-        await expect(place, wanted, read=(place.home / "work",), write=(place.home / "drop",))
+        await expect(
+            place,
+            wanted,
+            read=(place.home / "work",),
+            write=(place.home / "drop",),
+            isolation=scratch,
+        )
         for hear in [each.accept for each in listeners] + [partial(d.recv, 1) for d in datagrams]:
             with pytest.raises(BlockingIOError):
                 hear()

@@ -19,7 +19,7 @@ from vats.sandbox.program_spec import Mount, NotStarted, real
 
 # Root is an ordinary user inside: tar, Chromium and agents all behave otherwise for root.
 _IN_PLACE_OF_ROOT = 1000
-_OLDEST_KERNEL = (5, 6)  # For pidfd_getfd.
+_OLDEST_KERNEL = (5, 14)  # For the `connect_broker`.
 _SECONDS_TO_PROBE = 30
 _INSTALL = "run `sudo apt install bubblewrap` (it has that name for dnf, pacman, zypper and apk)"
 _APPARMOR = (
@@ -146,7 +146,7 @@ def plainly_missing() -> NoIsolation | None:
     if not found():
         return NoIsolation("bubblewrap is not installed", _INSTALL)
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _OLDEST_KERNEL:
-        return NoIsolation("this kernel is too old", "boot Linux 5.6 or later (on Windows, WSL 2)")
+        return NoIsolation("this kernel is too old", "boot Linux 5.14 or later (on Windows, WSL 2)")
     if (_sysctl(scope := "kernel.yama.ptrace_scope") or 0) > 1:
         return NoIsolation("the jail may not look at its programs' connections", _set(scope, 1))
     return None

@@ -36,10 +36,9 @@ def checked(result: int) -> int:
 
 
 class ConnectBroker:
-    def __init__(self, listener: int, own_folders: Iterable[str]) -> None:
-        """`own_folders` are file systems that only this jail has."""
-        self._listener = listener
-        self._own_devices = {os.stat(folder).st_dev for folder in own_folders}
+    def __init__(self, listener: int, own_mounts: set[int]) -> None:
+        """`own_mounts` lead to no outside socket: an overlay shows one, but cannot reach it."""
+        self._listener, self._own_mounts = listener, own_mounts
 
     def take_one(self) -> None:
         with suppress(FileNotFoundError, InterruptedError):  # The caller has stopped waiting.
@@ -70,16 +69,29 @@ class ConnectBroker:
         opened.callback(os.close, file)
         status = os.fstat(file)
         if stat.S_ISSOCK(status.st_mode) and (
-            status.st_dev in self._own_devices or (status.st_dev, status.st_ino) in _listening()
+            _mount_of(file) in self._own_mounts or (status.st_dev, status.st_ino) in _listening()
         ):
             return file
         # As for a socket whose server has gone, which this may be.
         raise OSError(errno.ECONNREFUSED, "not the jail's own")
 
 
+def _field(path: str, name: bytes) -> int:
+    with open(path, "rb") as lines:
+        return next(int(line.split()[1]) for line in lines if line.startswith(name))
+
+
+def _mount_of(file: int) -> int:
+    return _field(f"/proc/self/fdinfo/{file}", b"mnt_id:")
+
+
+def mounts_at(folders: Iterable[str]) -> set[int]:
+    """Before the program runs, and could move one. They stay open, so the ids stay theirs."""
+    return {_mount_of(os.open(folder, os.O_PATH)) for folder in folders}
+
+
 def _descriptor_of(thread: int, descriptor: int, opened: ExitStack) -> int:
-    with open(f"/proc/{thread}/status", "rb") as status:
-        leader = next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
+    leader = _field(f"/proc/{thread}/status", b"Tgid:")
     process = checked(libc.syscall(_PIDFD_OPEN, leader, 0))
     opened.callback(os.close, process)
     copy = checked(libc.syscall(_PIDFD_GETFD, process, descriptor, 0))

@@ -18,7 +18,7 @@ from vats.errors import UsageError
 from vats.sandbox import bubblewrap
 from vats.sandbox.installation import Installation
 from vats.sandbox.layout import DEV, PYTHON, ROOT, TMP, Empty, Layout
-from vats.sandbox.program_spec import OWN_FILES, Isolation, JailedProgram, NotStarted, real
+from vats.sandbox.program_spec import OWN_FILES, Isolation, JailedProgram, Mount, NotStarted, real
 from vats.sandbox.running_program import RunningProgram
 from vats.sandbox.signals import handled, pass_signals, suspend
 from vats.sandbox.streams import Streams
@@ -87,8 +87,11 @@ def _orders(
         "ports": sorted(set((program.isolation or Isolation()).ports)),
         "streams": streams.kinds,
         "terminal": (terminal.settings, terminal.size) if terminal else None,
-        "own_folders": [
-            str(at) for at in (ROOT, TMP, DEV) if isinstance(layout.entries[at], Empty)
+        "in_memory": [str(at) for at in (ROOT, TMP, DEV) if isinstance(layout.entries[at], Empty)],
+        "overlays": [
+            str(at)
+            for at, entry in layout.entries.items()
+            if isinstance(entry, Mount) and entry.how == "scratch"
         ],
         "openable": layout.openable(),
         "filters": isolation_filters(),
@@ -214,7 +217,7 @@ def _running(
     kept: ExitStack,
 ) -> RunningProgram:
     rest = iter(descriptors)
-    inside = [next(rest) for _ in ("/proc", *orders["own_folders"])]
+    inside = [next(rest) for _ in ("/proc", *orders["in_memory"])]
     listeners = {}
     for port in orders["ports"]:
         listening = trio.socket.from_stdlib_socket(socket.socket(fileno=next(rest)))

@@ -22,7 +22,7 @@ import struct
 import termios
 from contextlib import suppress
 
-from vats.sandbox.connect_broker import ConnectBroker, checked, libc
+from vats.sandbox.connect_broker import ConnectBroker, checked, libc, mounts_at
 
 TYPE_CHECKING = False  # `typing` is slow to import.
 if TYPE_CHECKING:
@@ -36,7 +36,8 @@ if TYPE_CHECKING:
         ports: list[int]
         streams: list[str]  # For each: "terminal", "null", or "given" with the orders.
         terminal: tuple[list[Any], tuple[int, int]] | None  # Its settings and its size.
-        own_folders: list[str]
+        in_memory: list[str]  # Its own file systems.
+        overlays: list[str]
         openable: dict[str, bool]  # Whether for writing too.
         filters: tuple[bytes, bytes]
         seccomp: int  # That system call's number.
@@ -122,7 +123,7 @@ def _listener(port: int) -> int:
 
 def _start(orders: "Orders", given: list[int], control: socket.socket) -> tuple[int, int]:
     """Gives the program's id, and the descriptor for the broker."""
-    handed_out = [os.open(folder, os.O_RDONLY) for folder in ("/proc", *orders["own_folders"])]
+    handed_out = [os.open(folder, os.O_RDONLY) for folder in ("/proc", *orders["in_memory"])]
     handed_out += map(_listener, orders["ports"])
     null, terminal = os.open(os.devnull, os.O_RDWR), None
     with suppress(PermissionError):  # It may lead its session already.
@@ -193,8 +194,9 @@ def main() -> "NoReturn":
         _thread.stack_size(1 << 18)
         _, (written, *given), _, _ = socket.recv_fds(control, 1, 4)
         orders = marshal.loads(os.pread(written, os.fstat(written).st_size, 0))
+        own_mounts = mounts_at([*orders["in_memory"], *orders["overlays"]])
         program, referred = _start(orders, given, control)
-        _serve(program, control, referred, ConnectBroker(referred, orders["own_folders"]))
+        _serve(program, control, referred, ConnectBroker(referred, own_mounts))
     except Exception as error:
         control.send(f"failed {error}".encode(errors="replace")[:2000])
     finally:

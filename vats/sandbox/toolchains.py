@@ -26,6 +26,7 @@ _MANAGERS = {
     "GOROOT": ("", "bin pkg src lib go.env VERSION", ""),
     "JAVA_HOME": ("", "bin lib conf include jmods release", ""),
 }
+_LOGINS = ("pip.conf", "etc/npmrc", "etc/gemrc", ".condarc")
 _CHOICES = "PYENV_VERSION RBENV_VERSION NODENV_VERSION RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX"
 
 
@@ -47,8 +48,7 @@ def toolchains(owners: Mapping[str, str], cwd: Path) -> Toolchains:
         if root.is_absolute() and os.path.isdir(root) and not is_a_home(real(root)):
             environment[variable] = str(root)
             paths.update(_matching(root, parts))
-            for prefix in _matching(root, installations):
-                paths.update(_matching(prefix, " ".join(WHOLE)))
+            paths.update(_without_logins(root, installations))
 
     project = [] if is_a_home(real(cwd)) else [real(cwd)]
     own = Installation([str(cwd / ".venv/bin/python")], environment["PATH"], cwd, project)
@@ -75,6 +75,14 @@ def _matching(folder: Path, patterns: str) -> Iterator[Path]:
     for pattern in patterns.split():
         with suppress(OSError):
             yield from folder.glob(pattern)
+
+
+def _without_logins(root: Path, installations: str) -> list[Path]:
+    """Their folder whole if none has a registry's settings, since each mount takes time."""
+    prefixes = list(_matching(root, installations))
+    if any(os.path.lexists(prefix / name) for prefix in prefixes for name in _LOGINS):
+        return [part for prefix in prefixes for part in _matching(prefix, " ".join(WHOLE))]
+    return [root / "versions"] if prefixes else []
 
 
 def _programs_in(folder: Path, own: Installation) -> list[Path]:
