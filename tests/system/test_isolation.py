@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
+import trio
 from support.jailed import Place, attempts, write
 from support.world import is_gone, optional
 
@@ -27,6 +28,7 @@ from vats.sandbox.programs import (
     Mount,
     NotStarted,
     ProcessLimits,
+    RunningProgram,
     has_overlays,
     output_of,
     running,
@@ -34,6 +36,7 @@ from vats.sandbox.programs import (
     toolchains,
     why_no_isolation,
 )
+from vats.sandbox.signals import pass_signals
 
 
 @pytest.fixture
@@ -129,6 +132,31 @@ async def test_private_settings_stay_hidden_even_when_they_are_replaced(place, m
                 assert await run.stdout.receive_some() == b""
             pipe.write(b"ours")
             assert pipe.read(100) == b"ours"
+
+
+@pytest.mark.parametrize("most", [0, 200])
+async def test_a_projects_code_is_shown_without_hidden_files_even_later_ones(
+    place, monkeypatch, most
+):
+    monkeypatch.setattr("vats.sandbox.layout._MOST_FILES_OF_CODE", most)
+    with TemporaryDirectory(dir="/var/tmp") as made:
+        code = write(Path(made, "src/main.py"), "code\n").parent
+        write(code / "deep/.env", "secret")
+        script = f"cd {code}; cat deep/.env main.py; read go; cat .env"
+        async with running(isolated(place, "sh", "-c", script, code=(code,))) as run:
+            assert await run.stdout.receive_some() == b"code\n"
+            write(code / ".env", "later")
+            await run.stdin.aclose()
+            assert await run.stdout.receive_some() == b""
+
+
+async def test_one_that_ignores_being_told_to_end_is_killed(monkeypatch):
+    monkeypatch.setattr("vats.sandbox.signals._SECONDS_TO_OBEY", 0)
+    sent, (tell, signals) = [], trio.open_memory_channel(1)
+    run = RunningProgram(0, None, None, None, sent.append)
+    tell.send_nowait(signal.SIGHUP)
+    await pass_signals(signals, run, None)
+    assert sent == [signal.SIGHUP, signal.SIGKILL] and "told to end" in run.stopped
 
 
 async def test_no_outside_socket_is_reached_even_in_an_allowed_folder(place, monkeypatch):

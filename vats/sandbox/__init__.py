@@ -1,1 +1,1 @@
-"""The engine that runs untrusted code (Monty), and the OS jail round it."""
+"""The engine that runs untrusted code (Monty), its OS jail, and those for ordinary programs."""

@@ -99,7 +99,8 @@ class Layout:
         """The paths beneath which files may be opened, and whether for writing too.
 
         Mounts alone leave two gaps: a named pipe can be written on a read-only one, and what covers
-        a hidden file falls off when the owner replaces that file. Landlock closes both.
+        a hidden file falls off when the owner replaces that file. Landlock closes both,
+        except beneath a writable path.
         """
         covers = [at for at, entry in self.entries.items() if entry in (b"", Empty())]
         paths = {PROC: False}
