@@ -87,7 +87,7 @@ def test_a_run_works_in_a_draft_and_can_be_taken_up_again(world, project):
     assert re.search(r"changed: project\S+\.write", world.out("receipt", "fix"))
 
     assert "Run true-1," in run(world, project, "true").stderr
-    assert not world.json("drafts", "--json")["drafts"] and world.home.keyring.names() == keys
+    assert world.json("drafts", "--json") == [] and world.home.keyring.names() == keys
     assert list((world.home.path / "homes").glob(".*")) == []
 
 
@@ -114,7 +114,7 @@ def test_what_never_started_gives_125_and_leaves_nothing(world, server, project,
     at_home = run(world, tmp_path, "true", status=125, env={"HOME": str(tmp_path)})
     assert "all your files" in at_home.stderr and world.home.keyring.names() == keys
     assert "./missing" in run(world, project, "./missing", status=125).stderr
-    assert not world.json("drafts", "--json")["drafts"] and open_tasks(world) == []
+    assert world.json("drafts", "--json") == [] and open_tasks(world) == []
 
 
 def test_rules_hold_for_curl_and_budgets_last(world, server, project):
@@ -128,7 +128,11 @@ def test_rules_hold_for_curl_and_budgets_last(world, server, project):
         curl -s http://unlent.invalid/ >/dev/null"""
     with world.started("exec", *flags, "sh", "-c", script, cwd=project) as child:
         assert json.loads(child.stdout.readline())["guard"] == "arg"
-        assert json.loads(child.stdout.readline()) == {"name": "Ann", "echo": "{secret:api}"}
+        assert json.loads(child.stdout.readline()) == {
+            "name": "Ann",
+            "salary": None,
+            "echo": "{secret:api}",
+        }
         asked = next(line for line in child.stderr if "waits for your approval" in line)
         assert "api.delete(" in asked and [each.method for each in server.heard] == ["POST"]
         approve(world)

@@ -101,6 +101,7 @@ def test_pip_npm_git_and_a_projects_tests_work(server):
         if _USER:
             subprocess.run(["chown", "-hR", "{user}:{group}".format(**_USER), top], check=True)
         env = {"HOME": folder, "FENCE_HOME": f"{folder}/home", "PATH": os.environ["PATH"]}
+        env["MONTY_BIN"] = str(Path(sys.executable).with_name("monty"))
 
         def fence(*words):
             command = [python, "-P", "-m", "fence", *words]
