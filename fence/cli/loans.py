@@ -24,21 +24,31 @@ def loans(as_json: JsonOption = False) -> None:
     async def listed(owner: Owner) -> tuple[list[LoanView], list[str]]:
         return (found := await owner.loans()), await confirming.still_suspended(owner, found)
 
-    found, suspended = as_owner(the_home(), listed)
+    found, suspended = as_owner(home := the_home(), listed)
     if as_json:
         terminal.result(json.dumps([loan.as_json() for loan in found]))
         return
     if not found:
         terminal.note("Nothing has been lent; `fence lend --help` shows how.")
     under: dict[str, list[LoanView]] = defaultdict(list)
-    for loan in found:
+    # Each run leaves a few, which would soon bury the rest.
+    of_ended_runs = {each.id for each in found if home.has_run(each.to) and _has_ended(each)}
+    for loan in (each for each in found if each.id not in of_ended_runs):
         under[loan.parent or f"/{loan.thing}"].append(loan)
     for thing in [name for name in under if name.startswith("/")]:
         terminal.result(thing[1:], "bold")
         for line, ended in _branches(under, thing, ""):
             terminal.result(line, "dim" if ended else "")
+    if of_ended_runs:
+        terminal.note("The loans of runs that have ended are left out; --json has them.", "dim")
     for line in suspended:
         terminal.note(line, "yellow")
+
+
+def _has_ended(loan: LoanView) -> bool:
+    """By the closing of the task that it is labelled with. Any holder can choose a label."""
+    own = json.dumps({"rule": "task", "task": loan.to})
+    return bool(loan.lapsed) and any(rule.json == own for rule in loan.rules)
 
 
 def _branches(

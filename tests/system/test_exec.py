@@ -246,6 +246,7 @@ def test_time_runs_out_and_a_revoked_run_stays_so(world, project):
         ["task", "host"],
         ["until"],
     ]
+    assert "brief" not in world.out("loans")
     world.fence("revoke", loans[0]["id"])
     assert "was revoked" in run(world, project, *flags, "true", status=125).stderr
 
