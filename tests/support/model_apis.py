@@ -7,6 +7,7 @@ the name and arguments of a tool of the MCP server `fence`.
 
 import json
 import re
+from types import MappingProxyType
 from urllib.parse import urlsplit
 
 from support.web_server import WebServer, answer
@@ -40,6 +41,8 @@ def halves(text):
 class ModelApi(WebServer):
     """`results` has what the tools gave, and `rejected` why any request was refused."""
 
+    listings = MappingProxyType({})
+
     def __init__(self, key, *steps, tls=None):
         super().__init__(tls)
         self.key, self.steps, self.results, self.rejected = key, steps, [], []
@@ -50,6 +53,10 @@ class ModelApi(WebServer):
     def _answer(self, heard):
         try:
             require(self.is_authorised(heard.headers), "invalid API key", 401)
+            if heard.method == "GET" and (
+                listing := self.listings.get(urlsplit(heard.target).path)
+            ):
+                return answer(listing)
             require(heard.method == "POST", "not found", 404)
             require("json" in heard.headers.get("content-type", ""), "the body has to be JSON")
             return self.reply(urlsplit(heard.target), heard.headers, json.loads(heard.body))
@@ -92,7 +99,7 @@ class Anthropic(ModelApi):
         if "Bash" in tools and (step := self.step_after(results)):
             name, given = ("Bash", {"command": step}) if isinstance(step, str) else step
             name = name if isinstance(step, str) else f"mcp__fence__{name}"
-            require(name in json.dumps(body), f"the model was never told of {name}")
+            require(name in tools, f"the model was never told of {name}")
             block = {
                 "type": "tool_use",
                 "id": f"toolu_{len(results)}",
@@ -137,6 +144,8 @@ class Anthropic(ModelApi):
 
 class OpenAI(ModelApi):
     """The Responses API. Its model calls tools from JavaScript, through Codex's `exec`."""
+
+    listings = MappingProxyType({"/v1/models": {"object": "list", "data": []}})
 
     def is_authorised(self, headers):
         return headers.get("authorization") == f"Bearer {self.key}"
