@@ -183,6 +183,11 @@ MOVED = {
     "vats.things.calendar.spans:Span": "TimeSpan",
     "vats.things.calendar.store:Store": "CalendarFile",
     "vats.things.folder.changes:Changes": "FileChanges",
+    "vats.things.folder.limits:SPARE_MEMORY_BYTES": (
+        "vats.sandbox.resource_watch:SPARE_MEMORY_BYTES"
+    ),
+    "vats.things.folder.limits:SPARE_FILES": "vats.sandbox.resource_watch:SPARE_FILES",
+    "vats.things.folder.limits:SPARE_DISK_BYTES": "vats.sandbox.resource_watch:SPARE_DISK_BYTES",
     "vats.things.folder.limits:Watch": "CallTimer",
     "vats.things.folder.recipes": "vats.things.folder.job_specs",
     "vats.things.folder.recipes:Recipe": "JobSpec",
