@@ -92,7 +92,7 @@ class _Applying:
         if not self._folder.is_dir():
             raise FenceError(f"{self._folder} is no longer there, so nothing was applied")
         history = self._record.history
-        quarantine = history and Quarantine(self._draft, self._record, history)
+        quarantine = Quarantine(self._draft, self._record, history) if history else None
         plans = {n: quarantine.plan(each) for n, each in self._branches.items() if quarantine}
         calls = await trio.to_thread.run_sync(self._calls, plans)
         self._require_clear(calls, await self._rehearse(owner, steps, calls))
@@ -109,7 +109,7 @@ class _Applying:
             assert quarantine is not None
             name, tip, is_there = quarantine.plan(branch)  # The last one may have taken its name.
             if not is_there:
-                quarantine.deliver(name, tip)
+                quarantine.deliver(branch, name, tip)
             said.append(replace(branch, name=name).summary())
         ids = [change.id for change in self._chosen.values()]
         applied, left = [*self._record.applied, *ids], self._record.branches - len(self._branches)

@@ -9,6 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -106,13 +107,9 @@ class Quarantine:
         if len(names) > MAX_BRANCHES:
             raise GitFailed(f"they are on over {MAX_BRANCHES} branches")
         old = [f"^{tip}" for tip in self._history.tips]
-        listed = "rev-list", "--topo-order", "--reverse", f"-{MAX_NEW_COMMITS + 1}", "--stdin"
-        ids = {
-            tip: self._git.run(*listed, "--ignore-missing", stdin=as_lines(tip, *old))
-            .decode()
-            .split()
-            for tip in names
-        }
+        order = "--topo-order", "--reverse", f"-{MAX_NEW_COMMITS + 1}"
+        listed = partial(self._git.run, "rev-list", *order, "--ignore-missing", "--stdin")
+        ids = {tip: listed(stdin=as_lines(tip, *old)).decode().split() for tip in names}
         if len(wanted := {id_ for each in ids.values() for id_ in each}) > MAX_NEW_COMMITS:
             raise GitFailed(f"there are over {MAX_NEW_COMMITS:,} of them")
         commits = self._commits(sorted(wanted), scan)
@@ -199,9 +196,12 @@ class Quarantine:
                 break
         return name, tip, bool(in_the_way)
 
-    def deliver(self, name: str, tip: str) -> None:
-        """Its last word makes git refuse if the branch exists."""
-        old = [f"^{each}" for each in [self._history.head] if each] + self._old
+    def deliver(self, branch: Branch, name: str, tip: str) -> None:
+        """Git refuses if a branch of that name has appeared meanwhile."""
+        roots = {id_ for each in branch.commits for id_ in each.parents}
+        roots -= {each.id for each in branch.commits}
+        roots = {self._history.head} - {""} if self._history.is_withheld else roots
+        old = [f"^{id_}" for id_ in roots]
         with tempfile.TemporaryFile(dir=self._path) as pack:
             packing = "pack-objects", "--revs", "--local", "--stdout"
             self._git.run(*packing, stdin=as_lines(tip, *old), stdout=pack)

@@ -37,8 +37,13 @@ class NewRepository:
     def __init__(self, owners: Repository, path: Path) -> None:
         self._owners, self.path, self._git = owners, path, Git.ours(path)
         self.settings = owners.settings()
-        self._head = owners.git.line("rev-parse", "--quiet", "--verify", "HEAD")
-        self._branch = owners.git.line("symbolic-ref", "--quiet", "HEAD")
+        shape = "--format=%(objectname)\t%(refname)\t%(*objectname)\t%(HEAD)"
+        listed = owners.git.line("for-each-ref", shape, "refs/heads", "refs/remotes", "refs/tags")
+        self._refs = [line.split("\t") for line in listed.split("\n") if line]
+        self._head, self._branch = next((ref[:2] for ref in self._refs if ref[3] == "*"), ("", ""))
+        if not self._head:  # It is detached, or has no commit yet.
+            self._head = owners.git.line("rev-parse", "--quiet", "--verify", "HEAD")
+            self._branch = owners.git.line("symbolic-ref", "--quiet", "HEAD")
 
     def with_history(self, sight: Sight) -> History:
         """Raises Withheld."""
@@ -52,11 +57,7 @@ class NewRepository:
             raise Withheld(str(error)) from None
 
     def _copied(self, sight: Sight) -> History:
-        shape = "--format=%(objectname) %(refname) %(*objectname)"
-        listed = self._owners.git.line(
-            "for-each-ref", shape, "refs/heads", "refs/remotes", "refs/tags"
-        )
-        refs = [line.split(" ") for line in listed.split("\n") if line]
+        refs = [ref[:3] for ref in self._refs]
         starts = [id_ for id_, _, _ in refs] + [self._head] * bool(self._head)
         newest = ["rev-list", f"--max-count={MAX_COMMITS}", "--parents", "--stdin"]
         found = self._owners.git.run(*newest, stdin=as_lines(*starts)).decode() if starts else ""
@@ -81,16 +82,14 @@ class NewRepository:
         if tips:
             git.run("pack-objects", "--revs", *_FAST, "objects/pack/pack", stdin=as_lines(*tips))
         if self._head:
-            self._git.run("read-tree", "HEAD")
+            git.run("read-tree", "HEAD")
         return history
 
     def without_history(self, base: Base) -> History:
         """One commit of the base, so that `git diff` and `git commit` work."""
         shutil.rmtree(self.path, ignore_errors=True)
-        self._head, head = "", self._head
         self._branch = self._branch or "refs/heads/main"
         self._start({})
-        self._head = head
         with tempfile.TemporaryFile(dir=self.path) as stream, base.pack.open("rb") as pack:
             said = "The files as this draft began\n"
             stream.write(as_lines(f"commit {self._branch}", "committer Good Fences <> now"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,10 @@ from support.world import optional
 
 from fence.drafts import copying, history, opening, store
 from fence.drafts.commands import apply_draft, diff_draft, discard_draft, finish, list_drafts
+from fence.drafts.disk import LINK_MODE, Version
 from fence.drafts.opening import open_draft
+from fence.drafts.patches import patch
+from fence.drafts.scanning import link_at
 from fence.owner.staging import Steps
 from vats.errors import FenceError, Refused, UsageError
 from vats.sandbox import programs
@@ -321,6 +325,7 @@ async def test_whatever_a_program_leaves_is_read_safely(owner, tmp_path):
 async def test_commits_arrive_as_a_new_branch_and_each_version_is_judged(owner, tmp_path):
     needs_a_jail()
     project = await Project.new(owner, top := tmp_path / "top")
+    sh(top, "git branch brief $(git commit-tree -m brief HEAD^{tree})")
     before = sh(top, "git branch fence/d; git rev-parse HEAD fence/d")
     commits = """echo x > docs/brief; git add -A; git commit -qm first; git rm -q docs/brief
         echo new > src/app.py; git commit -qam second; git rev-parse HEAD"""
@@ -329,6 +334,7 @@ async def test_commits_arrive_as_a_new_branch_and_each_version_is_judged(owner, 
     with pytest.raises(Refused, match=r"docs/brief.*`fence apply narrow 1`"):
         await project.apply(name="narrow")
     tip = await project.run(commits, "max_calls(2, on=[write])")
+    sh(top, "git branch -D brief; git reflog expire --expire=now --all; git prune")
     shown = await project.diff()
     assert (
         "[2] branch fence/d (2 commits)" in shown
@@ -382,6 +388,24 @@ async def test_git_works_in_any_sort_of_repository(
     assert await project.calls() == ["write made", "write made fence/d"]
     made = sh(top, "git show --format= --name-status fence/d")
     assert made == ("A\tsrc/made\n" if at == "src" else "A\tmade\n")
+
+
+async def test_commits_leave_alone_what_a_draft_with_no_history_lacks(owner, tmp_path):
+    needs_a_jail()
+    project = await Project.new(owner, top := tmp_path / "top", f"mkdir c; touch c/.env; {HIDDEN}")
+    await project.run("touch z; git add z; git commit -q --amend -m amended", NO_ENV)
+    await project.apply("fence/d")
+    assert sh(top, "git diff --name-status main fence/d") == "A\tz\n"
+    await project.run("rmdir c; touch c; git add c; git commit -qm c", NO_ENV, name="e")
+    with pytest.raises(FenceError, match="would displace files"):
+        await project.apply("fence/e", name="e")
+
+
+async def test_a_home_in_the_folder_is_in_neither_the_files_nor_the_history(owner):
+    setup = f"git init -q; git add {owner.home.path}/format; git commit -qm1"
+    project = await Project.new(owner, owner.home.path.parent, setup)
+    assert (await project.run("git ls-files")).split() == tree(project.files) == sorted(FILES)
+    assert "it holds home/format" in project.opened.notes[0]
 
 
 async def test_a_submodule_is_plain_files_under_its_own_rules(owner, tmp_path):
@@ -441,3 +465,30 @@ async def test_a_draft_outlives_its_run_and_a_killed_apply(owner, tmp_path, monk
     assert (await list_drafts(owner.home)).lines() == ["e  damaged"]
     discard_draft(owner.home, "e")
     assert not [*owner.home.path.glob("drafts/*"), *owner.home.path.glob("keyring/.drafts/*")]
+
+
+def test_git_takes_a_patch_between_any_two_versions(tmp_path):
+    def version(mode, data):
+        return Version.of(mode, lambda: iter([data]))
+
+    texts = [b"", b"a\r\nb", b"\xff\n", random.Random(1).randbytes(500) + b"\0"]
+    versions = [None, version(LINK_MODE, b"x"), version(LINK_MODE, b"y"), version(0o100755, b"")]
+    versions += [version(0o100644, text) for text in texts]
+    pairs = [(old, new) for old in versions for new in versions if old != new]
+    named, whole = {f'é "{n}': pair for n, pair in enumerate(pairs)}, b""
+    for name, (old, new) in named.items():
+        if old and old.is_link:
+            (tmp_path / name).symlink_to(old.read().decode())
+        elif old:
+            (tmp_path / name).write_bytes(old.read())
+            (tmp_path / name).chmod(old.mode & 0o777)
+        whole += b"".join(patch(name, old, new, "sha1"))
+    subprocess.run(["git", "apply"], input=whole, cwd=tmp_path, check=True)
+    for name, (_, new) in named.items():
+        path = tmp_path / name
+        assert os.path.lexists(path) == bool(new)
+        if new and new.is_link:
+            assert link_at(tmp_path, name) == new.read().decode()
+        elif new:
+            assert path.read_bytes() == new.read()
+            assert path.stat().st_mode & 0o100 == new.mode & 0o100
