@@ -85,7 +85,8 @@ class Jailer:
         environment = self.environment if hosts else {}
         proxy = Proxy(hosts=ListedHosts(hosts, note), environment=environment, port=_PROXY_PORT)
         walls = program.walls
-        if walls and (hosts or await trio.to_thread.run_sync(self._suits_isolation, walls)):
+        isolates = await trio.to_thread.run_sync(self._suits_isolation, walls)
+        if walls and (hosts or isolates):
             files = {_CERTIFICATES: proxy.certificates} if proxy.certificates else {}
             program = replace(
                 program,
@@ -102,8 +103,8 @@ class Jailer:
                     with trio.move_on_after(_SECONDS_TO_NOTE, shield=True), suppress(CallError):
                         await note({"stopped": process.stopped})
 
-    def _suits_isolation(self, walls: JailGrants) -> bool:
-        if walls.net or why_no_isolation():
+    def _suits_isolation(self, walls: JailGrants | None) -> bool:
+        if walls is None or walls.net or why_no_isolation():
             return False
         # In a folder that holds the home, bubblewrap would let it list and make more files than
         # Landlock does. And it has devices and processes of its own.

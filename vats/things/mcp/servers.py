@@ -66,8 +66,9 @@ class Servers:
         self._things[name] = thing
 
     def find(self, name: str) -> Served | None:
-        thing = self._things.get(name)
-        return thing and Served(thing.pinned(), thing.call, thing.take_journal, changing=thing)
+        if (thing := self._things.get(name)) is None:
+            return None
+        return Served(thing.pinned(), thing.call, thing.take_journal, changing=thing)
 
     def details(self, name: str) -> Details:
         files = (self.folder / name).glob("*")
@@ -210,7 +211,7 @@ class _McpThing:
     ) -> Values:
         if session.is_retired:
             raise _NotRun("the server's session has ended")
-        before = self._jailed and self._jailed.refused.copy()
+        before = self._jailed.refused.copy() if self._jailed else None
         try:
             answer = await session.client.call_tool(name, args)
         except MCPError as error:
