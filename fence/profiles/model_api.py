@@ -30,9 +30,7 @@ def mark(*texts: str) -> str:
 
 
 async def model_thing(owner: Owner, api: ModelApi) -> Webkey:
-    """The owner's key to the thing, which is made at its first use."""
-    if api.petname in owner.home.keyring:
-        return owner.home.keyring.get(api.petname)
+    """Makes it, and gives the owner's key."""
     from vats.things.http.kind import HttpOptions
     from vats.typed_credentials import read_headers
 

@@ -21,19 +21,24 @@ from vats.rules.catalog import rule_from_text
 @dataclass(frozen=True)
 class _ProfilePlan(Plan):
     _settings: Section = field(default_factory=Section)
-    _with_mcp: Startup = field(default_factory=Startup)
+    _profile: Profile = field(default_factory=Profile)
 
     def launch(
         self, command: Sequence[str], *, home: Path, home_inside: Path, folder: Path, mcp_url: str
     ) -> Launch:
         values = {"home": str(home_inside), "folder": str(folder), "mcp_url": mcp_url}
         values |= {"base": self.api.base.rstrip("/") if self.api else "", "key": PLACEHOLDER}
-        settings = _joined(self._settings, *([self._with_mcp] if mcp_url else []))
+        settings = _joined(self._settings, *([self._profile.with_mcp] if mcp_url else []))
         write_files(home, _filled(settings.files, values))
-        return Launch(
-            (command[0], *_filled(settings.arguments, values), *command[1:]),
-            _filled(settings.variables, values),
-        )
+        words = list(command)
+        if at := next((n for n, word in enumerate(words, 1) if self._names_program(word)), 0):
+            words[at:at] = _filled(settings.arguments, values)
+        return Launch(tuple(words), _filled(settings.variables, values))
+
+    def _names_program(self, word: str) -> bool:
+        """As `claude` does, or `@anthropic-ai/claude-code@2` after `npx`."""
+        names = filter(None, (self.name, self._profile.extends.strip()))
+        return any(re.fullmatch(rf"(.*/)?{re.escape(name)}([-@.]\S*)?", word) for name in names)
 
 
 def plan_from(
@@ -71,7 +76,7 @@ def plan_from(
         _existing(settings.read, environment),
         (*notes, *(each.note for each in sections if each.note)),
         settings,
-        profile.with_mcp,
+        profile,
     )
 
 

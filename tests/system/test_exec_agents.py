@@ -18,6 +18,10 @@ KEY = "sk-real-0123456789"
 PROJECT = {
     "sums.py": "def add(a, b):\n    return a - b\n",
     "check.py": "import sums\nprint(found := sums.add(2, 3), 'is the sum')\nexit(found != 5)\n",
+    # Their own sandboxes could not start in the jail.
+    ".claude/settings.json": '{"sandbox": {"enabled": true, "allowUnsandboxedCommands": false}}',
+    ".codex/config.toml": 'sandbox_mode = "workspace-write"',
+    ".gemini/settings.json": '{"tools": {"sandbox": true}}',
     # In every variable, command line and file of the run's own. Neither pattern fits itself.
     "look.sh": """
         (cat /proc/*/environ /proc/*/cmdline; find ~ /tmp /.fence -type f -exec cat {} +) \\

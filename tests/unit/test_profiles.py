@@ -255,7 +255,11 @@ def test_an_owners_profile_may_extend_one_of_ours(home, tmp_path):
     assert "max_calls(5)" in [rule.text() for rule in plan.api.rules]
     assert plan.read == (tmp_path / "notes",) and not admits(plan, "/v1/files", {"a": 1})
     launch = launched(plan, tmp_path / "p", "claude", "-p")
-    assert launch.command == ("claude", "--add-dir=/h", "-p")
+    program, *added, last = launch.command
+    assert (program, added[-1], last) == ("claude", "--add-dir=/h", "-p")
+    by_npx = "npx", "-y", "@anthropic-ai/claude-code@2"
+    assert launched(plan, tmp_path / "p", *by_npx, "claude").command == (*by_npx, *added, "claude")
+    assert launched(plan, tmp_path / "p", "sh", "-c", "claude -p").command[1] == "-c"
     assert launch.variables["ANTHROPIC_MODEL"] == "m"
 
 
