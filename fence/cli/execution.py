@@ -23,6 +23,7 @@ from fence.profiles import expand_hosts, plan_for
 from fence.supervisor.logs import log_to_file
 from vats.errors import UsageError
 from vats.hosts import read_pattern
+from vats.sandbox.programs import NotStarted, why_no_isolation
 
 
 def _many(flag: str, metavar: str, help_: str) -> object:
@@ -108,6 +109,8 @@ def exec(
     if not home.is_up():
         from fence.supervisor import daemon
 
+        if why := why_no_isolation():  # Otherwise starting the jail says so, at no cost.
+            raise NotStarted(f"nothing was run, as {why}")
         daemon.start_if_down(home, environment, terminal.note)
     log_to_file(home.log("exec"))  # The terminal is the program's.
     raise typer.Exit(as_owner(home, lambda owner: execute(owner, request, plan, hosts, _note)))

@@ -6,6 +6,7 @@ names a thing, and never has its key.
 
 import importlib
 import json
+import logging
 import os
 import socket
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -31,6 +32,8 @@ from vats.tasks import background
 
 if TYPE_CHECKING:
     from fence.mcp.server import LoansServer
+
+log = logging.getLogger(__name__)
 
 _FIRST_PORT = 3129
 _PATIENCE = 45  # For an approval, since MCP clients give up on a call after a minute.
@@ -109,9 +112,7 @@ class Gateway:
         async with background() as self._nursery:
             if self.keys:
                 self._nursery.start_soon(self._serve_http, listeners[self.ports[1]])
-            while True:
-                await self._room.acquire()
-                self._nursery.start_soon(self._answer, await listeners[self.ports[0]].accept())
+            await trio.serve_listeners(self._attend, [listeners[self.ports[0]]])
 
     async def _mcp_server(self) -> "LoansServer":
         async with self._starting:
@@ -137,18 +138,23 @@ class Gateway:
         # Only the jail has this loopback, so there is no token.
         await transports.on_http(server, socket.socket(fileno=os.dup(listener.socket.fileno())), "")
 
-    async def _answer(self, stream: trio.SocketStream) -> None:
-        line, status = _Line(stream), 0
+    async def _attend(self, stream: trio.SocketStream) -> None:
+        async with self._room:
+            line = _Line(stream)
+            await line.say("status", await self._status_of(line))
+
+    async def _status_of(self, line: _Line) -> int:
         try:
             await self._do(_words(await anext(line, "")), line)
         except FenceError as error:
             refused = isinstance(error, Refused)
-            status = 3 if refused else 2 if isinstance(error, UsageError) else 1
             await line.say("note", terminal.one_line(f"fence: {'refused: ' * refused}{error}"))
-        finally:
-            async with stream:
-                self._room.release()
-                await line.say("status", status)
+            return 3 if refused else 2 if isinstance(error, UsageError) else 1
+        except Exception:  # The program, and its other commands, go on.
+            log.exception("a command from the jail failed")
+            await line.say("note", "fence: internal error; the owner's exec.log has the cause")
+            return 1
+        return 0
 
     async def _do(self, words: list[str], line: _Line) -> None:
         flags = {word for word in words if word.startswith("-")}

@@ -11,6 +11,7 @@ from fence.execution.request import Request, require_outside, require_project
 from fence.owner.client import Owner
 from fence.profiles import Plan, model_thing
 from vats.errors import FenceError, Refused, UsageError
+from vats.sandbox.programs import JailGrants, notes
 
 _SECRETS_RULE = {"rule": "path", "except_": list(loans.SECRET_FILES)}
 
@@ -58,8 +59,11 @@ async def _folder(owner: Owner, request: Request) -> Grant:
     return await checked(owner, "folder", petname, key, name, [_SECRETS_RULE])
 
 
-def notes(grants: Sequence[Grant], owner: Owner) -> Iterator[str]:
-    """What the owner might not expect of the keys that were given."""
+def warnings(owner: Owner, request: Request, grants: Sequence[Grant]) -> Iterator[str]:
+    """What the owner might not expect of the keys and paths that were given."""
+    for path in request.write:
+        yield f"It writes in {path} itself, ungoverned: no rule, record or undo."
+    yield from (f"Beware: {line}." for line in notes(JailGrants(write=request.write)))
     for grant in grants:
         if not (grant.rules or any(loan.rules for loan in grant.description.loans)):
             what = "every file that git sees" if grant.role == "folder" else "all that it can do"

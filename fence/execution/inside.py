@@ -3,6 +3,7 @@ it passes its arguments to gateway.py, on a loopback port, and prints the answer
 
 import json
 import os
+import signal
 import socket
 import sys
 import threading
@@ -15,6 +16,8 @@ def _send_input(line: socket.socket) -> None:
 
 
 def main(port: int) -> None:
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
     with socket.create_connection(("127.0.0.1", port)) as line:
         line.sendall(json.dumps(sys.argv[1:]).encode() + b"\n")
         if sys.argv[1:] == ["mcp"]:

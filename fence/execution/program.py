@@ -1,12 +1,14 @@
 """A run's program in its jail, with the proxy and the gateway as its only ways out."""
 
 import os
+import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from fence.drafts.opening import OpenDraft
 from fence.execution import gateway, homes, watch
 from fence.execution.loans import Loan
 from fence.execution.request import Request
@@ -21,7 +23,6 @@ from vats.sandbox.programs import (
     Isolation,
     JailedProgram,
     JailGrants,
-    Mount,
     ProcessLimits,
     RunningProgram,
     real,
@@ -56,11 +57,7 @@ class Program:
     tally: Tally = field(default_factory=Tally)
 
     async def run(
-        self,
-        loans: Sequence[Loan],
-        mounts: Sequence[Mount],
-        folder: Path | None,
-        note: Callable[[str, str], None],
+        self, loans: Sequence[Loan], draft: OpenDraft | None, note: Callable[[str, str], None]
     ) -> None:
         home = self.owner.home
         proxy = await self._proxy_for(loans)
@@ -71,9 +68,9 @@ class Program:
         with self._private_home(loans, note) as private_home:
             async with home_dialer(home) as dialer:
                 things = gateway.Gateway(dialer, keys, home.results, proxy.ports)
-                program = self._jailed(private_home, mounts, folder, proxy, things)
+                program = self._jailed(private_home, draft, proxy, things)
                 async with running(program) as run:
-                    self.ending = Ending(shell_status(-9))
+                    self.ending = Ending(shell_status(-signal.SIGKILL))  # Should we fail.
                     await self._serve(run, loans, proxy, things)
                     self.ending = Ending(shell_status(await run.wait()), run.stopped)
 
@@ -116,23 +113,17 @@ class Program:
         if self.plan.name:
             path = homes.lasting_home(home, self.plan.name, self.request, grants)
             if not path.exists():
-                note(
-                    f"It has a new home for these loans, which lasts until you delete {path}", "dim"
-                )
+                note(f"Its home for these loans is new, and lasts: {path}", "dim")
             yield private_folder(path)
         else:
             with homes.throwaway_home(home, self.name) as path:
                 yield path
 
     def _jailed(
-        self,
-        private_home: Path,
-        mounts: Sequence[Mount],
-        folder: Path | None,
-        proxy: Proxy,
-        things: gateway.Gateway,
+        self, private_home: Path, draft: OpenDraft | None, proxy: Proxy, things: gateway.Gateway
     ) -> JailedProgram:
         request, home = self.request, self.owner.home
+        folder, mounts = (draft.folder, draft.mounts) if draft else (None, ())
         shown = [folder] if folder else [*request.read, *request.write]
         cwd = request.cwd if within(request.cwd, shown) else folder or homes.INSIDE
         launch = self.plan.launch(
@@ -165,8 +156,6 @@ class Program:
             private_home,
             JailGrants(read, request.write, never=(home.path, home.sockets)),
             _LIMITS,
-            Isolation(
-                tuple(mounts), (*proxy.ports, *things.ports), files, tools.paths, homes.INSIDE
-            ),
+            Isolation(mounts, (*proxy.ports, *things.ports), files, tools.paths, homes.INSIDE),
             streams="ours",
         )

@@ -4,14 +4,20 @@ import functools
 import shlex
 import signal
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import trio
 
 from fence.drafts.commands import apply_draft, discard_draft, finish
-from fence.drafts.opening import open_draft
+from fence.drafts.opening import OpenDraft, open_draft
 from fence.execution import grants, runs, summary
 from fence.execution.loans import Grant, Loan, lend
 from fence.execution.program import Ending, Program
@@ -20,7 +26,7 @@ from fence.owner.client import Owner
 from fence.profiles import Hosts, Plan
 from fence.terminal.progress import progress_bar
 from vats.errors import CallError, FenceError
-from vats.sandbox.programs import Mount, NotStarted
+from vats.sandbox.programs import NotStarted
 from vats.tasks import background
 
 _CLOSING_SECONDS = 15
@@ -71,7 +77,7 @@ class _Run:
         try:
             await self.owner.set_task(self.name, is_open=True)
             yield
-        except FenceError as error:
+        except (FenceError, OSError) as error:
             if self.program.ending is None:
                 why = str(error)
                 raise
@@ -89,8 +95,7 @@ class _Run:
         if self.start:
             with self._or_noted("its end is not on record"):
                 status, why = (ending.status, ending.why) if ending else (None, why_not_started)
-                body = {"run": self.name, "status": status, "stopped": why or None}
-                await runs.record(owner, "ending", body, [loan.id for loan in self.loans])
+                await runs.record_ending(owner, self.name, status, why, [x.id for x in self.loans])
         with self._or_noted(f"the task {self.name} stays open until the next run"):
             await owner.set_task(self.name, is_open=False)
         if self.has_new_draft and ending is None:
@@ -139,33 +144,27 @@ class _Run:
         )
 
     async def work(self) -> None:
-        request, folder = (
-            self.request,
-            next((x for x in self.loans if x.grant.role == "folder"), None),
-        )
-        mounts: Sequence[Mount] = ()
-        place: Path | None = None
-        async with AsyncExitStack() as stack:
-            if folder is None:
+        folder = next((loan for loan in self.loans if loan.grant.role == "folder"), None)
+        async with self._draft_of(folder) if folder else nullcontext() as draft:
+            if draft is None:
                 self.note(f"Run {self.name}, with no folder.", "dim")
-            else:
-                with _progress_if_slow("Making the draft") as progress:
-                    opening = open_draft(self.owner, self.name, folder.key, progress=progress)
-                    draft = await stack.enter_async_context(opening)
-                self.has_draft, self.has_new_draft = True, draft.is_new
-                require_outside(request.write, place := draft.folder)
-                mounts, which = draft.mounts, "a draft" if draft.is_new else "its earlier draft"
-                less = ", less .env and other secret files" * grants.keeps_secrets_out(folder.grant)
-                self.note(f"Run {self.name}, in {which} of {place}{less}.", "dim")
-                for line in draft.notes:
-                    self.note(line, "dim")
-            for line in grants.notes([loan.grant for loan in self.loans], self.owner):
+            granted = [loan.grant for loan in self.loans]
+            for line in grants.warnings(self.owner, self.request, granted):
                 self.note(line, "yellow")
-            for path in request.write:
-                self.note(
-                    f"It writes in {path} itself: ungoverned, unrecorded, for good.", "yellow"
-                )
-            await self.program.run(self.loans, mounts, place, self.note)
+            await self.program.run(self.loans, draft, self.note)
+
+    @asynccontextmanager
+    async def _draft_of(self, folder: Loan) -> AsyncIterator[OpenDraft]:
+        async with AsyncExitStack() as stack:
+            with _progress_if_slow("Making the draft") as progress:
+                opening = open_draft(self.owner, self.name, folder.key, progress=progress)
+                draft = await stack.enter_async_context(opening)
+            self.has_draft, self.has_new_draft = True, draft.is_new
+            require_outside(self.request.write, draft.folder)
+            less = ", less .env and other secret files" * grants.keeps_secrets_out(folder.grant)
+            for line in (f"Run {self.name}, in a draft of {draft.folder}{less}.", *draft.notes):
+                self.note(line, "dim")
+            yield draft
 
     async def sum_up(self) -> int:
         ending, name = self.program.ending, self.name

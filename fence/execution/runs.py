@@ -72,6 +72,8 @@ async def close_crashed(owner: Owner, tasks: Sequence[Values]) -> list[str]:
     for name in _open(owner.home, tasks):
         with tried(owner.home.runs / name) as is_ours:
             if is_ours and name in _open(owner.home, await owner.tasks()):  # Or it has just ended.
+                loans = [loan.id for loan in await owner.loans() if loan.to == name]
+                await record_ending(owner, name, None, "fence exec crashed", loans)
                 await owner.set_task(name, is_open=False)
                 remove_throwaway(owner.home, name)
                 lines.append(
@@ -80,13 +82,19 @@ async def close_crashed(owner: Owner, tasks: Sequence[Values]) -> list[str]:
     return lines
 
 
-async def record(owner: Owner, kind: str, body: str | Values, loans: Sequence[str]) -> int:
+async def record_ending(
+    owner: Owner, name: str, status: int | None, why: str, loans: Sequence[str]
+) -> None:
+    body = {"run": name, "status": status, "stopped": why or None}
+    await record(owner, "ending", json.dumps(body), loans)
+
+
+async def record(owner: Owner, kind: str, text: str, loans: Sequence[str]) -> int:
     """As for any tenant: `tenant` before it runs, and `ending` after. Gives the entry's number."""
     home = owner.home
     token = Macaroon.mint(home.secret("governor"), identifiers.JOURNAL + b"exec").token()
     vat = (await owner.dialer.connect(str(home.socket("governor")))).vat
     journal = vat.send("restore", {"token": token})
-    text = body if isinstance(body, str) else json.dumps(body)
     text = text.encode(errors="backslashreplace").decode()
     writer = journal.pipelined_as(schemas.builtin("Journal"))
     return int((await holder.ask(writer, "write", kind=kind, body=text, loans=loans))["seq"])

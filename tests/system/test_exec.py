@@ -262,6 +262,7 @@ def test_a_signal_keeps_the_draft_and_the_task_is_closed(world, project, number)
     if number == signal.SIGKILL:
         assert open_tasks(world) == [name]
         assert "SIGKILL had crashed" in run(world, project, "--no-folder", "true").stderr
+        assert "crashed" in world.ledger("--all", "--task", name)[-2]["args"]["stopped"]
         assert list((world.home.path / "homes").glob(".*")) == []
     assert open_tasks(world) == [] and "+kept" in world.out("diff", name)
     world.fence("discard", name)
