@@ -30,6 +30,7 @@ from vats.sandbox.programs import NotStarted
 from vats.tasks import background
 
 _CLOSING_SECONDS = 15
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGHUP)  # Unless they are ignored, as under `nohup`.
 
 Note = Callable[[str, str], None]  # Takes a line for the owner, and its style.
 
@@ -45,7 +46,8 @@ async def execute(owner: Owner, request: Request, plan: Plan, hosts: Hosts, note
     name = request.name or runs.new_name(home, plan.name or request.command[0], tasks)
     async with runs.holding(home, name):
         run = _Run(owner, request, name, Program(owner, name, request, plan, hosts), note)
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        heeded = [each for each in _ENDING_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
+        with trio.open_signal_receiver(signal.SIGTERM, *heeded) as signals:
             async with run.task_open(), background() as nursery:
                 nursery.start_soon(run.stop_if_signalled, signals)
                 await run.lend(granted)
@@ -171,7 +173,8 @@ class _Run:
         assert ending is not None
         if ending.why:
             self.note(f"The program was stopped: {ending.why}.", "yellow")
-        for line in summary.of_network(self.program.tally):
+        has_own_net = any(x.grant.role == "net" and not x.grant.rules for x in self.loans)
+        for line in summary.of_network(self.program.tally, with_flags=not has_own_net):
             self.note(line, "")
         with suppress(CallError):
             for line in await summary.of_things(self.owner, self.loans, self.start):
@@ -183,12 +186,14 @@ class _Run:
 
     async def _hand_over_draft(self, ending: Ending) -> None:
         done = await finish(self.owner.home, self.name)
-        if not self.request.apply or done.is_empty:
-            lines = done.lines()
-        elif ending.status or ending.why:
-            lines = ["Nothing is applied, since the program did not succeed.", *done.lines()]
-        else:
-            lines = (await apply_draft(self.owner, self.name, unattended=True)).lines()
+        lines = done.lines()
+        if self.request.apply and not done.is_empty:
+            try:
+                if ending.status or ending.why:
+                    raise FenceError("nothing was applied, since the program did not succeed")
+                lines = (await apply_draft(self.owner, self.name, unattended=True)).lines()
+            except FenceError as error:
+                self.note(f"fence: {error}", "yellow")
         for line in lines:
             self.note(line, "")
 

@@ -11,12 +11,13 @@ from vats.receipts import Receipt
 _MOST = 6
 
 
-def of_network(tally: Tally) -> list[str]:
+def of_network(tally: Tally, *, with_flags: bool) -> list[str]:
+    """No flag widens a `net` key that the owner gave."""
     lines = [f"Reached: {_listed(tally.reached)}"] if tally.reached else []
     for refusal, count in tally.refused.most_common(_MOST):
         how = (
             f"; {refusal.flag} allows it"
-            if refusal.flag
+            if refusal.flag and with_flags
             else f", by {refusal.guard}: {refusal.why}"
         )
         lines.append(f"Refused: {_counted(refusal.what, count)}{how}")

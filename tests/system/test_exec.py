@@ -81,7 +81,9 @@ def test_a_run_works_in_a_draft_and_can_be_taken_up_again(world, project):
     again = shell(
         world, project.parent, "cat a.txt; ls -A; exit 1", "--as", "fix", "--apply", status=1
     )
-    assert again.stdout.split() == ["two", ".git", "a.txt"] and "Nothing is applied" in again.stderr
+    assert (
+        again.stdout.split() == ["two", ".git", "a.txt"] and "nothing was applied" in again.stderr
+    )
     run(world, project, "--as", "fix", "--apply", "true")
     assert (project / "a.txt").read_text() == "two\n"
     assert re.search(r"changed: project\S+\.write", world.out("receipt", "fix"))
@@ -117,8 +119,19 @@ def test_what_never_started_gives_125_and_leaves_nothing(world, server, project,
     assert world.json("drafts", "--json") == [] and open_tasks(world) == []
 
 
+def test_with_no_jail_nothing_runs(idle, project):
+    idle.inside = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
+    done = run(idle, project, "echo", "ran", status=125)
+    assert not done.stdout and "nothing was run" in done.stderr and not idle.home.is_up()
+
+
 def test_rules_hold_for_curl_and_budgets_last(world, server, project):
-    rules = 'arg("body.amount", max=50)', "hide(salary)", "ask(delete)", "max_calls(1, on=[post])"
+    rules = (
+        'arg("body.amount", max=50, on=[post])',
+        "hide(salary)",
+        "ask(delete)",
+        "max_calls(1, on=[post])",
+    )
     world.fence("lend", "api", *(f"--rule={rule}" for rule in rules), "--as", "shop")
     server.script(usual=answer({"name": "Ann", "salary": 9, "echo": SECRET}))
     url, flags = f"{server.url}/v1/x", ("--no-folder", "--as", "shopper", "--thing", "shop")
@@ -254,10 +267,11 @@ def test_time_runs_out_and_a_revoked_run_stays_so(world, project):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_keeps_the_draft_and_the_task_is_closed(world, project, number):
     name = number.name
-    with going(world, project, "echo kept > new.txt; echo ready; exec cat", "--as", name) as child:
+    script = "trap 'exit 0' TERM; echo kept > new.txt; echo ready; sleep 600 & wait"
+    with going(world, project, script, "--as", name, "--apply") as child:
         inside = psutil.Process(child.pid).children(recursive=True)
         child.send_signal(number)
-        assert child.wait() == (-number if number == signal.SIGKILL else 128 + number)
+        assert child.wait() == {"SIGTERM": 0, "SIGHUP": 129, "SIGKILL": -9}[name]
         eventually(lambda: all(map(is_gone, inside)))
     if number == signal.SIGKILL:
         assert open_tasks(world) == [name]

@@ -32,8 +32,9 @@ async def pass_signals(
             elif terminal:
                 terminal.resize()
             if number in _ENDING:
+                run.stopped = run.stopped or f"it was told to end, by {signal.Signals(number).name}"
                 patience.deadline = min(patience.deadline, trio.current_time() + _SECONDS_TO_OBEY)
-    run.stop(f"it was told to end, and had not after {_SECONDS_TO_OBEY} s")
+    run.kill()
 
 
 async def suspend(run: RunningProgram, terminal: Terminal | None) -> None:
