@@ -98,6 +98,9 @@ def test_pip_npm_git_and_a_projects_tests_work(server):
             ".gitignore": "lib\nnode_modules\n*.pyc\n",
         }
         project = repository(top / "project", files)
+        (top / ".pip").mkdir()
+        (top / ".pip/pip.conf").write_text(f"[global]\nindex-url = {server.url}/simple\n")
+        (top / ".npmrc").write_text(f"registry={server.url}/npm\n")
         if _USER:
             subprocess.run(["chown", "-hR", "{user}:{group}".format(**_USER), top], check=True)
         env = {"HOME": folder, "FENCE_HOME": f"{folder}/home", "PATH": os.environ["PATH"]}
@@ -111,14 +114,14 @@ def test_pip_npm_git_and_a_projects_tests_work(server):
 
         pip = Path(sysconfig.get_path("purelib"), "pip")
         script = f"""
-            python3 {pip} install -q --no-compile -i {server.url}/simple --target lib tiny
+            python3 {pip} install -q --no-compile --target lib tiny
             PYTHONPATH=lib python3 -m unittest -q
-            npm install --silent --no-audit --no-update-notifier --registry {server.url}/npm tiny
+            npm install --silent --no-audit --no-update-notifier tiny
             node -p 'require("tiny").n'
             git clone -q {server.url}/git /tmp/clone; cat /tmp/clone/README; id -u
         """
         try:
-            flags = "--host", f"localhost:{server.port}", "--allow-read", pip
+            flags = "--host", "pypi", "--host", "npm", "--allow-read", pip
             done = fence("exec", "--apply", *flags, "sh", "-ec", script)
         finally:
             fence("down")
