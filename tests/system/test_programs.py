@@ -287,7 +287,7 @@ async def test_errors_that_the_jail_causes_suggest_how_to_widen_it(place):
         for code, flag in [
             (CANARY, "--allow-write"),
             ("import sys; sys.path.append('work'); import helper", "--allow-read"),
-            (f"import socket; socket.create_connection({tcp.getsockname()})", "has no network"),
+            (f"import socket; socket.create_connection({tcp.getsockname()})", "--host HOST"),
         ]:
             program = place.program(sys.executable, "-c", code)
             assert flag in hint((await ran(program)).err, program.walls)
