@@ -135,6 +135,8 @@ struct Loan {
 
   suspended @10 :Text;
   # Why it waits for `Owner.confirm`: `restored`, or `unseen` if the backup did not have it.
+
+  tasks @11 :List(Text);  # Told to all: those that it is registered under. See `Owner.lend`.
 }
 
 struct Rule {

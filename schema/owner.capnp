@@ -140,6 +140,17 @@ interface Owner {
 
   withdraw @33 (loan :Text, value :Text) -> (values :List(Always));
   # Ends what `always` began, for that loan's rules: for one value, or with none given for all.
+
+  lend @34 (token :Text, loan :Text, old :Text);
+  # `Governor.lend` or, with `old`, `Governor.replace`. A new loan that names a task is also
+  # registered under it. Only then do its calls, and those of its descendants, count as the task's,
+  # and only then may its rules read the brief or name another thing. Any holder could append the
+  # same caveat, so if others hold `token`, they must not be able to guess its salt.
+
+  brief @35 (task :Text) -> (text :Text);
+
+  setBrief @36 (task :Text, text :Text, append :Bool);
+  # Rules trust the values in it. It holds 32,000 characters, and stays when its task is closed.
 }
 
 interface Server {}
@@ -163,4 +174,5 @@ struct Task {
   name @0 :Text;
   open @1 :Bool;
   since @2 :Text;    # When it was last opened or closed.
+  brief @3 :Text;    # Only its start.
 }

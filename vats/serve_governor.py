@@ -28,6 +28,7 @@ from vats.owner.interface import OwnerInterface
 from vats.owner.loans import OwnersLoans
 from vats.owner.makers import Makers
 from vats.owner.record import OwnersRecord
+from vats.owner.tasks import OwnersTasks
 from vats.owner.things import OwnersThings
 from vats.owner.write_pause import WritePause
 from vats.rpc.capability import Capability
@@ -73,6 +74,7 @@ def open_governor(
     owner = OwnerInterface(
         OwnersThings(keys, revocations, things, making, dialer, blobs, ledger, clock),
         OwnersLoans(keys, revocations, things, asks, scripts, descriptions, ledger, clock),
+        OwnersTasks(keys, revocations, governor_of, ledger, clock),
         OwnersActing(keys, governor_of, clock),
         OwnersRecord(ledger, WritePause(ledger, nursery), clock),
     )

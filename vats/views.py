@@ -4,6 +4,7 @@ Each class mirrors the struct of that name in governor.capnp.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -61,6 +62,7 @@ class LoanView:
     lapsed: str = ""
     successor: str = ""
     suspended: str = ""
+    tasks: Sequence[str] = ()
 
     @property
     def title(self) -> str:

@@ -35,7 +35,7 @@ async def lend(
     if keep_as is not None:
         owner.home.keyring.require_free(keep_as)
     terms = [*rules, *[await lending.scripted(owner, key, each) for each in scripts], *deadlines]
-    made = NewKey(await lending.lend(owner.dialer, key, terms, to), terms, [])
+    made = NewKey(await lending.lend_as_owner(owner, key, terms, to), terms, [])
     return keep(owner.home.keyring, keep_as, await _warned(owner, made), show)
 
 

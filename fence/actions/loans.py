@@ -8,6 +8,7 @@ from fence.actions import AnyKey, AnyLoan, action
 from fence.home.clock import local_now
 from fence.owner import confirming
 from fence.owner.client import Owner
+from vats.errors import UsageError
 from vats.errors import CallError
 from vats.holder import Description
 from vats.receipts import Receipt
@@ -55,8 +56,12 @@ async def receipt(owner: Owner, loan: AnyLoan) -> Receipt:
 
 
 @action("command", "page", "python")
-async def task(owner: Owner, name: str, open: bool) -> dict[str, bool]:
-    """Open or close a task. `known` says whether it had ever been opened."""
+async def task(owner: Owner, name: str, open: bool, brief: str | None = None) -> dict[str, bool]:
+    """Open or close a task, and replace its `brief`. `known` says whether it had been opened."""
+    if brief is not None:
+        if not open:
+            raise UsageError("a brief is given when a task is opened")
+        await owner.set_brief(name, brief)
     return {"known": await owner.set_task(name, is_open=open)}
 
 

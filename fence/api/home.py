@@ -235,9 +235,9 @@ class OpenHome:
         """End a loan, by its key or its id, and all that was lent from it."""
         self._act("revoke", loan)
 
-    def task(self, name: str, *, open: bool = True) -> None:
-        """Open or close a task."""
-        self._act("task", name, bool(open))
+    def task(self, name: str, *, open: bool = True, brief: str | None = None) -> None:
+        """Open or close a task. Rules trust the values in `brief`, which replaces its last one."""
+        self._act("task", name, bool(open), brief)
 
     def ledger(self, loan: str | None = None, *, all: bool = False) -> list[dict[str, Any]]:
         """The calls, as `fence ledger --json`: all, or those of one loan and its descendants."""

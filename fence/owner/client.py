@@ -205,6 +205,25 @@ class Owner:
         """Gives whether it had ever been opened."""
         return bool((await self._act("task", name=name, open=is_open))["known"])
 
+    async def brief(self, task: str) -> str:
+        return str((await self._ask("brief", task=task))["text"])
+
+    async def set_brief(self, task: str, text: str, *, append: bool = False) -> None:
+        text = text.encode(errors="replace").decode()
+        await self._act("setBrief", task=task, text=text, append=append)
+
+    async def list_loan(self, key: Webkey, caveat: bytes, old_key: Webkey | None = None) -> None:
+        """Have its governor check and list a loan from `key`, in place of `old_key`'s. Mine also
+        registers it under its task."""
+        loan, old = caveat.decode(), {"old": old_key.token} if old_key else {}
+        send = holder.act if old else holder.ask
+        with as_usage_error():
+            if self.governs(key):
+                await send(await self._own(), "lend", token=key.token, loan=loan, **old)
+            else:
+                governor = await holder.governor_of(self.dialer, key)
+                await send(governor, "replace" if old else "lend", loan=loan, **old)
+
     async def parent(self, lent_key: Webkey) -> Webkey:
         if not self.governs(lent_key):
             raise FenceError("that key is another governor's; give the KEY that it was lent from")

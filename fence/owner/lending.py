@@ -76,6 +76,13 @@ async def lend(dialer: Dialer, key: Webkey, rules: Iterable[Rule], to: str) -> W
     return lent_key
 
 
+async def lend_as_owner(owner: Owner, key: Webkey, rules: Iterable[Rule], to: str) -> Webkey:
+    """As `lend`, and a loan that names a task is registered under it."""
+    lent_key = lend_offline(key, rules, to)
+    await owner.list_loan(key, Macaroon.parse(lent_key.token).caveats[-1])
+    return lent_key
+
+
 def handed_out(home: Home, key: Webkey) -> str:
     """The key's text, with our governor's public address if it is that one's and there is one."""
     if key.socket == str(home.socket("governor")) and (port := Settings.load(home).listening()):

@@ -58,15 +58,19 @@ async def replace(
     old = lending.rules_of(loans[-1])
     if not rules and len(old) < len(loans[-1].rules):
         raise UsageError("that loan's rules cannot be applied, so give new ones")
+    registers = bool(rules or loans[-1].tasks)  # A `task` that is only kept may be a borrower's.
     rules = [*(rule for rule in rules or old if not (deadlines and _is_deadline(rule))), *deadlines]
     if parent_key in (None, old_key):
         parent_key = await owner.parent(old_key)
     assert parent_key is not None
     new_key = lending.lend_offline(parent_key, rules, to or loans[-1].to)
-    caveat = Macaroon.parse(new_key.token).caveats[-1].decode()
-    governor = await holder.governor_of(owner.dialer, parent_key)
-    with as_usage_error():
-        await holder.act(governor, "replace", loan=caveat, old=old_key.token)
+    caveat = Macaroon.parse(new_key.token).caveats[-1]
+    if registers:
+        await owner.list_loan(parent_key, caveat, old_key)
+    else:
+        governor = await holder.governor_of(owner.dialer, parent_key)
+        with as_usage_error():
+            await holder.act(governor, "replace", loan=caveat.decode(), old=old_key.token)
 
     def has_successor(rule: Rule) -> bool:
         return any(map(_is_deadline if _is_deadline(rule) else rule.is_same, rules))

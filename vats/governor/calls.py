@@ -15,7 +15,7 @@ from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.governor.thing_queue import QueueSlot
 from vats.interfaces import Method, Scalar, Values
-from vats.judge import judge
+from vats.judge import judge, tasks
 from vats.judge.judge import Allowed, NeedsApproval, Withheld
 from vats.keys.redact import Namer, redact_all
 from vats.ledger.entries import Entry, StoreError, timestamp
@@ -295,9 +295,12 @@ class CallPath:
         self._meter.charge(key.account, size=len(body))
         try:
             states, alone = {}, current_loop().is_quiet
-            if key.settling:
+            if key.settling or key.registered:
                 seen = evaluation.call(call.method, call.args)
                 states = judge.settled(key.settling, seen, ledger.state, outcome, told)
+                if key.registered and told is not None:
+                    thing = key.thing.id, key.thing.lost
+                    states |= tasks.learnt(key.registered, *thing, seen, told, ledger.state)
             await self._written(ledger.conclude(entry, body, states, alone=alone), alone)
         except StoreError:
             raise Failed("the call was made, but its outcome could not be recorded") from None

@@ -24,7 +24,8 @@ class Descriptions:
     def of(self, loan: Loan, parent: str, *, with_states: bool) -> LoanView:
         rules = tuple(self._rule(loan, *each, with_states) for each in loan.stateful_rules)
         lapsed = str(loan.lapse(self.moment_of(loan)) or "")
-        return LoanView(loan.id, parent, loan.to, rules, lapsed=lapsed)
+        tasks = loan.registration.tasks if loan.registration else ()
+        return LoanView(loan.id, parent, loan.to, rules, lapsed=lapsed, tasks=tasks)
 
     def _rule(self, loan: Loan, rule: Rule, state_id: str, with_state: bool) -> RuleView:
         state, moment, prose, left = self.state_of(state_id), self.moment_of(loan), "", ""

@@ -14,6 +14,7 @@ from vats.governor.membrane import Membrane
 from vats.governor.revocations import Revocations
 from vats.interfaces import Values
 from vats.judge.loans import concerns
+from vats.judge.tasks import learners
 from vats.keys import identifiers
 from vats.keys.redact import redact
 from vats.ledger.entries import Query
@@ -169,7 +170,13 @@ class LoanGovernor:
 
     async def concerns(self, name: str) -> Values:
         key = self._live_key()
-        return vars(concerns(key.loans, key.thing.interface.method(name)))
+        found = concerns(key.loans, method := key.thing.interface.method(name))
+        # One that is lent later may learn from an answer that is read, and has to tell its echoes.
+        if (key.registered and found.answer) or any(
+            learners(key.registered, key.thing.id, method, self.descriptions.state_of)
+        ):
+            found = replace(found, body=["body"], answer=True)
+        return vars(found)
 
     async def ended(self) -> str:
         try:

@@ -98,6 +98,7 @@ class Evaluation:
     ) -> Allowed | Refused | NeedsApproval:
         """Hold the thing's turn, and keep what it spends before anything else is awaited."""
         known.is_out_of_time = self.stopwatch.has_run_out
+        known.interfaces_of = self._key.interfaces_of
         while True:
             self._revocations.require_live(self._key)  # It may have ended during any wait.
             known.peaks = {} if self._key.as_of else self._revocations.peaks(loans)

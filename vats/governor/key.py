@@ -7,6 +7,7 @@ from functools import cached_property
 from vats.governor.thing_queue import ThingQueue
 from vats.governor.things import Thing
 from vats.judge.loans import Loan
+from vats.judge.tasks import InterfacesOf
 from vats.keys.macaroon import Macaroon
 from vats.rpc.quotas import Hold, PeerQuota
 
@@ -18,6 +19,7 @@ class VerifiedKey:
     thing: Thing
     loans: tuple[Loan, ...]
     macaroon: Macaroon = field(repr=False)  # In memory only, to lend on from.
+    interfaces_of: InterfacesOf  # For rules that name another thing.
     tag: str | None = None
     patience: float | None = None  # See `Governor.impatient`.
     # Of the connection that it was restored on, where all its calls come: its kind, and its quota.
@@ -28,6 +30,7 @@ class VerifiedKey:
     as_of: datetime | None = None
     is_approved: bool = False
     takes_owners_args: bool = False
+    registers: bool = False  # The loan that is made from it. See `Owner.lend`.
 
     @cached_property
     def root(self) -> str:
@@ -46,6 +49,10 @@ class VerifiedKey:
     @cached_property
     def settling(self) -> list[Loan]:
         return [loan for loan in self.loans if loan.settles]
+
+    @cached_property
+    def registered(self) -> list[Loan]:
+        return [loan for loan in self.loans if loan.registration]
 
     @cached_property
     def filtering(self) -> list[Loan]:

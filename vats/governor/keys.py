@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from vats.errors import Failed, Refused
+from vats.errors import Failed, Refused, UsageError
+from vats.governor import registrations
 from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
 from vats.governor.revocations import Revocations, revocation
 from vats.governor.things import Thing, Things
 from vats.judge.loans import Loan, bound_rules, guarded
+from vats.judge.tasks import StateOf
 from vats.keys import identifiers
 from vats.keys.caveat import Caveat, append_loan
 from vats.keys.macaroon import Macaroon, MalformedToken
@@ -43,7 +45,8 @@ class Keys:
     def owner_key(self, thing: Thing) -> VerifiedKey:
         """The first of the thing's owner's keys that has not been rotated away."""
         root = self._revocations.suspensions.root_of(thing.id)
-        return VerifiedKey(thing, (), Macaroon.mint(self._secret, root.encode()))
+        macaroon = Macaroon.mint(self._secret, root.encode())
+        return VerifiedKey(thing, (), macaroon, self._things.interfaces_of)
 
     def identifier(self, token: str) -> bytes:
         """That of a token of ours which has no caveat. Otherwise empty."""
@@ -72,7 +75,7 @@ class Keys:
             raise self._revocations.bad_key()
         thing, steps = found
         loans = (thing.loan(step.loan_id, step.caveats[-1]) for step in steps[1:])
-        return VerifiedKey(thing, tuple(loans), steps[-1])
+        return VerifiedKey(thing, tuple(loans), steps[-1], self._things.interfaces_of)
 
     def parent_token(self, token: str) -> str:
         if (found := self._steps(token)) is None:
@@ -150,6 +153,10 @@ class Keys:
             if isinstance(rule, Script):
                 self._require_script(rule.sha256)
         loan = thing.loan(macaroon.loan_id, caveat)
+        if key.registers:
+            loan = registrations.registered(loan, key.loans, thing, self._things)
+        elif loan.task_rules:
+            raise UsageError(registrations.why_not(loan))
         return replace(key, loans=(*key.loans, loan), macaroon=macaroon)
 
     async def listed(self, key: VerifiedKey, *, offline: bool = False) -> VerifiedKey:
@@ -170,8 +177,9 @@ class Keys:
                 row, batch = self._ledger.listed(loan.id)
                 if batch is not None:
                     await batch.written()
-            assert row is not None
-            listed = replace(key, loans=(*listed.loans, as_listed(loan, row)))
+                assert row is not None
+                loan = as_listed(loan, row, self._ledger.state)
+            listed = replace(key, loans=(*listed.loans, loan))
         self._revocations.require_known(key)
         return listed
 
@@ -186,13 +194,16 @@ class Keys:
         if loan.origin != loan.id:
             row = replace(row, origin=loan.origin, seats=json.dumps(loan.state_ids))
         tasks = [(rule.task, loan.id) for rule in loan.rules if isinstance(rule, Task)]
-        body = json.dumps({"caveat": caveat} | more)
-        states = self._revocations.deadlines.at_lending(loan.id)
+        registered = {"tasks": loan.registration.tasks} if loan.registration else {}
+        body = json.dumps({"caveat": caveat} | more | registered)
+        states = registrations.states_of(loan, self._ledger.state)
+        states |= self._revocations.deadlines.at_lending(loan.id)
         return Changes(loans=[row], task_loans=tasks, states=states).add(entry, body)
 
 
-def as_listed(loan: Loan, row: LoanRow) -> Loan:
-    """With the states that it has taken over, if it replaces another."""
+def as_listed(loan: Loan, row: LoanRow, state_of: StateOf) -> Loan:
+    """With its registration, and the states that it has taken over if it replaces another."""
+    loan = registrations.as_registered(loan, state_of)
     if row.origin is None or len(ids := json.loads(row.seats or "[]")) != len(loan.rules):
         return loan
     return replace(loan, state_ids=tuple(ids), origin=row.origin)

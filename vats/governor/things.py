@@ -69,6 +69,9 @@ class Things:
     def all(self) -> list[Thing]:
         return list(self._by_id.values())
 
+    def interfaces_of(self, name: str) -> list[Interface]:
+        return [thing.interface for thing in self._by_id.values() if thing.name == name]
+
     def behind(self, ref: Webkey) -> Thing | None:
         """The thing that this sturdy ref already stands for."""
         return self._by_mark.get(_mark(ref))

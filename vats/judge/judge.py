@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 from vats.errors import Failed, Refused
 from vats.interfaces import ListOf, Method, Struct, Values
+from vats.judge import tasks
 from vats.judge.additions import require_foreseen
 from vats.judge.loans import Loan, crashed, guarded
 from vats.judge.objections import MOST_OBJECTIONS, always_id, objections_of
@@ -72,6 +73,7 @@ class Known:
     waived: Collection[Objection] = ()
     peaks: Mapping[str, datetime | None] = field(default_factory=dict)  # `Call.peak`, by loan.
     is_out_of_time: Callable[[], bool] = bool
+    interfaces_of: tasks.InterfacesOf = lambda _: ()
 
 
 class Withheld(Failed):
@@ -103,12 +105,18 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
                 if known.is_out_of_time():
                     return Refused(rule.name, "the rules took too long over this call")
                 objects = partial(object_, depth, index) if rule.may_object else None
-                need = _apply(rule, state_id, own, state_of, known, spends, objects)
+                seen = own
+                if loan.registration and rule in loan.task_rules:
+                    task = tasks.facts(rule, loan.registration, state_of, known.interfaces_of)
+                    seen = replace(own, task=task)
+                need = _apply(rule, state_id, seen, state_of, known, spends, objects)
                 if isinstance(need, Look):
                     _require_timely(loans, call, known)
                     return NeedsLook(rule, state_id, need, loans[:depth])
                 if need is not None:
                     return NeedsScript(need)
+            if loan.registration:
+                spends |= tasks.counted(loan.registration, call, state_of)
         asides = told_aside(loans, call.method)
         if any(each not in known.waived for each in objections) or (
             not known.is_approved and _needs_approval(loans, call.method)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from vats.errors import Refused, UsageError
 from vats.interfaces import Interface, Method
@@ -60,6 +61,23 @@ class Unusable(Rule):
         return f"a loan in this key cannot be applied: {self.why}"
 
 
+class Source(NamedTuple):
+    """What a name such as mail.read stood for when its loan was made."""
+
+    thing_id: str
+    thing: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Registration:
+    """The owner's word that a loan belongs to some tasks. If it has `task_rules`, to just one."""
+
+    tasks: tuple[str, ...]
+    thing: str  # Its name.
+    sources: Mapping[str, Source]
+
+
 @dataclass(frozen=True)
 class Loan:
     """One step of lending."""
@@ -73,6 +91,8 @@ class Loan:
     origin: str
     # For each method that a rule speaks for and cannot hold: that rule, and why.
     unheld: Mapping[Method, tuple[Rule, str]] = field(default_factory=dict)
+    task_rules: tuple[Rule, ...] = ()  # Those that read their task.
+    registration: Registration | None = None
 
     @functools.cached_property
     def stateful_rules(self) -> list[tuple[Rule, str]]:
@@ -152,5 +172,12 @@ def read_loan(
                 found = unheld(rule, thing, lost) if thing else {}
             gaps |= {method: (rule, redact(why)) for method, why in found.items()}
     except (UsageError, Refused) as error:
-        rules, gaps = (Unusable(why=redact(str(error)).encode(errors="replace").decode()),), {}
-    return Loan(id_, to, rules, tuple(f"{id_}:{index}" for index in range(len(rules))), id_, gaps)
+        return unusable(id_, to, str(error))
+    state_ids = tuple(f"{id_}:{index}" for index in range(len(rules)))
+    task_rules = tuple(rule for rule in rules if thing and rule.reads_task(thing))
+    return Loan(id_, to, rules, state_ids, id_, gaps, task_rules)
+
+
+def unusable(id_: str, to: str, why: str) -> Loan:
+    rule = Unusable(why=redact(why).encode(errors="replace").decode())
+    return Loan(id_, to, (rule,), (f"{id_}:0",), id_)

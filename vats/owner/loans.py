@@ -1,4 +1,4 @@
-"""The owner's say over loans: listing, revoking, approvals, tasks and scripts."""
+"""The owner's say over loans: listing, revoking, approvals and scripts."""
 
 import json
 from collections.abc import Callable
@@ -92,12 +92,6 @@ class OwnersLoans:
             await ledger.append(entry, json.dumps({"values": gone}), states).written()
         return gone
 
-    async def tasks(self) -> list[Values]:
-        return self._revocations.tasks()
-
-    async def task(self, name: str, is_open: bool) -> bool:
-        return await self._revocations.set_task(name, is_open)
-
     async def suspended(self) -> list[Values]:
         return self._confirming.roots()
 
@@ -129,7 +123,7 @@ class OwnersLoans:
     def _loan(self, row: LoanRow) -> Loan:
         thing, caveat = self._things.get(row.thing_id), row.caveat.encode()
         loan = thing.loan(row.id, caveat) if thing else read_loan(row.id, caveat, None)
-        return as_listed(loan, row)
+        return as_listed(loan, row, self._ledger.state)
 
     def _view(self, row: LoanRow) -> Values:
         thing = self._things.get(row.thing_id)

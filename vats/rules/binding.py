@@ -61,9 +61,7 @@ def unheld(rule: Rule, thing: Interface, lost: Lost) -> dict[Method, str]:
 def _lacks(rule: Rule, method: Method, lost: Lost) -> Iterator[str]:
     named = tuple(each for each in rule.on or () if not set(each) & set("*?["))
     for name in rule.arguments(method):
-        parts = name.split(".")
-        outers = {(method.name, ".".join(parts[: n + 1])) for n in range(len(parts))}
-        if outers & lost.arguments:
+        if has_lost(lost, method, name):
             yield f"{method.name}() no longer has the argument {name}"
         elif matches(named, method) and type_at(method, name) is None and not method.params.rest:
             yield f"{method.name}() has no argument {name}"
@@ -72,6 +70,11 @@ def _lacks(rule: Rule, method: Method, lost: Lost) -> Iterator[str]:
         names := _last_parts(gone) - _last_parts(filter(rule.hides, result_names(method)))
     ):
         yield f"{method.name}() no longer gives {min(names)} by that name"
+
+
+def has_lost(lost: Lost, method: Method, argument: str) -> bool:
+    parts = argument.split(".")
+    return any((method.name, ".".join(parts[: n + 1])) in lost.arguments for n in range(len(parts)))
 
 
 def _last_parts(names: Iterable[str]) -> set[str]:

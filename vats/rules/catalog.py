@@ -20,6 +20,7 @@ from vats.rules.host import Host
 from vats.rules.hours import Hours
 from vats.rules.links import Links
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
+from vats.rules.not_after import NotAfter
 from vats.rules.overlap import NoOverlap
 from vats.rules.paths import Path
 from vats.rules.provenance import CameFrom
@@ -31,7 +32,7 @@ from vats.rules.via import Via
 from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
-_RULES += [Hours, Via, After, CameFrom, Links, NoRepeat, PerValue, Span]
+_RULES += [Hours, Via, After, NotAfter, CameFrom, Links, NoRepeat, PerValue, Span]
 _RULES += [Ask, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 

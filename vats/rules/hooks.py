@@ -1,7 +1,7 @@
 """What a rule is told, and its optional hooks, in groups. Each does nothing unless overridden."""
 
 import functools
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -31,6 +31,15 @@ class Moment:
 
 
 @dataclass(frozen=True)
+class TaskFacts:
+    """What one rule is told of the task that the owner registered its loan under."""
+
+    brief: str = ""
+    given: Sequence[str] = ()  # Marks of what its `task_sources` have given.
+    called: Sequence[str] = ()  # Those of its `task_sources` that have been called.
+
+
+@dataclass(frozen=True)
 class Call:
     """All that a rule's `check` is told."""
 
@@ -42,6 +51,7 @@ class Call:
     base: str = ""  # The thing's base URL, if it has one.
     via: str = ""  # How it reached the governor: `local` or `tls`.
     peak: datetime | None = None  # See `Moment`.
+    task: TaskFacts | None = None  # Only for a rule that `reads_task`.
 
 
 @dataclass(frozen=True)
@@ -192,6 +202,18 @@ class Memory:
         return ""
 
 
+class Tasked:
+    """What it needs of its loan's task. Only the owner can lend a rule that needs anything."""
+
+    def task_sources(self, thing: Interface) -> tuple[str, ...]:
+        """The methods whose calls it goes by, under any loan of the task: THING.method, or its own
+        thing's."""
+        return ()
+
+    def reads_task(self, thing: Interface) -> bool:
+        return bool(self.task_sources(thing))
+
+
 class Filtering:
     """What it keeps from the borrower."""
 
@@ -241,6 +263,11 @@ def matches(patterns: tuple[str, ...], method: Method) -> bool:
     names = {method.name, python_name(method.name)}
     qualified = names | {f"{method.interface}.{name}" for name in names}
     return any(fnmatchcase(n, p) for p in patterns for n in (qualified if "." in p else names))
+
+
+def is_own(pattern: str, thing: Interface) -> bool:
+    """Or else it is THING.method. A name that fits this thing never means another."""
+    return "." not in pattern or any(matches((pattern,), m) for m in thing.reachable_methods())
 
 
 def require_methods(patterns: Iterable[str], thing: Interface) -> None:

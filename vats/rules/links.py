@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from vats.interfaces import Json, Method, Scalar, Type, Values
+from vats.rules.briefs import written_in
 from vats.rules.link_spotting import hides_a_link, host_and_rest, links_in, links_meant_in
 from vats.rules.provenance import Sourced, mark
 from vats.rules.reaching import out_of_reach
-from vats.rules.rule import Against, Call, Name, Names, State, Unwaivable, listing
+from vats.rules.rule import Against, Call, Names, State, Unwaivable, listing
 
 MOST_CHARS = 1_000_000  # The governor waits while they are searched.
 
@@ -33,21 +34,17 @@ class Links(Sourced):
         "links(body, on=[send])",
         'links(body, hosts=["example.com"])',
         "links(url, inbox, fields=[body], whole=true)",
+        'links(path, "mail.read", brief=true, whole=true)',
     )
 
-    methods: Annotated[tuple[Name, ...], Field(max_length=256)] = Field(
-        default=(), description="The methods whose results a link may come from."
-    )
     hosts: Names | None = Field(default=None, description="Hosts to which any link may lead.")
     or_: Names | None = Field(default=None, description="Links that it may have anyway.")
     whole: bool = Field(default=False, description="If true, it has to be one link and no more.")
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
-        if not self.methods and (self.fields or self.if_arg):
-            raise ValueError("fields and if_arg are about methods, so name some")
         if self.whole and not self._choices():
-            raise ValueError("no link would fit; give methods, hosts or or_")
+            raise ValueError("no link would fit; give methods, brief, hosts or or_")
         for host, rest in map(host_and_rest, self.hosts or ()):
             if rest or not _HOST.fullmatch(host):
                 raise ValueError("each host is one name such as example.com, with no path and no *")
@@ -67,7 +64,8 @@ class Links(Sourced):
             yield Unwaivable(f"{self.arg} is too long to be checked for links")
             return
         named = [link for each in self.or_ or () for link in (each, *links_in(each))]
-        known = {*state.get("seen", ()), *(mark(_plain(each)) for each in named)}
+        written = written_in(call.task.brief).links if call.task and self.brief else ()
+        known = {*self._known(call, state), *map(mark, [*map(_plain, named), *written])}
         hosts = {host_and_rest(each)[0] for each in self.hosts or ()}
         for value in values:
             if not isinstance(text := "" if value is None else value, str):
@@ -96,7 +94,7 @@ class Links(Sourced):
             yield from map(_plain, links_meant_in(value))
 
     def _choices(self) -> list[str]:
-        given = [f"one that {self._given()}"] if self.methods else []
+        given = [f"one that {each}" for each in self._sources()]
         return [*given, *(f"one to {host}" for host in self.hosts or ()), *(self.or_ or ())]
 
     def _demand(self) -> str:

@@ -7,7 +7,7 @@ import re
 import string
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
@@ -17,6 +17,7 @@ from vats.errors import UsageError
 from vats.expressions import exactly
 from vats.interfaces import Enum, Interface, Json, Method, Scalar, Struct, Type, Values
 from vats.rules.arguments import Number, Pattern, checked_pattern
+from vats.rules.briefs import written_in
 from vats.rules.hide import Hide
 from vats.rules.patterns import whole_match
 from vats.rules.reaching import acted_on, declaring, item_of, reached, type_at, unchecked
@@ -28,6 +29,7 @@ from vats.rules.rule import (
     Names,
     State,
     ValueRule,
+    is_own,
     listing,
     matches,
     require_methods,
@@ -41,14 +43,18 @@ _WORD = re.compile(r"""[^\s"'<>()\[\]{},;]+""")
 
 
 class Sourced(ValueRule):
-    """A rule that holds an argument to what some methods have given."""
+    """A rule that holds an argument to what some methods have given, or the owner has written."""
 
     positional = ("arg", "*methods")
     settles = True
     reads_any_argument = False
 
     arg: Name = Field(description="Its name; a dotted name reaches inside.")
-    methods: Names = Field(description="The methods whose results it may come from.")
+    methods: Annotated[tuple[Name, ...], Field(max_length=256)] = Field(
+        default=(),
+        description='Methods whose results count; "THING.method" for any other.',
+    )
+    brief: bool = Field(default=False, description="If true, so does the task's brief.")
     fields: Names | None = Field(
         default=None, description="Only these fields of them; a.b is b only where it is inside a."
     )
@@ -68,23 +74,46 @@ class Sourced(ValueRule):
     def _condition_is_whole(self) -> Self:
         if (self.if_arg is None) != (self.if_matches is None):
             raise ValueError("give if_arg and if_matches together")
+        if not self.methods and (self.fields or self.if_arg):
+            raise ValueError("fields and if_arg are about methods, so name some")
         return self
+
+    def task_sources(self, thing: Interface) -> tuple[str, ...]:
+        return tuple(name for name in self.methods if not is_own(name, thing))
+
+    def reads_task(self, thing: Interface) -> bool:
+        return self.brief or super().reads_task(thing)
 
     def covers(self, method: Method) -> bool:
         return self._holds(method) or matches(self.methods, method)
 
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
-        require_methods(self.methods, thing)
+        own = tuple(name for name in self.methods if is_own(name, thing))
+        require_methods(own, thing)
         held = list(filter(self._holds, thing.reachable_methods()))
         for method, type_ in declaring(held, self.arg, insist=bool(self.on)).items():
             if (misfit := self._misfit(type_)) is not None:
                 raise UsageError(f"{self.arg} in {method.name}() is not {misfit}")
-        if self.fields:
-            Hide(fields=self.fields, on=self.methods).bind(thing)  # They are named alike.
+        if own == self.methods:  # Or else the governor, which knows the other things, does this.
+            self.bind_sources([(thing, own)])
+
+    def bind_sources(self, sources: Sequence[tuple[Interface, tuple[str, ...]]]) -> None:
+        """Raise UsageError unless `fields` and `if_arg` fit these methods of these things."""
+        for name in self.fields or ():
+            errors = []
+            for thing, names in sources:
+                try:
+                    Hide(fields=(name,), on=names).bind(thing)  # They are named alike.
+                except UsageError as error:
+                    errors.append(error)
+            if len(errors) == len(sources):
+                raise errors[0]
         if self.if_arg:
-            sources = [each for each in thing.reachable_methods() if matches(self.methods, each)]
-            for method, type_ in declaring(sources, self.if_arg, insist=True).items():
+            methods = [
+                m for t, names in sources for m in t.reachable_methods() if matches(names, m)
+            ]
+            for method, type_ in declaring(methods, self.if_arg, insist=True).items():
                 if type_ not in (Scalar("text"), Json()) and not isinstance(type_, Enum):
                     raise UsageError(f"{self.if_arg} in {method.name}() is not text")
 
@@ -166,10 +195,16 @@ class Sourced(ValueRule):
             if not fields or path.endswith(tuple(fields)):
                 yield from self._granted_by(value)
 
-    def _given(self) -> str:
+    def _known(self, call: Call, state: State) -> set[str]:
+        return {*state.get("seen", ()), *(call.task.given if call.task else ())}
+
+    def _sources(self) -> list[str]:
         field = f" as {listing(self.fields, 'or')}" if self.fields else ""
         when = f" (where {self.if_arg} matched /{self.if_matches}/)" if self.if_arg else ""
-        return f"{listing(self.methods, 'or')} has given you{field}{when}"
+        given = (
+            [f"{listing(self.methods, 'or')} has given you{field}{when}"] if self.methods else []
+        )
+        return given + ["the owner wrote in the task's brief"] * self.brief
 
 
 class CameFrom(Sourced):
@@ -179,7 +214,8 @@ class CameFrom(Sourced):
     as the borrower saw them: a hidden field, a failure, a look and a blank or zero grant nothing.
     Without `fields`, nor does what a call only echoes of its own arguments, in any
     letter case. Name fields that a stranger cannot write. It remembers 1,000 values: the first of
-    the latest results. The loan takes one call at a time.
+    the latest results. The loan takes one call at a time. The brief, and another thing's methods,
+    need a loan that the owner has made under a `task`.
     """
 
     name = "came_from"
@@ -187,6 +223,8 @@ class CameFrom(Sourced):
         "came_from(to, contacts, fields=[email], on=[send])",
         'came_from(url, inbox, words=true, or_=["example.com"])',
         'came_from(to, read, words=true, if_arg=path, if_matches="staff/[a-z]+[.]txt")',
+        "came_from(to, contacts, brief=true, or_ask=true)",
+        'came_from(url, "mail.read")',
     )
 
     words: bool = Field(default=False, description="If true, each word of a text counts too.")
@@ -194,19 +232,27 @@ class CameFrom(Sourced):
         default=None, description='Values that it may have anyway. With "", it may be left out.'
     )
 
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if not (self.methods or self.brief):
+            raise ValueError("name the methods that it may come from, or give brief=true")
+        return self
+
     def prose(self) -> str:
         return f"The argument {self.arg} must be {self._what()}."
 
     def corrections(self, call: Call, state: State) -> Iterator[str]:
         if not (values := self._held(call)):
             return
-        known = {*state.get("seen", ()), *map(mark, self.or_ or ())}
+        known = {*self._known(call, state), *map(mark, self.or_ or ())}
+        written = written_in(call.task.brief) if call.task and self.brief else ()
         for value in values:
             ways = spellings(call, self.arg, value := "" if value is None else value)
             if "?" in str(value):  # A URL that was given does not bring every query with it.
                 ways = [way for way in ways if "?" in str(way)]
-            if known.isdisjoint(map(mark, filter(_is_plain, ways))):
-                echoed = "" if self.fields else "; your own words, given back, do not count"
+            if not any(mark(way) in known or way in written for way in filter(_is_plain, ways)):
+                may_echo = self.methods and not self.fields
+                echoed = "; your own words, given back, do not count" if may_echo else ""
                 yield Against(f"{self.arg} must be {self._what()}{echoed}", self.arg, value)
 
     def _misfit(self, type_: Type) -> str | None:
@@ -225,7 +271,8 @@ class CameFrom(Sourced):
         others = [exactly(each) if each != "" else "left out" for each in self.or_ or ()]
         whole = ", or a word of one" if self.words else ""
         otherwise = f", or else {listing(others, 'or')}" if others else ""
-        return f"a value that {self._given()}{whole}{otherwise}"
+        first, *second = self._sources()
+        return f"a value that {first}{whole}{''.join(f', or that {s}' for s in second)}{otherwise}"
 
 
 def _leaves(shape: Struct, values: Values) -> Iterator[tuple[str, object]]:

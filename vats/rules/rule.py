@@ -1,8 +1,8 @@
 """A rule is a macaroon caveat and an agent guard at once.
 
 Its JSON rides in the key, its `check` runs in the governor on every call, and its `prose` goes
-into the model's prompt. It sees the call, the clock, its own state and the thing; never the chat.
-Most rules need only those two. hooks.py has the rest.
+into the model's prompt. It sees the call, the clock, its own state, the thing and its task; never
+the chat. Most rules need only those two. hooks.py has the rest.
 """
 
 from abc import abstractmethod
@@ -29,8 +29,11 @@ from vats.rules.hooks import (
     Outcome,
     State,
     Streaming,
+    Tasked,
+    TaskFacts,
     Trial,
     Unwaivable,
+    is_own,
     matches,
     require_methods,
 )
@@ -47,9 +50,11 @@ __all__ = [
     "Outcome",
     "Rule",
     "State",
+    "TaskFacts",
     "Trial",
     "Unwaivable",
     "ValueRule",
+    "is_own",
     "listing",
     "matches",
     "require_methods",
@@ -58,7 +63,7 @@ __all__ = [
 _OR_ASK = " If your task needs a call that breaks this, just make it: that asks the owner."
 
 
-class Rule(Needs, Lapsing, Streaming, Memory, Filtering, Binding):
+class Rule(Needs, Tasked, Lapsing, Streaming, Memory, Filtering, Binding):
     """Subclass it with `prose` and `check`. docs/guides/adding-a-rule.md shows how."""
 
     name: ClassVar[str]
