@@ -8,8 +8,7 @@ from fence.actions import AnyKey, AnyLoan, action
 from fence.home.clock import local_now
 from fence.owner import confirming
 from fence.owner.client import Owner
-from vats.errors import UsageError
-from vats.errors import CallError
+from vats.errors import CallError, UsageError
 from vats.holder import Description
 from vats.receipts import Receipt
 from vats.views import LoanView
@@ -55,7 +54,7 @@ async def receipt(owner: Owner, loan: AnyLoan) -> Receipt:
     return await owner.receipt(loan)
 
 
-@action("command", "page", "python")
+@action("command", "page", "python", page_options=["brief"])
 async def task(owner: Owner, name: str, open: bool, brief: str | None = None) -> dict[str, bool]:
     """Open or close a task, and replace its `brief`. `known` says whether it had been opened."""
     if brief is not None:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeAlias
 
 import trio
@@ -14,6 +15,8 @@ from fence.home import Home
 from fence.home.keyring import is_petname
 from fence.home.network import with_local_address
 from fence.owner import loan_warnings
+from fence.owner.briefs import add_to_briefs
+from fence.owner.client import Owner
 from fence.owner.lending import rules_of
 from fence.owner.neighbor_client import NeighborClient
 from harness.agents.brief import Brief, outcome_of
@@ -24,7 +27,7 @@ from harness.messages import Lent, Message
 from harness.models.parameters import overlaid
 from vats import holder
 from vats.errors import Failed, FenceError, UsageError
-from vats.interfaces import Values
+from vats.interfaces import Interface, Values
 from vats.keys.caveat import Caveat, append_loan
 from vats.keys.macaroon import Macaroon
 from vats.keys.redact import without
@@ -32,6 +35,7 @@ from vats.keys.webkey import Webkey
 from vats.rpc.dialer import Dialer
 from vats.rules.binding import Lost, bind, require_sound
 from vats.rules.catalog import rule_from_text
+from vats.rules.deadlines import Task
 from vats.rules.methods import Ask
 from vats.rules.rule import Rule, listing
 
@@ -74,6 +78,7 @@ class Runner:
         self, neighbor: NeighborClient, dialer: Dialer, home: Home, clock: Callable[[], datetime]
     ) -> None:
         self._neighbor, self._dialer, self._home, self._clock = neighbor, dialer, home, clock
+        self.owner = Owner(home, dialer)
 
     async def turn(
         self,
@@ -82,14 +87,20 @@ class Runner:
         number: int,
         messages: Sequence[Message],
         emit: Emit,
+        *,
+        is_brief: bool = False,
         **options: Any,
     ) -> Reply:
-        """Turn `number`, from 1. `options` is for `NeighborClient.chat`."""
+        """Turn `number`, from 1. `options` is for `NeighborClient.chat`. `is_brief` says that the
+        last message is the owner's own, and joins the brief."""
         lent = await self.lend(agent, conversation, messages)
         tokens = [thing.key.token for message in messages for thing in message.things]
         plain = [Message(each.role, without(tokens, each.content)) for each in messages]
         last = max((n for n, each in enumerate(plain) if each.role == "user"), default=-1)
         plain[last] = replace(plain[last], things=tuple(each.for_turn for each in lent))
+        if is_brief:
+            keys = [each.for_turn.key for each in lent]
+            await add_to_briefs(self.owner, keys, plain[last].content)
         brief = agent.brief
         if not agent.enforced:
             rules = self._rules(agent, conversation)
@@ -164,14 +175,36 @@ class Runner:
                     where = f"{agent.source}: rules[{number}], on {thing.name}"
                     raise UsageError(f"{where}: {error}") from None
                 own[per_turn].append(rule)
-        salt = hashlib.sha256(conversation.encode()).hexdigest()[:16]
-        key = _narrowed(thing.key, agent.spec.name, own[False], salt)
-        turn_key = _narrowed(key, agent.spec.name, own[True], None) if own[True] else key
+        narrowed = partial(self._narrowed, agent, thing.name, found.interface)
+        key = await narrowed(thing.key, own[False], conversation)
+        turn_key = await narrowed(key, own[True], None) if own[True] else key
         changers = [each.name for each in found.interface.reachable_methods() if not each.reads]
         methods = found.interface.methods.values()
         tools = sum(not any(r.bars(m) for r in all_rules) for m in methods)
         told = [f"On {thing.name}: {each}" for each in loan_warnings.about(added, found)]
         return _Loans(key, replace(thing, key=turn_key), all_rules, changers, tools, told)
+
+    async def _narrowed(
+        self,
+        agent: Agent,
+        name: str,
+        thing: Interface,
+        key: Webkey,
+        rules: list[Rule],
+        conversation: str | None,
+    ) -> Webkey:
+        """A loan that concerns a task is registered. Any other is made offline."""
+        registers = any(isinstance(rule, Task) or rule.reads_task(thing) for rule in rules)
+        salt = conversation and hashlib.sha256(conversation.encode()).hexdigest()[:16]
+        if salt and registers and self.owner.governs(key):
+            salt = self.owner.salt_for(salt)
+        caveat = Caveat(agent.spec.name, tuple(rule.as_json() for rule in rules)).salted(salt)
+        if registers:
+            try:
+                await self.owner.list_loan(key, caveat)
+            except UsageError as error:
+                raise UsageError(f"{agent.source}: rules, on {name}: {error}") from None
+        return key.with_token(append_loan(Macaroon.parse(key.token), caveat).token())
 
     async def _record(self, lent: list["_Loans"], number: int) -> Record:
         earlier = []
@@ -228,11 +261,6 @@ class _Guards:
         if patience.cancelled_caught:
             found.append(("guards", "This could not be checked in time."))
         return [{"guard": guard, "why": why} for guard, why in dict.fromkeys(found)]
-
-
-def _narrowed(key: Webkey, to: str, rules: list[Rule], salt: str | None) -> Webkey:
-    caveat = Caveat(to, tuple(rule.as_json() for rule in rules)).salted(salt)
-    return key.with_token(append_loan(Macaroon.parse(key.token), caveat).token())
 
 
 def _as_prose_only(rule: Rule) -> str:

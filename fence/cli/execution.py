@@ -8,7 +8,16 @@ from typing import Annotated
 import typer
 
 from fence import terminal
-from fence.cli.inputs import KEY_HELP, ThingOption, read_key, read_things, the_home
+from fence.cli.inputs import (
+    KEY_HELP,
+    BriefFileOption,
+    BriefOption,
+    ThingOption,
+    read_brief,
+    read_key,
+    read_things,
+    the_home,
+)
 from fence.cli.owning import as_owner
 from fence.execution.request import (
     Request,
@@ -55,6 +64,8 @@ def exec(
     name: Annotated[
         str | None, typer.Option("--as", metavar="NAME", help="Name the run, or take it up again.")
     ] = None,
+    brief: BriefOption = None,
+    brief_file: BriefFileOption = None,
     apply: Annotated[
         bool, typer.Option("--apply", help="Apply the draft unread, if the program succeeds.")
     ] = False,
@@ -97,6 +108,7 @@ def exec(
         read_variables(env or [], environment),
         None if period is None else read_until(period),
         apply,
+        brief=read_brief(brief, brief_file),
     )
     require_program(request)
     hosts = expand_hosts(request.hosts, environment)

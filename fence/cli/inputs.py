@@ -40,6 +40,18 @@ CodeOption = Annotated[
     bool, typer.Option("--code", help="Offer one tool, run_code, which runs a tenant.")
 ]
 OwnerOption = Annotated[bool, typer.Option("--owner", help="Serve a key that has no rules.")]
+BriefOption = Annotated[
+    str | None,
+    typer.Option(
+        "--brief",
+        metavar="TEXT",
+        help="What you want done: brief=true trusts its values.",
+    ),
+]
+BriefFileOption = Annotated[
+    str | None,
+    typer.Option("--brief-file", metavar="FILE", help="The same from a file, or - for stdin."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -69,6 +81,13 @@ def read_run(home: Home, given: str) -> Webkey | str:
     """A key, or else a name that only the governor can place."""
     is_key = (given := given.strip()) == "-" or given.startswith("@") or SCHEME in given
     return read_key(home, given) if is_key else given
+
+
+def read_brief(text: str | None, file: str | None) -> str | None:
+    if text is not None and file is not None:
+        raise UsageError("give --brief or --brief-file, and not both")
+    file = "-" if text == "-" else file
+    return text if file is None else read_text(file)
 
 
 def read_things(home: Home, given: Sequence[str], abouts: Sequence[str] = ()) -> tuple[Lent, ...]:

@@ -13,7 +13,7 @@ from fence.owner import lending
 from fence.owner.replacing import NewKey
 from vats.errors import UsageError
 from vats.rules.catalog import rule_from_text
-from vats.rules.deadlines import Until
+from vats.rules.deadlines import Task, Until
 from vats.rules.rule import Moment
 
 
@@ -104,6 +104,8 @@ def lend(
         rules += deadlines
         ended = (each.lapsed(Moment(now)) for each in rules if isinstance(each, Until))
         notes = [f"It allows nothing, since {why}." for why in ended if why]
+        if any(isinstance(each, Task) for each in rules):
+            notes.append("Made offline, it cannot use its task's brief or count among its calls.")
         notes.append("Its rules are not checked against the thing; `fence inspect` does that.")
         if petname is not None:
             home.keyring.require_free(petname)

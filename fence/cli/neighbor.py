@@ -5,7 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import trio
 import typer
@@ -15,6 +15,7 @@ from fence.cli.inputs import ThingOption, read_text, read_things, the_home
 from fence.cli.owning import as_owner, with_neighbor
 from fence.home import Home
 from fence.home.clock import local_now
+from fence.owner.briefs import add_to_briefs
 from fence.owner.client import Owner
 from fence.owner.neighbor_client import NeighborClient
 from fence.supervisor.signals import interrupted_gently
@@ -110,6 +111,13 @@ def chat(
     agent: Annotated[
         str | None, typer.Option(metavar="FILE", help="Run a declared agent: a .toml or .py file.")
     ] = None,
+    is_brief: Annotated[
+        bool,
+        typer.Option(
+            "--brief",
+            help="Add your messages to the task's brief. Paste no stranger's text.",
+        ),
+    ] = False,
 ) -> None:
     """Talk to the neighbor. It acts by writing tenants, and never sees a key.
 
@@ -131,9 +139,11 @@ def chat(
     declared = None if agent is None else _AgentChat(agent, review or may_schedule)
 
     async def turn(owner: Owner, hear: Emit, stop: trio.Event, questions: Questions) -> Reply:
-        send = (
-            partial(declared.turn, owner) if declared else NeighborClient(home, owner.dialer).chat
-        )
+        send: Callable[..., Awaitable[Reply]] = NeighborClient(home, owner.dialer).chat
+        if declared:
+            send = partial(declared.turn, owner, is_brief=is_brief)
+        elif is_brief:
+            await add_to_briefs(owner, [each.key for each in things], history[-1].content)
         reviewer = questions.review if review else None
         return await send(
             history,
@@ -208,7 +218,7 @@ class _AgentChat:
             raise UsageError("--review and --allow-schedule are about code, and it runs none")
 
     async def turn(
-        self, owner: Owner, history: list[Message], hear: Emit, *, tools: bool, **options: object
+        self, owner: Owner, history: list[Message], hear: Emit, *, tools: bool, **options: Any
     ) -> Reply:
         from fence.agents.running import Runner
 

@@ -17,7 +17,7 @@ from typing import Literal
 from fence.execution.locks import locked
 from fence.owner.client import Owner
 from vats import holder
-from vats.errors import FenceError, Refused, UsageError, as_usage_error
+from vats.errors import FenceError, Refused, UsageError
 from vats.holder import Description
 from vats.interfaces import Values
 from vats.keys.caveat import Caveat, append_loan
@@ -32,7 +32,7 @@ SECRET_FILES = (
     *("id_rsa", "id_ecdsa", "id_ed25519"),
 )
 NET_PETNAME = "exec-net"
-_SALT = "run"
+_SALT = "run:"
 
 Role = Literal["folder", "net", "model", "thing"]
 
@@ -87,7 +87,7 @@ async def before_run(owner: Owner, key: Webkey) -> tuple[Webkey, tuple[Values, .
     while True:
         caveat = Macaroon.parse(key.token).caveats[-1]
         key = await owner.parent(key)
-        if (loan := json.loads(caveat)).get("salt") == _SALT:
+        if (loan := json.loads(caveat)).get("salt", "").startswith(_SALT):
             return key, tuple(loan["rules"][1:])
 
 
@@ -116,19 +116,18 @@ async def checked(
 async def lend(owner: Owner, grant: Grant, run: str, until: datetime | None) -> Loan:
     key = grant.key
     if owner.governs(key):
-        caveats = [Caveat(run, ({"rule": "task", "task": run}, *grant.rules)).salted(_SALT)]
+        rules = ({"rule": "task", "task": run}, *grant.rules)
+        caveats = [Caveat(run, rules).salted(_SALT + owner.salt_for(run))]
     else:  # Its governor knows no task of ours, so the loan is revoked when the run ends.
         caveats = [Caveat(run, grant.rules).salted()]
     if until is not None:
         caveats.append(Caveat(run, ({"rule": "until", "time": until.isoformat()},)).salted())
     macaroon, ids = Macaroon.parse(key.token), []
-    governor = await holder.governor_of(owner.dialer, key)
     for caveat in caveats:
-        macaroon = append_loan(macaroon, caveat)
+        parent_key, macaroon = key.with_token(macaroon.token()), append_loan(macaroon, caveat)
         ids.append(macaroon.loan_id)
         try:
-            with as_usage_error():
-                governor = (await holder.ask(governor, "lend", loan=caveat.decode()))["governor"]
+            await owner.list_loan(parent_key, caveat)
         except Refused as refusal:
             if refusal.guard != "key":
                 raise

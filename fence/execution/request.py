@@ -29,6 +29,7 @@ class Request:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     until: datetime | None = None
     apply: bool = False
+    brief: str | None = None
 
 
 def read_variables(given: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:

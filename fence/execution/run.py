@@ -78,6 +78,8 @@ class _Run:
         why = ""
         try:
             await self.owner.set_task(self.name, is_open=True)
+            if self.request.brief is not None:
+                await self.owner.set_brief(self.name, self.request.brief)
             yield
         except (FenceError, OSError) as error:
             if self.program.ending is None:

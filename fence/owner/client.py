@@ -1,5 +1,6 @@
 """What the owner of a home can do, through the `Owner` capability and the keyring."""
 
+import hashlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -223,6 +224,14 @@ class Owner:
             else:
                 governor = await holder.governor_of(self.dialer, key)
                 await send(governor, "replace" if old else "lend", loan=loan, **old)
+
+    def salt_for(self, name: str) -> str:
+        """For a registered loan that is made again and again, so that no other holder of its
+        parent can make it too."""
+        secret = self.home.secret("governor")
+        return hashlib.blake2b(
+            name.encode(), key=secret, person=b"salt", digest_size=12
+        ).hexdigest()
 
     async def parent(self, lent_key: Webkey) -> Webkey:
         if not self.governs(lent_key):

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import trio
@@ -24,6 +25,7 @@ from fence.agents.running import Runner, new_conversation
 from fence.home import Home
 from fence.home.clock import local_now
 from fence.home.keyring import Keyring
+from fence.owner.briefs import add_to_briefs
 from fence.owner.neighbor_client import NeighborClient
 from fence.web.problems import Problem
 from harness import events
@@ -53,6 +55,7 @@ class TurnOptions:
     review: bool = False
     may_schedule: bool = False
     agent: str = ""  # For a new conversation, which then stays with it.
+    is_brief: bool = False  # This message joins the brief of its things' task.
 
 
 class PageConversation:
@@ -194,6 +197,8 @@ class Conversations:
         find = self.get if id_ else self._load
         conversation = find(id_ := id_ or secrets.token_hex(8))
         chat: Callable[..., Awaitable[object]] = self._neighbor.chat
+        if options.is_brief:
+            chat = self._briefed_chat
         about = {k: v for k, v in conversation.opening.items() if k in ("agent", "thread")}
         if options.agent and not conversation.opening:
             about = {"agent": options.agent, "thread": new_conversation(local_now())}
@@ -203,10 +208,16 @@ class Conversations:
             if agent.spec.mode == "tools" and (options.review or options.may_schedule):
                 raise UsageError("this agent runs no code, so there is none to review or schedule")
             chat = partial(self._runner.turn, agent, about["thread"], number)
+            chat = partial(chat, is_brief=options.is_brief)
         messages = conversation.ask(text, handed, about)
         self._titles[id_] = self._titles.pop(id_, "") or _title(self._path(id_))
         self._nursery.start_soon(conversation.answer, chat, messages, options)
         return id_
+
+    async def _briefed_chat(self, messages: list[Message], *more: Any, **options: Any) -> object:
+        things = {thing.name: thing.key for message in messages for thing in message.things}
+        await add_to_briefs(self._runner.owner, things.values(), messages[-1].content)
+        return await self._neighbor.chat(messages, *more, **options)
 
     def forget(self, id_: str) -> None:
         """With its copies of keys. That revokes nothing."""

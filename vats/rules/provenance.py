@@ -201,10 +201,10 @@ class Sourced(ValueRule):
     def _sources(self) -> list[str]:
         field = f" as {listing(self.fields, 'or')}" if self.fields else ""
         when = f" (where {self.if_arg} matched /{self.if_matches}/)" if self.if_arg else ""
-        given = (
-            [f"{listing(self.methods, 'or')} has given you{field}{when}"] if self.methods else []
-        )
-        return given + ["the owner wrote in the task's brief"] * self.brief
+        briefed = ["the owner wrote in the task's brief"] if self.brief else []
+        if not self.methods:
+            return briefed
+        return [f"{listing(self.methods, 'or')} has given you{field}{when}", *briefed]
 
 
 class CameFrom(Sourced):
