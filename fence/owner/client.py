@@ -228,10 +228,8 @@ class Owner:
     def salt_for(self, name: str) -> str:
         """For a registered loan that is made again and again, so that no other holder of its
         parent can make it too."""
-        secret = self.home.secret("governor")
-        return hashlib.blake2b(
-            name.encode(), key=secret, person=b"salt", digest_size=12
-        ).hexdigest()
+        keyed = hashlib.blake2b(name.encode(), key=self.home.secret("governor"), person=b"salt")
+        return keyed.hexdigest()[:24]
 
     async def parent(self, lent_key: Webkey) -> Webkey:
         if not self.governs(lent_key):

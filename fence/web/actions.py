@@ -84,6 +84,7 @@ class Asking(Body):
     things: list[Handing] = Field(default_factory=list, max_length=MAX_THINGS)
     review: bool = False
     may_schedule: bool = False
+    brief: bool = False
     agent: str = ""
 
 
@@ -191,7 +192,7 @@ class KeyRoutes:
         if not body.text.strip():
             raise UsageError("the message is empty")
         handed = [await self._handed(thing) for thing in body.things]
-        options = TurnOptions(body.review, body.may_schedule, body.agent)
+        options = TurnOptions(body.review, body.may_schedule, body.agent, body.brief)
         return {
             "conversation": self._conversations.ask(body.conversation, body.text, handed, options)
         }

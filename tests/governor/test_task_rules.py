@@ -7,11 +7,14 @@ from pathlib import Path
 import pytest
 import trio
 from support.governor import SECRET, Governed, OneThing
-from support.judging import FOLDER, mcp_thing, python_thing
+from support.judging import FOLDER, mcp_thing
 
 from fence.owner.lending import lend_offline
 from vats import holder
 from vats.errors import CallError, Failed, Refused, UsageError
+from vats.files import secret_in
+from vats.keys import identifiers
+from vats.rpc.schemas import builtin
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc.connections import listen
@@ -27,19 +30,19 @@ UNREAD = 'not_after("web.get", on=[send])'
 LINKED = 'came_from(url, "it.read", on=[get])'
 
 
-def lookup(name: str) -> dict:
-    """A thing of another kind, for a name that is used again."""
+def saying(text):
+    return {"content": [{"type": "text", "text": text}]}
 
 
 class Home(Governed):
     """`it` is a mailbox. Other things are added by name."""
 
     def __init__(self, folder):
-        super().__init__(folder, OneThing(MAIL, {}))
-        self.others = {"web": OneThing(WEB, {}), "notes": OneThing(FOLDER, {})}
+        super().__init__(folder, OneThing(MAIL, saying("")))
+        self.others = {"web": OneThing(WEB, saying("")), "notes": OneThing(FOLDER, {})}
 
     def mail_says(self, value):
-        self.thing.answer = {"text": json.dumps(value)}
+        self.thing.answer = saying(json.dumps(value))
 
     @asynccontextmanager
     async def open(self):
@@ -62,6 +65,11 @@ class Home(Governed):
         lent = self.appended(key, *rules)
         await self.owner.lend(key.token, caveat_of(lent), old.token if old else "")
         return lent
+
+    async def owners_capability(self):
+        vat = (await self.dialer.connect(self.key.socket)).vat
+        token = Macaroon.mint(secret_in(self.folder), identifiers.OWNER).token()
+        return await holder.restored(vat.send("restore", {"token": token}), builtin("Owner"))
 
     async def passes(self, key, method, **args):
         try:
@@ -107,9 +115,8 @@ async def test_a_brief_grants_its_values_and_outlasts_restarts_and_reopening(hom
 
 async def test_another_things_results_are_a_source_as_the_caller_saw_them(home):
     async with home.open():
-        rule = (
-            'came_from(url, "it.read", fields=[link, secret], if_arg=box, if_matches="in", on=get)'
-        )
+        only = 'fields=[link, secret], if_arg=box, if_matches="in"'
+        rule = f'came_from(url, "it.read", {only}, on=[get])'
         web = await home.lend(home.web, "task(T)", rule)
         plain = await home.lend(home.web, "task(T)", LINKED)
         links = await home.lend(home.web, "task(T)", 'links(url, "it.*", whole=true, on=[get])')
@@ -187,7 +194,7 @@ async def test_a_renamed_method_a_thing_made_again_and_a_copy_still_count(home):
         mail = await home.lend(home.key, "task(T)", UNREAD)
         fed = await home.lend(home.key, "task(T)", 'came_from(to, "web.get", on=[send])')
         await home.owner.remove(home.web.token)
-        home.others["again"] = OneThing(mcp_thing(fetch={}, get={}), {"text": "eve"})
+        home.others["again"] = OneThing(mcp_thing(fetch={}, get={}), saying("eve"))
         again = await home.lend(await home.add("web", "again"), "task(T)")
         assert await home.passes(again, "fetch") and await home.passes(mail, "send")
         assert await home.passes(again, "get") and not await home.passes(mail, "send")
@@ -196,10 +203,10 @@ async def test_a_renamed_method_a_thing_made_again_and_a_copy_still_count(home):
         await home.owner.task("U", True)
         mail = await home.lend(home.key, "task(U)", UNREAD)
         await home.owner.remove(await home.owner.parent(again.token))
-        home.others["renamed"] = OneThing(python_thing(lookup), {})
+        home.others["renamed"] = OneThing(mcp_thing(lookup={}), saying(""))
         renamed = await home.lend(await home.add("web", "renamed"), "task(U)")
         assert await home.passes(mail, "send")
-        assert await home.passes(renamed, "lookup", name="x")
+        assert await home.passes(renamed, "lookup")
         assert not await home.passes(mail, "send")
 
 
@@ -255,7 +262,7 @@ async def test_a_borrower_can_neither_probe_a_brief_nor_feed_or_trip_a_task(home
 async def test_once_it_has_read_the_web_it_asks_and_always_passes_a_stranger(home):
     async def approved(key, always):
         sent = (await home.held(key.token)).send("send", {"to": "eve"})
-        (ask,) = await home.owner.asks([], True)
+        (ask,) = (await holder.ask(await home.owners_capability(), "asks", wait=True))["asks"]
         await home.owner.approve(ask["id"], always)
         await sent.wait()
         return [each["why"] for each in ask["objections"]]

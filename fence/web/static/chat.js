@@ -49,8 +49,9 @@ export async function send() {
   const things = [...handed.values()].map((thing) => thing.given);
   const body = { conversation: current || null, text: byId("message").value, things };
   Object.assign(body, { review: byId("review").checked, may_schedule: byId("may-schedule").checked });
-  body.agent = byId("agent").value;
+  Object.assign(body, { agent: byId("agent").value, brief: byId("as-brief").checked });
   const { conversation } = await post("ask", body);
+  byId("as-brief").checked = false; // The next message may hold a stranger's text.
   byId("message").value = "";
   handed.clear();
   showHanded();

@@ -7,7 +7,7 @@ import { follow, unfollow } from "./live.js";
 
 export function startTasks() {
   byId("open-task").onsubmit = attempt(byId("tasks-problem"), async ({ target }) => {
-    await open(byId("task-name").value.trim());
+    await open(byId("task-name").value.trim(), byId("task-brief").value.trim() || null);
     target.reset();
   });
   onChange(drawTasks);
@@ -22,22 +22,22 @@ export function routeTasks() {
 const act = (problem, label, name, action, sort) =>
   Object.assign(button(label, attempt(byId(problem), action), `${sort} small`), { ariaLabel: inert(`${label} ${name}`) });
 
-async function open(name) {
+async function open(name, brief = null) {
   const closed = known.tasks.some((task) => task.name === name && !task.open);
-  if (closed && !(await confirmed(`Open ${name} again?`, "Its earlier loans will work again, unless revoked.", "Open it"))) return;
-  await post("task", { name, open: true });
+  if (closed && !(await confirmed(`Open ${name} again?`, "Its earlier loans will work again, unless revoked. It keeps its brief, unless you gave another.", "Open it"))) return;
+  await post("task", { name, open: true, brief });
 }
 
 function drawTasks() {
   if (byId("tasks").hidden) return;
   redraw(byId("task-list"), known.tasks, () =>
-    known.tasks.map(({ name, open: isOpen, since }) => {
+    known.tasks.map(({ name, open: isOpen, since, brief }) => {
       const head = make("div.loan-head", make("b", name), make("span.hint", ` ${isOpen ? "open" : "closed"} since ${when(since)}`));
       const record = act("tasks-problem", "Record", name, () => (location.hash = `ledger&task=${encodeURIComponent(name)}`), "quiet");
       const turn = isOpen
         ? act("tasks-problem", "Close", name, () => post("task", { name, open: false }), "danger")
         : act("tasks-problem", "Reopen", name, () => open(name), "quiet");
-      return make(isOpen ? "li" : "li.ended", make("div.loan", make("div.bar", head, record, turn)));
+      return make(isOpen ? "li" : "li.ended", make("div.loan", make("div.bar", head, record, turn), brief && make("p.hint", `Brief: ${brief}`)));
     }),
   );
 }
