@@ -1,7 +1,7 @@
 """Rules that read a task's brief, or its calls on other things."""
 
 import json
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -11,13 +11,13 @@ from support.judging import FOLDER, mcp_thing
 
 from fence.owner.lending import lend_offline
 from vats import holder
-from vats.errors import CallError, Failed, Refused, UsageError
+from vats.errors import CallError, Failed, Refused, Uncertain, UsageError
 from vats.files import secret_in
 from vats.keys import identifiers
-from vats.rpc.schemas import builtin
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc.connections import listen
+from vats.rpc.schemas import builtin
 from vats.rules.catalog import rule_from_text
 from vats.tasks import background
 from vats.things.bare import BareVat, bare_token
@@ -147,7 +147,8 @@ async def test_not_after_counts_what_was_admitted_even_before_it_was_lent(home):
         web = await home.lend(home.web, "task(T)", 'arg(url, one_of=["a"], on=[get])')
         mail = await home.lend(home.key, "task(T)", UNREAD)
         rehearsal = await (await holder.restore(home.dialer, web))[0].rehearsal()
-        await rehearsal.call("get", url="a")
+        with suppress(Uncertain):  # It has no results to give.
+            await rehearsal.call("get", url="a")
         assert not await home.passes(web, "get", url="b")
         assert await home.passes(web, "ping") and await home.passes(mail, "send", to="x")
 

@@ -99,7 +99,8 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
             if call.method in loan.unheld:
                 rule, why = loan.unheld[call.method]
                 return Refused(rule.name, f"{rule.name} cannot be checked, since {why}")
-            require_foreseen(loan.rules, call)
+            if call.method.additions or call.method.amounts_to:
+                require_foreseen(loan.rules, call)
             own = _as_seen_by(loan, call, known)
             for index, (rule, state_id) in enumerate(loan.stateful_rules):
                 if known.is_out_of_time():

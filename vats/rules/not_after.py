@@ -16,7 +16,7 @@ class NotAfter(Rule):
 
     name = "not_after"
     reads_any_argument = False
-    examples = ('not_after("web.get", "mail.read", on=[send], or_ask=true)',)
+    examples = ('not_after("web.get", "mail.read", on=[send])',)
     positional = ("*methods",)
 
     methods: Names = Field(description="The methods after which it refuses.")

@@ -223,7 +223,7 @@ class CameFrom(Sourced):
         "came_from(to, contacts, fields=[email], on=[send])",
         'came_from(url, inbox, words=true, or_=["example.com"])',
         'came_from(to, read, words=true, if_arg=path, if_matches="staff/[a-z]+[.]txt")',
-        "came_from(to, contacts, brief=true, or_ask=true)",
+        "came_from(to, contacts, brief=true)",
         'came_from(url, "mail.read")',
     )
 
