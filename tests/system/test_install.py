@@ -79,6 +79,7 @@ def test_the_story_runs_from_a_wheel_and_from_a_git_url(idle, tmp_path):
         (record,) = venv.glob("lib/*/site-packages/goodfences-*/RECORD")
         installed.append({line for line in record.read_text().split() if "dist-info" not in line})
     assert installed[0] == installed[1]  # With their hashes, so the story holds for both.
+    assert any(line.startswith("fence/profiles/shipped/claude.toml") for line in installed[0])
     assert "Good Fences" in sh(venv / "bin/goodfences", "--version", cwd=tmp_path)
     # Without the `local` extra there is no model, and the demo has to say so and go on.
     story = sh(venv / "bin/fence", "demo", cwd=tmp_path, env=environment)
