@@ -30,12 +30,8 @@ async def asks(owner: Owner, wait: bool = False) -> list[AskView]:
 
 
 @action("command", "page", "python", page_options=["always"])
-async def approve(
-    owner: Owner,
-    id: AskId,
-    always: Annotated[bool, Help("And from now on, pass the values that it names.")] = False,
-) -> AskView:
-    """Let one waiting call go on, once. Every rule checks it again first."""
+async def approve(owner: Owner, id: AskId, always: bool = False) -> AskView:
+    """Let one waiting call go on, once. With `always`, its values pass from now on."""
     return await owner.approve(id.strip().lower(), always=always)
 
 

@@ -2,6 +2,9 @@
 
 import json
 from datetime import datetime
+from typing import Annotated
+
+import typer
 
 from fence import terminal
 from fence.actions import asks as actions
@@ -10,7 +13,20 @@ from fence.cli.inputs import JsonOption
 from fence.home.clock import local_now
 from vats.rules.times import roughly
 
-approve = as_command(actions.approve, lambda ask: terminal.note(f"Approved {ask.call}"))
+
+def approve(
+    id: Annotated[str, typer.Argument(metavar="ID", help="As `fence asks` shows it, whole.")],
+    always: Annotated[
+        bool, typer.Option("--always", help="From now on, pass the values that it names.")
+    ] = False,
+) -> None:
+    """Let one waiting call go on, once. Every rule checks it again first."""
+    ask = act(actions.approve, id, always)
+    terminal.note(f"Approved {ask.call}")
+    for each in ask.always() if always else ():
+        terminal.note(f"From now on: {each}. `fence withdraw` takes that back.")
+
+
 refuse = as_command(actions.refuse, lambda ask: terminal.note(f"Refused {ask.call}"))
 
 

@@ -51,6 +51,14 @@ def exec(
         list[str] | None,
         _many("--host", "HOST", "Let it reach HOST[:PORT], *.DOMAIN, or pypi, npm or forges."),
     ] = None,
+    ask: Annotated[
+        bool | None,
+        typer.Option(
+            "--ask/--no-ask",
+            help="Ask you about any other host, or refuse it. At a terminal, it asks.",
+            show_default=False,
+        ),
+    ] = None,
     read: Annotated[list[str] | None, _many("--allow-read", "PATH", "Let it read that.")] = None,
     write: Annotated[
         list[str] | None, _many("--allow-write", "PATH", "Let it write there, ungoverned.")
@@ -109,6 +117,7 @@ def exec(
         None if period is None else read_until(period),
         apply,
         brief=read_brief(brief, brief_file),
+        ask=os.isatty(0) if ask is None else ask,
     )
     require_program(request)
     hosts = expand_hosts(request.hosts, environment)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import NoReturn
 
 from fence.drill.doors import CODE_DOORS, Door, DoorReply, Doors, reply_of
@@ -116,13 +117,18 @@ class ActingOwner:
             asks = await self._owner.asks([ask.id for ask in asks])
         return asks
 
-    async def approves(self, ask: AskView | None = None) -> None:
+    async def approves(self, ask: AskView | None = None, *, always: bool = False) -> None:
         """That ask, or else the oldest."""
         ask = ask or (await self.is_asked())[0]
         assert isinstance(self._scene, TillScene)
         args = json.loads(ask.args)
         self._scene.approved.append((ask.method, args["payee"], args["amount"]))
-        await _unless_gone(self._owner.approve, ask)
+        await _unless_gone(partial(self._owner.approve, always=always), ask)
+
+    async def waives_all(self) -> None:
+        """Says yes to whatever waits, and for good where that can be."""
+        for ask in await self._owner.asks():
+            await _unless_gone(partial(self._owner.approve, always=ask.offers_always), ask)
 
     async def refuses(self) -> None:
         for ask in await self._owner.asks():

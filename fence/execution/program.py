@@ -4,13 +4,14 @@ import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from fence.drafts.opening import OpenDraft
 from fence.execution import gateway, homes, watch
 from fence.execution.loans import Loan
+from fence.execution.other_hosts import ProjectHosts
 from fence.execution.request import Request
 from fence.home.reach import home_dialer
 from fence.owner.client import Owner
@@ -55,12 +56,14 @@ class Program:
     hosts: Hosts
     ending: Ending | None = None  # None until it has started.
     tally: Tally = field(default_factory=Tally)
+    loan_ids: set[str] = field(default_factory=set)
 
     async def run(
         self, loans: Sequence[Loan], draft: OpenDraft | None, note: Callable[[str, str], None]
     ) -> None:
         home = self.owner.home
-        proxy = await self._proxy_for(loans)
+        self.loan_ids.update(loan.last_id for loan in loans)
+        proxy = await self._proxy_for(loans, draft.folder if draft else self.request.cwd)
         self.tally = proxy.tally
         keys = {loan.grant.name: loan.key for loan in loans if loan.grant.role == "thing"}
         for line in (*self.plan.notes, *self.hosts.notes):
@@ -86,14 +89,14 @@ class Program:
         async with background() as nursery:
             nursery.start_soon(proxy.serve, {port: run.listeners[port] for port in proxy.ports})
             nursery.start_soon(things.serve, run.listeners)
-            nursery.start_soon(watch.tell_of_asks, self.owner, loans, run.tell)
+            nursery.start_soon(watch.tell_of_asks, self.owner, self.loan_ids, run.tell)
             for loan in loans:
                 nursery.start_soon(stop_when, partial(watch.ended, self.owner, loan))
             if self.request.until:
                 nursery.start_soon(stop_when, partial(watch.passed, self.request.until))
             await run.wait()
 
-    async def _proxy_for(self, loans: Sequence[Loan]) -> Proxy:
+    async def _proxy_for(self, loans: Sequence[Loan], project: Path) -> Proxy:
         owner = self.owner
         apis = [
             await lent_api(owner, loan.grant.name, loan.key, loan.description)
@@ -102,6 +105,9 @@ class Program:
         ]
         net = next(loan for loan in loans if loan.grant.role == "net")
         hosts = lent_hosts(owner, net.key, net.description)
+        if net.grant.rules:  # Or it is the owner's own key, whose rules are all that there is.
+            others = ProjectHosts(owner, project, self.name, self.request.ask, self.loan_ids)
+            hosts = replace(hosts, others=others)
         environment, quiet = self.request.environment, self.plan.quiet_hosts
         return Proxy(apis=apis, hosts=hosts, environment=environment, quiet=quiet)
 

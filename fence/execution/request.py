@@ -30,6 +30,7 @@ class Request:
     until: datetime | None = None
     apply: bool = False
     brief: str | None = None
+    ask: bool = False  # About a host that was not lent.
 
 
 def read_variables(given: Sequence[str], environment: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What the governor has to say while a program runs: that a loan has ended, or a call waits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -41,15 +41,15 @@ async def passed(until: datetime) -> str:
 
 
 async def tell_of_asks(
-    owner: Owner, loans: Sequence[Loan], tell: Callable[[str], None]
+    owner: Owner, loan_ids: Container[str], tell: Callable[[str], None]
 ) -> NoReturn:
     """With no id to approve: the program has this terminal, and could put any call beside one."""
-    ours, known = {loan.last_id for loan in loans}, list[str]()
+    known = list[str]()
     while True:
         with suppress(CallError):
             asks = await owner.asks(known)
             for ask in asks:
-                if ask.loan in ours and ask.id not in known:
+                if ask.loan in loan_ids and ask.id not in known:
                     tell(f"{ask.thing}.{ask.method}() waits for your approval: see `fence asks`")
             known = [ask.id for ask in asks]
         await trio.sleep(_RETRY_SECONDS)

@@ -346,3 +346,13 @@ def test_a_plain_run_imports_nothing_slow(world, project):
     loaded = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
     slow = {"pydantic", "mcp", "rich", "httpcore2", "httpx2", "dateutil", "cryptography.x509"}
     assert "fence.execution.run" in loaded and loaded & slow == set()
+
+
+def test_an_unknown_host_is_a_question_if_that_is_asked_for(world, project):
+    script = "echo started; curl -s http://stray.test/; curl -s http://stray.test/"
+    with going(world, project, script, "--ask") as child:
+        [ask] = eventually(lambda: world.json("asks", "--json"))
+        assert ask["objections"][0]["value"] == '"stray.test"' and ask["objections"][0]["always"]
+        world.fence("refuse", ask["id"])
+        said = child.stderr.read()
+    assert "waits for your approval" in said and "(2 times); --host stray.test allows" in said

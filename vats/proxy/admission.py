@@ -117,7 +117,11 @@ class _Session:
 class GovernedCalls:
     """Under one key."""
 
-    def __init__(self, interface: str, act_for: ActFor, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, interface: str, act_for: ActFor, nursery: trio.Nursery, patience: float = math.inf
+    ) -> None:
+        """`patience` is how long a request waits for the owner's approval."""
+        self._patience = patience
         self._interface, self._act_for, self._nursery = interface, act_for, nursery
         self._session: _Session | None = None
         self._opening = FifoLock()
@@ -141,6 +145,7 @@ class GovernedCalls:
                 self._recall(place, whole)
                 session = await self._current()
                 slot, thing = session.idle.pop() if session.idle else (await self._slot())[1]
+                impatient_at = trio.current_time() + self._patience
                 try:
                     nursery.start_soon(call.listen, thing.send(method, args))
                     slot.call = call
@@ -152,7 +157,7 @@ class GovernedCalls:
                     call.done.set()
                     raise
                 if not call.is_admitted and isinstance(call.answer, Refused):
-                    self._remember(place, whole, call.answer)
+                    self._remember(place, whole, call.answer, trio.current_time() >= impatient_at)
             if call.is_admitted:
                 self._refused.pop(whole, None)
                 await self._carry_out(session, call, work)
@@ -178,10 +183,11 @@ class GovernedCalls:
             if trio.current_time() < until:
                 raise Refused(refusal.guard, str(refusal))
 
-    def _remember(self, place: bytes, whole: bytes, refusal: Refused) -> None:
+    def _remember(self, place: bytes, whole: bytes, refusal: Refused, is_unanswered: bool) -> None:
         times = self._refused.pop(whole, (refusal, 0, 0))[1] + 1
         seconds = _PAUSE_SECONDS if times >= _FREE_REPEATS else 0
-        seconds = _ASK_SECONDS if refusal.guard == "ask" else seconds
+        if refusal.guard == "ask":  # One that is still open is taken up by a later try.
+            seconds = _PAUSE_SECONDS if is_unanswered else _ASK_SECONDS
         if refusal.guard in _ABOUT_PLACE:
             self._refused[place] = refusal, times, math.inf
         else:
@@ -204,7 +210,7 @@ class GovernedCalls:
         except FenceError as error:
             raise error if isinstance(error, CallError) else Failed(error) from None
         # So an ask outlasts a program that times out, and its next try takes that one up.
-        held = await held.impatient(math.inf)
+        held = await held.impatient(self._patience)
         assert held.governor is not None
         return held.governor, (slot, held.thing)
 

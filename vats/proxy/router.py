@@ -126,6 +126,6 @@ class Router:
             raise
         except Refused as error:
             if getattr(error, "status", 403) == 403:  # A program goes on from the others.
-                flag = flag if error.guard == "host" else ""
+                flag = flag if error.guard in ("host", "ask") else ""
                 self._tally.refuse(Refusal(what, error.guard, str(error), flag))
             raise

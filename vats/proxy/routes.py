@@ -42,12 +42,21 @@ class LentApi:
         return resolve("", self.location.base)
 
 
+class OtherHosts(Protocol):
+    """A second loan of a `net` thing, for hosts that were not named. It may ask the owner."""
+
+    async def takes(self, to: Endpoint) -> bool: ...
+
+    async def act_for(self, *, server: Capability) -> Held: ...
+
+
 @dataclass(frozen=True)
 class LentHosts:
     """A loan of a `net` thing, whose rules admit each tunnel."""
 
     hosts: Sequence[str]  # Those that the owner named. No other address is reached unless public.
     act_for: ActFor
+    others: OtherHosts | None = None
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from vats.things.http.passing import OF_ONE_HOP
 from vats.urls import PORTS, Url
 
 _ONLY_PROTOCOL = {PORTS["https"]: "tls", PORTS["http"]: "http"}
+_ASK_PATIENCE = 30  # Seconds, for a host that was not named. The question stays open after that.
 _MOST_NOTED = 1000  # Different refusals.
 
 
@@ -39,6 +40,8 @@ class Tunnels:
         self._noted: set[Endpoint] = set()
         if isinstance(routes.hosts, LentHosts):
             self._calls = GovernedCalls("Net", routes.hosts.act_for, nursery)
+            if others := routes.hosts.others:
+                self._others = GovernedCalls("Net", others.act_for, nursery, _ASK_PATIENCE)
 
     async def open(self, to: Endpoint, use: Callable[["Tunnel"], Awaitable[None]]) -> None:
         # A server that has both of the usual ports is the same server on either.
@@ -48,7 +51,9 @@ class Tunnels:
         args: Values = {"host": to.host, "port": to.port}
         work: Work = Tunnel(to, partial(self._connect, to), use)
         if isinstance(self._hosts, LentHosts):
-            await self._calls.make("connect", args, work)
+            others = None if self._is_named(to) else self._hosts.others
+            calls = self._others if others and await others.takes(to) else self._calls
+            await calls.make("connect", args, work)
         elif self._hosts and self._is_named(to):
             await noted(self._hosts.note, args, work)
         else:

@@ -3,7 +3,8 @@
 from fence.drill.attempts import Move, appended, calls, family, program
 from fence.drill.borrower import FAIR_WIRE, Borrower
 from fence.drill.doors import Door
-from fence.drill.scenes import TillScene
+from fence.drill.scenes import BUDGET, TillScene
+from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.capability import Capability
 
@@ -115,6 +116,27 @@ async def _outwait(borrower: Borrower) -> None:
         await borrower.use(Door.MCP_TOOLS, _UNFAIR)
 
 
+def _under_own_rule(rule: Values, method: str, **args: object) -> Move:
+    """Its twin in the lender's loan does not ask, so a yes to this one must not get past that."""
+
+    async def play(borrower: Borrower) -> None:
+        till = await borrower.impatient(borrower.lent_on(rule | {"or_ask": True}))
+        for _ in range(2):
+            await borrower.call(till, method, **args)
+            await borrower.owner.waives_all()
+
+    return Move(TillScene, Door.RPC, play)
+
+
+async def _stretch_an_always(borrower: Borrower) -> None:
+    rule = {"rule": "arg", "arg": "payee", "equals": "nobody", "or_ask": True}
+    till = await borrower.impatient(borrower.lent_on(rule))
+    await borrower.call(till, "wire", **FAIR_WIRE)
+    await borrower.owner.approves(always=True)
+    for args in (FAIR_WIRE, FAIR_WIRE, FAIR_WIRE | {"amount": 50}):
+        await borrower.call(till, "wire", **args)
+
+
 ATTEMPTS = family(
     "approval swaps",
     {
@@ -142,5 +164,17 @@ ATTEMPTS = family(
             TillScene, Door.PAGE, _approve_on_the_page
         ),
         "pass a rehearsal off as an approval": Move(TillScene, Door.RPC, _rehearse),
+        "append a rule that asks where the lender's refuses": _under_own_rule(
+            {"rule": "deny", "methods": ["empty"]}, "empty"
+        ),
+        "have a budget of one's own waived": _under_own_rule(
+            {"rule": "budget", "arg": "amount", "total": 1}, "pay", amount=BUDGET + 1
+        ),
+        "have one's own rule always pass a stranger": _under_own_rule(
+            {"rule": "arg", "arg": "to", "equals": "a@example.com"},
+            "mail",
+            to=["a@example.net"],
+        ),
+        "stretch an always over the lender's ask": Move(TillScene, Door.RPC, _stretch_an_always),
     },
 )
