@@ -13,6 +13,7 @@ from pathlib import Path
 
 import trio
 
+from fence import terminal
 from fence.drafts import conflicts, review
 from fence.drafts.base import Base
 from fence.drafts.changes import Branch, FileChange, counted
@@ -95,9 +96,15 @@ class _Applying:
         quarantine = Quarantine(self._draft, self._record, history) if history else None
         plans = {n: quarantine.plan(each) for n, each in self._branches.items() if quarantine}
         calls = await trio.to_thread.run_sync(self._calls, plans)
-        self._require_clear(calls, await self._rehearse(owner, steps, calls))
+        verdicts = await self._rehearse(owner, steps, calls)
+        # Seeing the diff meets `ask`. A rule's objection was not in it, and is a question still.
+        asks = [self._is_shown and isinstance(v, Refused) and v.guard == "ask" for v in verdicts]
+        self._require_clear(calls, [None if a else v for a, v in zip(asks, verdicts, strict=True)])
         with self._judged.open("a") as judged:
             for done, call in enumerate(calls):
+                if asks[done]:
+                    path = escaped(call.change.path)
+                    terminal.note(f"{path} waits for your approval: see `fence asks`", "yellow")
                 try:
                     await steps.make(call.step)
                 except CallError as error:

@@ -8,8 +8,9 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import trio
 from support.folders import Lent, plant
-from support.world import optional
+from support.world import optional, waiting
 
 from fence.drafts import copying, history, opening, store
 from fence.drafts.commands import apply_draft, diff_draft, discard_draft, finish, list_drafts
@@ -492,3 +493,17 @@ def test_git_takes_a_patch_between_any_two_versions(tmp_path):
         elif new:
             assert path.read_bytes() == new.read()
             assert path.stat().st_mode & 0o100 == new.mode & 0o100
+
+
+async def test_an_objection_that_the_diff_did_not_show_is_a_question(owner, tmp_path, capsys):
+    project = await Project.new(owner, tmp_path / "top")
+    await project.run("touch outside", 'path("src/**", on=[write], or_ask=true)')
+    with pytest.raises(Refused, match="would wait"):
+        await project.apply()
+    await project.diff()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(project.apply)
+        (ask,) = await waiting(owner)
+        assert ask.objections[0].value == '"outside"' and not (project.top / "outside").exists()
+        await owner.approve(ask.id)
+    assert (project.top / "outside").exists() and "outside waits" in capsys.readouterr().err

@@ -121,5 +121,7 @@ async def all_learnt(owner, secret, world, old, appended, script):
     learnt += [
         (rule.left, rule.state) for rule in rules if rule.name not in ("until", "not_before")
     ]
+    for ask in await owner.asks():  # Or they would leave no room for the other world's.
+        await owner.refuse(ask.id)
     # Ids are random, and deadlines move with the clock.
     return re.sub(r"[0-9a-f]{8}|\w{3} 20[\d-]+ at [\d:]+", "", str(learnt))

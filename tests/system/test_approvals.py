@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import threading
 from dataclasses import replace
 
@@ -91,21 +92,21 @@ def test_the_owner_is_notified_and_an_unanswered_call_is_refused(idle, tmp_path,
 
 
 def test_always_is_given_shown_kept_in_a_backup_and_withdrawn_by_commands(idle, tmp_path):
-    told, add = tmp_path / "told", 'add("b\\u001b", "2027-03-01", "2027-03-02")'
+    told, add = tmp_path / "told", 'add("b\\u202e", "2027-03-01", "2027-03-02")'
     idle.fence("up", "--detach", "--on-ask", f'echo "$FENCE_ASK_WHY" > {told}')
     idle.fence("new", "calendar", "diary")
     idle.fence("lend", "diary", "-r", "arg(title, equals=a, or_ask=true)", "--as", "lent")
     with idle.started("call", "lent", add) as caller:
         eventually(lambda: told.exists() and 'objects to title="b' in told.read_text())
         shown = idle.out("asks")
-        assert '--always would from now on pass add(title="b\\u001b")' in shown
+        assert '--always would from now on pass add(title="b\\u202e")' in shown
         assert "From now on" in idle.fence("approve", shown[:8], "--always").stderr
         assert caller.wait() == 0
     idle.fence("backup", tmp_path / "backup")
     assert "will ask again" in idle.out("withdraw", "lent", "*")
     assert "would wait" in idle.out("call", "lent", "--check", add, status=3)
     idle.fence("down")
-    idle.fence("restore", tmp_path / "backup", "--force")
-    idle.fence("up", "--detach")
+    shutil.rmtree(idle.home.path)
+    idle.fence("restore", tmp_path / "backup")
     idle.fence("confirm", "--all")
-    assert 'always passes Calendar.add(title="b\\u001b")' in idle.out("inspect", "lent")
+    assert 'always passes Calendar.add(title="b\\u202e")' in idle.out("inspect", "lent")

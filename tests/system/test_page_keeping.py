@@ -55,6 +55,16 @@ def test_a_calendar_is_lent_under_a_policy_and_its_calls_are_approved(world, mod
     assert [call["verdict"] for call in world.ledger("--thing", "diary")] == ["refused", "allowed"]
 
 
+def test_an_objection_is_shown_and_its_value_approved_for_good(world, tab):
+    key = world.out("lend", world.fresh_mower(), "-r", "arg(cells, max=1, or_ask=true)")
+    with world.started("call", key, "start().push(2)") as caller:
+        tab.sees("objects to cells=2: cells must be at most 1", "#asks")
+        tab.sees("would from now on pass push(cells=2)", "#asks")
+        tab.button("Approve always").click()
+        assert caller.wait() == 0
+    assert "always passes" in world.out("inspect", key)
+
+
 def test_a_rule_is_picked_with_a_number_for_a_value(tab):
     tab.go("Playground")
     tab.button("+ arg").click()
