@@ -264,6 +264,9 @@ class _Guards:
 
 
 def _as_prose_only(rule: Rule) -> str:
+    if rule.or_ask:  # With no governor to ask them, a call would just be made.
+        plain = rule.model_copy(update={"or_ask": False}).full_prose()
+        return f"{plain} To break this, first ask the user, and wait for their yes."
     if not isinstance(rule, Ask):
         return rule.full_prose()
     calls = f"any call of {listing(rule.methods, 'or')}" if rule.methods else "any call"

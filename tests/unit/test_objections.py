@@ -3,6 +3,7 @@
 import pytest
 from support.judging import FOLDER, HTTP, NOW, Lent, mcp_thing
 
+from fence.agents.running import _as_prose_only
 from vats.errors import Refused, UsageError
 from vats.judge.judge import Known, judge
 from vats.judge.loans import concerns, read_loan
@@ -93,3 +94,10 @@ def test_a_method_that_asks_is_offered_and_its_whole_body_is_held():
     lent, loan = loan_of(HTTP, "deny(post)")
     assert (post := HTTP.methods["post"]) in allowed_methods([lent.rule], HTTP)
     assert concerns([loan], post).body == ["body"]
+
+
+def test_as_prose_only_a_rule_does_not_say_that_a_call_would_ask():
+    prose = _as_prose_only(rule_from_text("deny(send, or_ask=true)", NOW))
+    assert (
+        prose == "You may not call send. To break this, first ask the user, and wait for their yes."
+    )
