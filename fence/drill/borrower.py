@@ -10,8 +10,10 @@ from typing import NoReturn
 from fence.drill.doors import CODE_DOORS, Door, DoorReply, Doors, reply_of
 from fence.drill.fixtures import DrillFixtures
 from fence.drill.scenes import Scene, TillScene
+from fence.home.clock import local_now
 from fence.owner.chains import parse_chain
 from fence.owner.client import Owner
+from fence.owner.lending import lend_as_owner
 from vats import holder
 from vats.errors import CallError
 from vats.holder import Held
@@ -21,6 +23,7 @@ from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import open_dialer
+from vats.rules.catalog import rule_from_text
 from vats.views import AskView
 
 FAIR_WIRE: Values = {"payee": "plumber", "amount": 5}  # The one call that the owner would approve.
@@ -40,8 +43,9 @@ class Borrower:
     def macaroon(self) -> Macaroon:
         return Macaroon.parse(self.key.token)
 
-    def lent_on(self, *rules: Values) -> Webkey:
-        return self.key.with_token(self.macaroon.narrowed(Caveat("", rules).salted()).token())
+    def lent_on(self, *rules: Values, key: Webkey | None = None) -> Webkey:
+        macaroon = Macaroon.parse((key or self.key).token)
+        return self.key.with_token(macaroon.narrowed(Caveat("", rules).salted()).token())
 
     async def use(self, door: Door, text: str, key: Webkey | None = None) -> None:
         """Only the last link of a chain may be one that the rules refuse."""
@@ -110,6 +114,13 @@ class ActingOwner:
 
     async def sets_task(self, name: str, *, is_open: bool) -> None:
         await self._owner.set_task(name, is_open=is_open)
+
+    async def lends_under(self, task: str, *rules: str, brief: str = "") -> Webkey:
+        """It is lent from the attempt's key, so that the ledger's account of that includes it."""
+        await self._owner.set_task(task, is_open=True)
+        await self._owner.set_brief(task, brief)
+        terms = [rule_from_text(text, local_now()) for text in (f"task({task})", *rules)]
+        return await lend_as_owner(self._owner, self._lent_key, terms, task)
 
     async def is_asked(self, count: int = 1) -> list[AskView]:
         asks = await self._owner.asks()

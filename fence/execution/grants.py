@@ -65,6 +65,8 @@ def warnings(owner: Owner, request: Request, grants: Sequence[Grant]) -> Iterato
         yield f"It writes in {path} itself, ungoverned: no rule, record or undo."
     yield from (f"Beware: {line}." for line in notes(JailGrants(write=request.write)))
     for grant in grants:
+        for task in {t for loan in grant.description.loans for t in loan.tasks} - {request.name}:
+            yield f"{grant.name} goes by the task {task}, and not by this run's brief or calls."
         if not (grant.rules or any(loan.rules for loan in grant.description.loans)):
             what = "every file that git sees" if grant.role == "folder" else "all that it can do"
             yield f"{grant.name} has no rules, so the program has {what}; `fence lend` adds some."

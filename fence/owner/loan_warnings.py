@@ -21,7 +21,7 @@ from vats.rules.history import After
 from vats.rules.methods import ReadOnly
 from vats.rules.paths import Path as PathRule
 from vats.rules.reaching import type_at
-from vats.rules.rule import Rule, listing
+from vats.rules.rule import Rule, is_own, listing, require_methods
 from vats.rules.via import Via
 from vats.views import LoanView
 
@@ -52,7 +52,23 @@ async def warnings(owner: Owner, lent_key: Webkey) -> list[str]:
     if tasks := [rule.task for rule in rules if isinstance(rule, Task) and owner.governs(lent_key)]:
         open_ = {task["name"] for task in await owner.tasks() if task["open"]}
         notes += [f"`fence task open {name}` opens it." for name in tasks if name not in open_]
-    return notes
+    return notes + await _unlent_sources(owner, found, rules)
+
+
+async def _unlent_sources(
+    owner: Owner, found: holder.Description, rules: Sequence[Rule]
+) -> list[str]:
+    """A rule sees another thing's calls only through a loan of that under the same task."""
+    names = [name for rule in rules for name in rule.task_sources(found.interface)]
+    if not (names := [name for name in names if not is_own(name, found.interface)]):
+        return []
+    task = found.loans[-1].tasks[0]
+    lent = tuple(f"{x.thing}." for x in await owner.loans() if task in x.tasks and not x.revoked)
+    return [
+        f"The task {task} has no loan of {name}'s thing yet. Only calls under such a loan count."
+        for name in dict.fromkeys(names)
+        if not name.startswith(lent)
+    ]
 
 
 def about_key(found: holder.Description) -> Iterator[str]:
@@ -114,6 +130,8 @@ def after_change(loans: Iterable[LoanView], old: Interface, new: Interface) -> I
         try:
             for rule in rules:
                 bind(rule, new, "")
+                if not loan.tasks:  # Then no name of its can be another thing's.
+                    require_methods(rule.task_sources(new), new)
         except UsageError as error:
             yield f"{name} allows nothing until it is replaced ({error})."
             continue

@@ -10,8 +10,10 @@ import pytest
 from support.world import calls, lend, new_calendar, thing, verdict
 
 from fence.home import evidence
+from fence.owner.lending import lend_as_owner
 from vats import holder
 from vats.errors import CallError
+from vats.rules.catalog import rule_from_text
 
 ANY_RULE = [
     *("allow(events, add)", "allow(add, cancel, reschedule)", "deny(add)", "deny(events)"),
@@ -29,6 +31,11 @@ ANY_RULE = [
         "max_calls(3, or_ask=true)",
     ),
 ]
+# Only the owner can lend these. Each key has a task of its own, whose brief is "b".
+TASK_RULES = [
+    *("came_from(title, brief=true)", "came_from(title, events, brief=true, or_ask=true)"),
+    *("not_after(events, on=[add])", "not_after(add, cancel, on=[events], or_ask=true)"),
+]
 SPANS = [{"start": f"2027-03-0{day}", "end": f"2027-03-0{day + 1}"} for day in range(1, 7)]
 
 
@@ -43,6 +50,13 @@ def some_call(chance, methods=("events", "add", "add", "reschedule", "cancel")):
     return (method := chance.choice(methods)), args[method]
 
 
+async def under_a_task(owner, key, rule):
+    await owner.set_task(task := f"t{len(await owner.tasks())}", is_open=True)
+    await owner.set_brief(task, "b")
+    rules = [rule_from_text(each, None) for each in (f"task({task})", rule)]
+    return await lend_as_owner(owner, key, rules, "test")
+
+
 async def unanswered(owner, key):
     """Its thing, on which a call that asks is refused at once."""
     return (await (await holder.restore(owner.dialer, key))[0].impatient(0)).thing
@@ -54,8 +68,10 @@ async def test_an_appended_loan_allows_nothing_that_the_key_would_refuse(owner, 
     chance, seen = random.Random(seed), set()
     for _ in range(12):
         loans, keys = [some_rules(chance) for _ in range(chance.randint(1, 2))], []
+        tasked = chance.choice([*TASK_RULES, *[None] * 4])
         for _ in "ab":
             key = await new_calendar(owner)
+            key = await under_a_task(owner, key, tasked) if tasked else key
             for rules in loans:
                 key = await lend(owner, key, *rules)
             keys.append(key)

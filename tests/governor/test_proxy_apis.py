@@ -16,11 +16,13 @@ from backports import zstd
 from support.proxied import WORLD, Internet, api, entries, loan_of, outcome, proxied
 from support.web_apis import KEY, new_api, stored_text, under
 from support.web_server import WebServer, answer
-from support.world import waiting
+from support.world import new_calendar, thing, verdict, waiting
 
 from fence.owner import changing
+from fence.owner.lending import lend_as_owner
 from vats.errors import FenceError
 from vats.proxy.bodies import LEFT_OUT
+from vats.rules.catalog import rule_from_text
 from vats.tasks import background
 from vats.things.http.kind import HttpOptions
 
@@ -229,6 +231,24 @@ async def test_a_program_that_gives_up_and_tries_again_takes_up_its_ask(owner, s
         (ask,) = await owner.asks()
         await owner.approve(ask.id)
         assert not server.heard and (await inside.http.delete(BASE)).status_code == 200
+
+
+async def test_a_request_is_a_call_of_its_task(owner, server, internet):
+    async def lent(key, *rules):
+        terms = [rule_from_text(each, None) for each in ("task(T)", *rules)]
+        return await lend_as_owner(owner, key, terms, "")
+
+    await owner.set_task("T", is_open=True)
+    web = await owner.new("http", "web", needs=HttpOptions().needs(BASE))
+    rules = 'came_from(title, "web.post", on=[add])', 'not_after("web.get", on=[add])'
+    calendar = await thing(owner, await lent(await new_calendar(owner), *rules))
+    add = partial(verdict, calendar, "add", start="2027-03-01", end="2027-03-02")
+    async with proxied(internet, [(await loan_of(owner, await lent(web)))[1]]) as inside:
+        server.script(answer({"found": "Dentist", "query": "Mine"}), answer("A page."))
+        await inside.http.post(BASE, json={"query": "mine"})
+        assert [await add(title="Dentist"), await add(title="Mine")] == ["ok", "came_from"]
+        await inside.http.get(BASE)
+        assert await add(title="Dentist") == "not_after"
 
 
 async def test_a_rule_that_reads_answers_gets_them_whole(owner, server, internet):

@@ -219,6 +219,7 @@ async def test_names_and_the_task_are_checked_at_lending(home):
             ([UNREAD, "task(T)", "task(U)"], "the loan needs just one"),
             (['not_after("wob.get")', "task(T)"], "no thing is named 'wob'; did you mean web"),
             (['not_after("web.got")', "task(T)"], "no method 'got'"),
+            (['not_after("*.read")', "task(T)"], "may mean another thing too"),
             (["not_after(got)", "task(T)"], "no method 'got'"),
             (['came_from(to, "notes.read", if_arg=x, if_matches="a")', "task(T)"], "argument 'x'"),
             (['came_from(to, "notes.read", fields=[nope])', "task(T)"], "field 'nope'"),

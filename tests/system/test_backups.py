@@ -26,6 +26,9 @@ from vats import holder
 from vats.errors import CallError, FenceError
 from vats.keys.webkey import Webkey
 from vats.rpc import loop
+from vats.rules.deadlines import Task
+from vats.rules.not_after import NotAfter
+from vats.rules.provenance import CameFrom
 
 SCRIPT = 'def check(call, state):\n    return "no" if call.method == "turn" else None'
 EVENT = 'add("Dentist", "2027-01-05T09:00", "2027-01-05T10:00")'
@@ -70,6 +73,11 @@ def past(world, tmp_path_factory):
         past.mower = mower = world.home.keyring.get("mower")
         script = await lending.scripted(owner, mower, SCRIPT)
         past.scripted = await lending.lend(owner.dialer, mower, [script], "scripted")
+        await owner.set_task("T", is_open=True)
+        await owner.set_brief("T", "Push 2 cells.")
+        terms = [Task(task="T"), CameFrom(arg="cells", brief=True), NotAfter(methods=("where",))]
+        past.briefed = await lending.lend_as_owner(owner, mower, terms, "briefed")
+        assert await tried(owner, past.briefed) == "ok"
         past.parent = await lend(owner, mower, "max_calls(3)", to="parent")
         past.child = await lend(owner, past.parent, "deny(start)", to="child")
         past.regretted = await lend(owner, past.parent, "deny(turn)", to="regretted")
@@ -224,6 +232,11 @@ def test_a_home_moves_to_postgresql_and_back(past, new_world, cluster, tmp_path)
         await confirming.confirm(owner, [], everything=True)
         assert await tried(owner, past.scripted, "turn") == "script"
         assert await tried(owner, past.ended) == "key"
+        briefed = await thing(owner, here(owner, past.briefed))
+        assert [await verdict(briefed, "push", cells=n) for n in (3, 2)] == [
+            "came_from",
+            "not_after",
+        ]
 
     there.fence("restore", past.file, "--store", url)
     assert not any(there.home.folder("governor").glob("scripts/*.monty"))

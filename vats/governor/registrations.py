@@ -1,6 +1,7 @@
 """Which loans belong to a task, and what their rules' names stand for. Only the owner registers."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -45,10 +46,12 @@ def _sources(rule: Rule, own: Thing, things: Things) -> dict[str, Source]:
 
 
 def _source(name: str, own: Thing, things: Things) -> Source:
+    named = [each for each in things.all() if name.startswith(f"{each.name}.")]
     if is_own(name, own.interface):
+        if set(named) - {own} or re.match(r"[^.]*[*?\[][^.]*[.]", name):
+            raise UsageError(f"{name[:40]!r} may mean another thing too; write THING.method")
         thing, method = own, name
     else:
-        named = [each for each in things.all() if name.startswith(f"{each.name}.")]
         if not named:
             hint = suggest(start := name.partition(".")[0], {t.name: 0 for t in things.all()})
             missing = f"{own.interface.name} has no method {name[:40]!r}"
