@@ -1,7 +1,7 @@
 """Rules that read a task's brief, or its calls on other things."""
 
 import json
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,7 @@ from support.judging import FOLDER, mcp_thing
 
 from fence.owner.lending import lend_offline
 from vats import holder
-from vats.errors import CallError, Failed, Refused, Uncertain, UsageError
+from vats.errors import CallError, Failed, Refused, UsageError
 from vats.files import secret_in
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
@@ -147,8 +147,7 @@ async def test_not_after_counts_what_was_admitted_even_before_it_was_lent(home):
         web = await home.lend(home.web, "task(T)", 'arg(url, one_of=["a"], on=[get])')
         mail = await home.lend(home.key, "task(T)", UNREAD)
         rehearsal = await (await holder.restore(home.dialer, web))[0].rehearsal()
-        with suppress(Uncertain):  # It has no results to give.
-            await rehearsal.call("get", url="a")
+        await rehearsal.call("get", url="a")
         assert not await home.passes(web, "get", url="b")
         assert await home.passes(web, "ping") and await home.passes(mail, "send", to="x")
 
@@ -267,11 +266,12 @@ async def test_once_it_has_read_the_web_it_asks_and_always_passes_a_stranger(hom
         (ask,) = (await holder.ask(await home.owners_capability(), "asks", wait=True))["asks"]
         await home.owner.approve(ask["id"], always)
         await sent.wait()
+        assert not any(each["untrusted"] for each in ask["objections"])
         return [each["why"] for each in ask["objections"]]
 
     async with home.open():
         asking = [f"{rule[:-1]}, or_ask=true)" for rule in (BRIEFED, UNREAD)]
-        mail = await home.lend(home.key, "task(T)", *asking)
+        mail = await home.lend(await home.lend(home.key), "task(T)", *asking)
         assert "brief" in (await approved(mail, True))[0]
         assert await home.passes(mail, "send", to="eve")
         assert await home.passes(await home.lend(home.web, "task(T)"), "get")

@@ -54,6 +54,7 @@ def test_a_loan_that_was_made_offline_gains_nothing_by_being_rotated(world, home
     world.fence("rotate", "old")
     lending = world.fence("lend", "mail", "-r", "task(old)", "-r", 'not_after("web.get")')
     assert "no loan of web.get's thing" in lending.stderr
+    world.fence("call", "--check", "old", "get('a')")
     world.fence("call", "old", "get('a')")
     world.fence("call", "-", "read()", stdin=lending.stdout)
 

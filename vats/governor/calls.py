@@ -21,7 +21,7 @@ from vats.keys.redact import Namer, redact_all
 from vats.ledger.entries import Entry, StoreError, timestamp
 from vats.ledger.ledger import Batch, Ledger
 from vats.rpc.capability import Answer, Capability
-from vats.rpc.dispatch import until_abandoned
+from vats.rpc.dispatch import NO_RESULTS, until_abandoned
 from vats.rpc.loop import current_loop
 from vats.rpc.plain import holds_opaque, jsonable, replace_capabilities, to_json
 from vats.tasks import FifoLock, HeldLocks, Pulse
@@ -247,7 +247,7 @@ class CallPath:
         assert states is not None
         states.set_states(verdict.spends)
         states.set_states(judge.settled(call.key.loans, seen, states.state, "ok", None))
-        return {}
+        return NO_RESULTS
 
     async def _forward(
         self, call: GovernedCall, entry: Entry, verdict: Allowed, slot: QueueSlot, arrived: float

@@ -52,8 +52,9 @@ def objections_of(
         if is_exact and AlwaysView(method.qualified, arg, value) in passed:
             continue
         text, why = _cut(rule.text(), _MAX_RULE_CHARS), _cut(str(correction), _MAX_WHY_CHARS)
-        # Only the owner's key can make the first loan. Any holder can append another.
-        objection = Objection(text, loan.id, index, why, len(loans) > 1, arg, value, is_exact)
+        # Only the owner can make the first loan, or register one. Any holder can append another.
+        untrusted = len(loans) > 1 and loan.registration is None
+        objection = Objection(text, loan.id, index, why, untrusted, arg, value, is_exact)
         if objection not in found:
             found.add(objection)
             yield objection

@@ -22,6 +22,7 @@ _STOPPING = failures.to_wire(Failed("the vat is stopping"))
 # Handlers start in the order that their calls were sent. That order holds only up to a handler's
 # first `await`, so one that cares must take its place in a queue before any other.
 Handler: TypeAlias = Callable[[Method, Values], Awaitable[Mapping[str, Any]]]
+NO_RESULTS: Values = {}  # A handler gives this very one to leave out even those that are required.
 
 
 def export(interface: Interface, target: object, hold: quotas.Hold | None = None) -> Capability:
@@ -149,7 +150,7 @@ class _Call(asyncio.Future[None]):
             if isinstance(self._args, str):
                 raise Failed(self._args)
             results = await self._server.handler(method, self._args)
-            if not self._caller.has_gone:
+            if not self._caller.has_gone and results is not NO_RESULTS:
                 where = f"the answer of {method.name}()"
                 try:
                     values.write(self._context.results, method.results, results, where)

@@ -1,15 +1,10 @@
 """The rule about where an argument's value came from."""
 
 import hashlib
-import html
-import json
 import re
-import string
-import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Self
-from urllib.parse import unquote
+from typing import Annotated, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -20,7 +15,8 @@ from vats.rules.arguments import Number, Pattern, checked_pattern
 from vats.rules.briefs import written_in
 from vats.rules.hide import Hide
 from vats.rules.patterns import whole_match
-from vats.rules.reaching import acted_on, declaring, item_of, reached, type_at, unchecked
+from vats.rules.plain_values import is_plain, leaves, letters, unescaped
+from vats.rules.reaching import acted_on, declaring, reached, type_at, unchecked
 from vats.rules.rule import (
     Against,
     Call,
@@ -37,7 +33,6 @@ from vats.rules.rule import (
 from vats.rules.spellings import climbs, spellings, with_whole_query
 
 REMEMBERED = 1000
-_LONG_NUMBER = 6  # Digits, as in a phone number or an account's.
 _SHORTEST_ECHO = 4  # Of one word in a text. A search for "top 5" may well find the id 5.
 _WORD = re.compile(r"""[^\s"'<>()\[\]{},;]+""")
 
@@ -135,10 +130,10 @@ class Sourced(ValueRule):
     def learn(self, method: Method, args: Values, results: Values, state: State) -> None:
         if not matches(self.methods, method) or not self._is_trusted(method, args):
             return
-        echoes = set() if self.fields else set(map(_letters, self._echoes(args)))
+        echoes = set() if self.fields else set(map(letters, self._echoes(args)))
         fresh: dict[str, None] = {}
         for value in self._values(method.results, results):
-            if not echoes or _letters(value) not in echoes:
+            if not echoes or letters(value) not in echoes:
                 fresh[mark(value)] = None
             if len(fresh) == REMEMBERED:
                 break
@@ -163,10 +158,10 @@ class Sourced(ValueRule):
             if isinstance(value, dict | list):
                 pending += [*value, *value.values()] if isinstance(value, dict) else value
             elif isinstance(value, str):
-                text = _unescaped(value)
+                text = unescaped(value)
                 yield from (text, *self._granted_by(text))
                 yield from (word for word in _WORD.findall(text) if len(word) >= _SHORTEST_ECHO)
-            elif value and _is_plain(value):
+            elif value and is_plain(value):
                 yield value
 
     def _holds(self, method: Method) -> bool:
@@ -191,7 +186,7 @@ class Sourced(ValueRule):
 
     def _values(self, shape: Struct, values: Values) -> Iterator[object]:
         fields = [f".{name}" for name in self.fields or ()]
-        for path, value in _leaves(shape, values):
+        for path, value in leaves(shape, values):
             if not fields or path.endswith(tuple(fields)):
                 yield from self._granted_by(value)
 
@@ -250,7 +245,7 @@ class CameFrom(Sourced):
             ways = spellings(call, self.arg, value := "" if value is None else value)
             if "?" in str(value):  # A URL that was given does not bring every query with it.
                 ways = [way for way in ways if "?" in str(way)]
-            if not any(mark(way) in known or way in written for way in filter(_is_plain, ways)):
+            if not any(mark(way) in known or way in written for way in filter(is_plain, ways)):
                 may_echo = self.methods and not self.fields
                 echoed = "; your own words, given back, do not count" if may_echo else ""
                 yield Against(f"{self.arg} must be {self._what()}{echoed}", self.arg, value)
@@ -273,63 +268,6 @@ class CameFrom(Sourced):
         otherwise = f", or else {listing(others, 'or')}" if others else ""
         first, *second = self._sources()
         return f"a value that {first}{whole}{''.join(f', or that {s}' for s in second)}{otherwise}"
-
-
-def _leaves(shape: Struct, values: Values) -> Iterator[tuple[str, object]]:
-    """Each plain value, with its path. It skips all that `hide` can put in a value's place, or
-    a loan that is appended could teach an earlier one something that the thing never said."""
-    pending: list[tuple[Type, str, Any]] = [(shape, "", values)]
-    while pending:
-        type_, path, value = pending.pop()
-        if isinstance(value, list):
-            pending += [(type_, path, item) for item in reversed(value)]
-        elif isinstance(value, dict):
-            for name, item in reversed(value.items()):
-                field = type_.fields.get(name) if isinstance(type_, Struct) else None
-                inner = item_of(field.type) if field and not field.embeds else Json()
-                item = _parsed(item) if field and field.embeds else item
-                pending.append((inner, f"{path}.{name}", item))
-        elif isinstance(type_, Enum) and value == type_.values[0]:
-            continue
-        # Text inside JSON is not parsed again: whoever wrote it could name any field.
-        elif value and _is_plain(value) and not (isinstance(type_, Json) and _is_json(value)):
-            yield path, value
-
-
-def _unescaped(text: str) -> str:
-    return html.unescape(unquote(text))
-
-
-def _letters(value: object) -> object:
-    """What is left of a value however a server tidies it: its case, accents and wrapping, the
-    spaces in an address, and the marks in a long number."""
-    if isinstance(value, bytes):
-        return value
-    whole = int(value) if isinstance(value, float) and value.is_integer() else value
-    text = unicodedata.normalize("NFKD", _unescaped(str(whole))).casefold()
-    if sum(map(str.isdigit, text)) >= _LONG_NUMBER:
-        return re.sub(r"[\W_]+", "", text)
-    text = re.sub(r"[\u0300-\u036f\u200b-\u200f\ufeff]" + r"|\s" * ("@" in text), "", text)
-    return text.strip(string.punctuation + string.whitespace) or text
-
-
-def _is_json(value: object) -> bool:
-    return _parsed(value) is not value
-
-
-def _parsed(value: object) -> Any:
-    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
-        return value
-    try:
-        return json.loads(value)
-    except ValueError:
-        return value
-    except RecursionError:
-        return None
-
-
-def _is_plain(value: object) -> bool:
-    return type(value) in (str, bytes, int, float)
 
 
 def mark(value: object) -> str:
