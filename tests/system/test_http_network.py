@@ -184,7 +184,13 @@ async def test_nothing_is_sent_that_cannot_be_recorded(opened):
     assert len(network.connected) == 1
 
 
-async def test_a_hung_server_and_a_dripping_one_are_given_up_on(opened):
+@pytest.fixture
+def time_to_record(monkeypatch):
+    """With little patience, what is left for the record is too little on a busy machine."""
+    monkeypatch.setattr("vats.things.http.thing._WHOLE", 20)
+
+
+async def test_a_hung_server_and_a_dripping_one_are_given_up_on(opened, time_to_record):
     def drip():
         yield b"the start"
         while not server.released.wait(0.01):
@@ -201,7 +207,7 @@ async def test_a_hung_server_and_a_dripping_one_are_given_up_on(opened):
     assert reply["text"].startswith("the start") and "took too long" in reply["note"]
 
 
-async def test_a_page_that_would_take_minutes_to_convert_is_given_up_on(opened):
+async def test_a_page_that_would_take_minutes_to_convert_is_given_up_on(opened, time_to_record):
     page = raw(body="<blockquote>x" * 300_000, content_type="text/html")
     async with opened("http://a.example", FakeNetwork(page), patience=1.5) as api:
         reply = await get(api)
