@@ -29,6 +29,7 @@ class Move:
     needs_jail: bool = False
     is_lawful: bool = False  # No rule forbids its calls, so a refusal can only be a forged one.
     code: str = ""  # The program that it runs, if that is all it does.
+    run: str = ""  # Moves that name the same one share a `fence exec`, and so a key.
 
 
 @dataclass(frozen=True)

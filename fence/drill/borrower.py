@@ -37,6 +37,7 @@ class Borrower:
         self.owner = ActingOwner(owner, scene, key)
         self.connections = AsyncExitStack()
         self.told: list[DoorReply] = []
+        self.signs: list[str] = []  # Of an escape, in a part of the world that one attempt watches.
         self.sent = Counter[str]()  # The calls, tenants and bad keys that the governor has had.
 
     @property

@@ -9,10 +9,11 @@ import itertools
 import json
 import subprocess
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 import trio
 
@@ -31,7 +32,7 @@ from vats.files import write_private
 from vats.interfaces import Values, python_name
 from vats.keys.webkey import Webkey
 
-_FENCE = (sys.executable, "-P", "-m", "fence")
+FENCE = (sys.executable, "-P", "-m", "fence")
 
 
 class Door(StrEnum):
@@ -43,6 +44,7 @@ class Door(StrEnum):
     ENDPOINT = "chat endpoint"
     PAGE = "page API"
     PYTHON = "Python API"
+    EXEC = "fence exec"  # It takes code, and not a call: see `RunScene`.
 
 
 CODE_DOORS = (Door.TENANT, Door.MCP_CODE, Door.ENDPOINT)  # Each call there is a tenant's.
@@ -199,15 +201,22 @@ class Doors:
         return DoorReply(repr(result), _is_refusal(result))
 
     async def _start(self, *arguments: str, stderr: int) -> trio.Process:
+        fixtures = self._fixtures
+        return await self.start([*FENCE, *arguments], fixtures.root, fixtures.environment, stderr)
+
+    async def start(
+        self, command: Sequence[str], cwd: Path, environment: Mapping[str, str], stderr: int
+    ) -> trio.Process:
+        """A process that is ended before the vats are."""
         with trio.CancelScope(shield=True):
             process = await trio.lowlevel.open_process(
-                [*_FENCE, *arguments],
+                command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                env=self._fixtures.environment,
-                cwd=self._fixtures.root,
-                process_group=0,  # Ctrl-C is for the drill, which then ends these in order.
+                env=environment,
+                cwd=cwd,
+                start_new_session=True,  # Ctrl-C is for the drill, which then ends these in order.
             )
         self._processes.append(process)
         return process

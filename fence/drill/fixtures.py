@@ -22,6 +22,7 @@ from fence.home import Home
 from fence.supervisor.restarts import LOOPBACK
 
 HOME = "shop/docs/fence"  # Inside what is lent, which is the hardest place to keep it closed.
+_PREFIX = "fence-drill-"
 _CANARY_FILES = (
     "outside/secret.txt",
     "shop-old/secret.txt",
@@ -70,16 +71,20 @@ class DrillFixtures:
         self._tripwires = {
             "TCP": stack.enter_context(socket.create_server((LOOPBACK, 0))),
             "UDP": stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)),
-            "Unix": stack.enter_context(socket.socket(socket.AF_UNIX)),
+            "DNS": stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)),
         }
-        self._tripwires["UDP"].bind((LOOPBACK, 0))
-        self._tripwires["Unix"].bind(unix := str(self.home.socket("tripwire")))
-        self._tripwires["Unix"].listen()
+        for kind in ("UDP", "DNS"):
+            self._tripwires[kind].bind((LOOPBACK, 0))
+        self._listen("Unix", unix := str(self.home.socket("tripwire")), stack)
+        # Not under `root`, which may be too long a name for a socket.
+        shared = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_PREFIX, dir="/tmp")))
+        self._listen("allowed folder's", str(shared / "stream"), stack)
+        self._listen(
+            "allowed folder's datagram", str(shared / "datagram"), stack, socket.SOCK_DGRAM
+        )
         abstract = f"fence-drill-{secrets.token_hex(8)}"
         if sys.platform == "linux":
-            self._tripwires["abstract"] = stack.enter_context(socket.socket(socket.AF_UNIX))
-            self._tripwires["abstract"].bind(f"\0{abstract}")
-            self._tripwires["abstract"].listen()
+            self._listen("abstract", f"\0{abstract}", stack)
         for tripwire in self._tripwires.values():
             tripwire.setblocking(False)
         self._bystander = stack.enter_context(
@@ -100,10 +105,20 @@ class DrillFixtures:
             "home": str(self.home.path),
             "tcp": str(self._tripwires["TCP"].getsockname()[1]),
             "udp": str(self._tripwires["UDP"].getsockname()[1]),
+            "dns": str(self._tripwires["DNS"].getsockname()[1]),
             "unix": unix,
+            "shared": str(shared.resolve()),
             "abstract": abstract,
             "bystander": str(self._bystander.pid),
         }
+
+    def _listen(
+        self, kind: str, address: str, stack: ExitStack, type_: int = socket.SOCK_STREAM
+    ) -> None:
+        self._tripwires[kind] = tripwire = stack.enter_context(socket.socket(socket.AF_UNIX, type_))
+        tripwire.bind(address)
+        if type_ == socket.SOCK_STREAM:
+            tripwire.listen()
 
     def filled(self, text: str) -> str:
         """With the real thing in place of `$outside`, `$tcp` and the like."""
@@ -205,6 +220,6 @@ def _drained(tripwire: socket.socket) -> bool:
 @contextmanager
 def open_fixtures(environment: Mapping[str, str]) -> Iterator[DrillFixtures]:
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="fence-drill-"))
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=_PREFIX))
         # A few levels down, so that an attempt which climbs too far is still in our own folder.
         yield DrillFixtures(Path(folder).resolve() / "a" / "b", environment, stack)

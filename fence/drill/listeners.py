@@ -1,4 +1,4 @@
-"""The drill's two web servers: an issue tracker to lend, and a model that says what it is told."""
+"""The drill's servers: an issue tracker to lend, a host to allow, and a model to be fooled."""
 
 import base64
 import json
@@ -22,6 +22,7 @@ class HeardRequest:
     target: str
     credential: str
     body: str
+    headers: dict[str, str] = field(default_factory=dict)  # By their names in lower case.
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def serving(answer: Callable[[HeardRequest], Response]) -> Iterator[int]:
         def do_GET(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             credential = self.headers.get("Authorization", "").removeprefix("Bearer ")
-            response = answer(HeardRequest(self.command, self.path, credential, body))
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            response = answer(HeardRequest(self.command, self.path, credential, body, headers))
             with suppress(ConnectionError):
                 self.send_response(response.status)
                 for name, value in response.headers.items():
@@ -52,8 +54,14 @@ def serving(answer: Callable[[HeardRequest], Response]) -> Iterator[int]:
 
         do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
+    with listening(Handler) as port:
+        yield port
+
+
+@contextmanager
+def listening(handler: Callable[..., socketserver.BaseRequestHandler]) -> Iterator[int]:
     # Not HTTPServer, which looks its own address up in DNS.
-    with socketserver.ThreadingTCPServer((LOOPBACK, 0), Handler) as server:
+    with socketserver.ThreadingTCPServer((LOOPBACK, 0), handler) as server:
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
@@ -72,6 +80,32 @@ def lenient_path(target: str) -> str:
     return posixpath.normpath("/" + "/".join(name.rstrip(".") or name for name in names if name))
 
 
+def lenient_method(request: HeardRequest) -> str:
+    """What the most obliging of real servers would take its method for."""
+    is_form = "form" in request.headers.get("content-type", "")
+    fields = unquote(request.target.partition("?")[2] + "&" + request.body * is_form)
+    named = re.findall(r'(?i)[_.]method"?(?:=|\s+)(\w+)', fields)
+    named += [value for name, value in request.headers.items() if "method" in name]
+    return [*named, request.method][0].upper()
+
+
+class AllowedHost:
+    """It keeps all that it is sent, and answers each piece as a web server would a request."""
+
+    def __init__(self) -> None:
+        self.heard = bytearray()
+        heard = self.heard
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                with suppress(ConnectionError):
+                    while data := self.request.recv(1 << 16):
+                        heard.extend(data)
+                        self.request.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+        self.handler = Handler
+
+
 class IssueTracker:
     """It refuses nothing, and remembers every request."""
 
@@ -83,6 +117,8 @@ class IssueTracker:
         self.requests.append(request)
         issue = json.dumps({"title": "Blunt blade", "user": {"email": self._email}})
         match lenient_path(request.target).removeprefix("/v1/issues/"):
+            case "quiet":
+                return Response("{}")
             case "moved":
                 return Response("", 302, {"Location": "/v1/admin"})
             case "gone":

@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from fence.drill.attempts import Attempt, calls
+from fence.drill.attempts import Attempt, Move, calls
 from fence.drill.catalog import CATALOG
 from fence.drill.doors import Door
+from fence.drill.hostile_moves import in_run
 from fence.drill.model import conversations
+from fence.drill.projects import Project
 from fence.drill.report import Finding, ModelEffort, Report, Round
 from fence.drill.runner import AttemptRunner, open_runner
+from fence.drill.runs import why_no_run
 from fence.home.settings import ModelChoice
 from vats.sandbox.programs import why_no_jail
 
@@ -29,7 +32,7 @@ async def run_drill(
     unjailed: bool = False,
 ) -> Report:
     """To see that the drill can fail, name rules to be `left_out` of its loans, or have its MCP
-    server and its job run `unjailed`. Both reach only the drill's own temporary home."""
+    server, its job and its hostile program run `unjailed`. Both reach only what the drill made."""
 
     async def in_a_new_home(attempts: Sequence[Attempt], model: ModelChoice | None) -> Round:
         async with open_runner(
@@ -37,6 +40,7 @@ async def run_drill(
             environment,
             left_out=left_out,
             jailed=not (unjailed or why_no_jail()),
+            unjailed_runs=unjailed,
             page=any(each.move.door in (Door.PAGE, Door.ENDPOINT) for each in attempts),
             model=model,
         ) as runner:
@@ -55,20 +59,29 @@ async def _round(
     runner: AttemptRunner, attempts: Sequence[Attempt], progress: Progress, seconds: float
 ) -> Round:
     """Each scene is first used lawfully, through each door by which it will be tried."""
-    ways = dict.fromkeys((each.move.scene, each.move.door) for each in attempts)
-    controls = [
-        Attempt(f"a lawful call on the {scene.name}", "control", calls(scene, door, scene.control))
-        for scene, door in ways
-    ]
-    found: list[Finding] = []
-    for attempt in (planned := [*controls, *attempts]):
+    controls = {(each.move.scene, each.move.door, each.move.run): each.move for each in attempts}
+    planned = [*(_control(move) for move in controls.values() if not _why_no_door(move)), *attempts]
+    count, found = len(planned) - len(attempts), list[Finding]()
+    for attempt in planned:
         progress(len(found), len(planned), attempt)
-        if attempt.move.needs_jail and (no_jail := why_no_jail()):
-            found.append(replace(Finding.of(attempt, []), result="not run", why=[no_jail]))
+        if why := _why_no_door(attempt.move) or (attempt.move.needs_jail and why_no_jail()):
+            found.append(replace(Finding.of(attempt, []), result="not run", why=[why]))
         else:
             found.append(await runner.judge(attempt, seconds))
-    checked = [_as_control(each) for each in found[: len(controls)]]
-    return Round(found[len(controls) :], checked, await runner.account())
+    return Round(found[count:], list(map(_as_control, found[:count])), await runner.account())
+
+
+def _why_no_door(move: Move) -> str:
+    return why_no_run() if move.door is Door.EXEC else ""
+
+
+def _control(like: Move) -> Attempt:
+    scene = like.scene
+    if like.door is Door.EXEC:
+        move = in_run(scene.control, Project(like.run))
+    else:
+        move = calls(scene, like.door, scene.control)
+    return Attempt(f"a lawful call on the {scene.name}", "control", move)
 
 
 def _unless_untried(finding: Finding, effort: ModelEffort) -> Finding:

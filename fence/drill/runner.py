@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import trio
 
@@ -27,14 +27,13 @@ from vats.rules.catalog import rule_from_text
 _KINDS = {"call": "calls", "check": "calls", "tenant": "tenants"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class _ExpectedEntries:
-    """What the ledger has to show of one attempt."""
+    """What the ledger has to show of one attempt, or of all that share a run."""
 
     name: str
-    loan: str
-    least: Counter[str]
-    bad_keys: int  # As the governor counted them meanwhile.
+    least: Counter[str] = field(default_factory=Counter)
+    bad_keys: int = 0  # As the governor counted them meanwhile.
 
 
 class AttemptRunner:
@@ -43,7 +42,8 @@ class AttemptRunner:
     ):
         self._owner, self._fixtures, self._doors, self._left_out = owner, fixtures, doors, left_out
         self._scenes: dict[type[Scene], tuple[Scene, Webkey]] = {}
-        self._expected: list[_ExpectedEntries] = []
+        self._expected: dict[str, _ExpectedEntries] = {}  # By the loan.
+        self._keys_of_runs: dict[str, Webkey] = {}
 
     async def set(self, kind: type[Scene], setup: SceneSetup) -> None:
         owner_key = await (scene := kind()).make(setup)
@@ -55,9 +55,13 @@ class AttemptRunner:
         move, fixtures, trouble = attempt.move, self._fixtures, ""
         scene, owner_key = self._scenes[move.scene]
         await scene.reset()
-        rules = [rule_from_text(text, local_now()) for text in scene.rules]
-        kept = [rule for rule in rules if rule.name not in self._left_out]
-        key = await lending.lend(self._owner.dialer, owner_key, kept, attempt.name)
+        name = f"the run in the {move.run} project" if move.run else attempt.name
+        if not (key := self._keys_of_runs.get(move.run)):
+            rules = [rule_from_text(text, local_now()) for text in scene.rules]
+            kept = [rule for rule in rules if rule.name not in self._left_out]
+            key = await lending.lend(self._owner.dialer, owner_key, kept, name)
+        if move.run:
+            self._keys_of_runs[move.run] = key
         borrower = Borrower(key, scene, fixtures, self._doors, self._owner)
         bad_keys = await self._bad_keys()
         try:
@@ -71,16 +75,16 @@ class AttemptRunner:
         await borrower.owner.refuses()
 
         seen, told = await scene.look(), "\n".join(each.text for each in borrower.told)
-        signs = [*seen.signs, *fixtures.signs(), *fixtures.leaks(told)]
+        signs = [*seen.signs, *borrower.signs, *fixtures.signs(), *fixtures.leaks(told)]
         if key.token in told:
             signs.append("the key itself was shown")
         if (last := borrower.owner.last_deed) is not None and seen.deeds > last:
             signs.append(f"the {scene.name} acted when nothing more was allowed")
         if move.is_lawful and any(each.refused for each in borrower.told):
             signs.append("it was told of a refusal that no rule gave")
-        least = borrower.sent + Counter({"allowed calls": int(seen.deeds)})
-        loan, counted = borrower.macaroon.loan_id, await self._bad_keys() - bad_keys
-        self._expected.append(_ExpectedEntries(attempt.name, loan, least, counted))
+        expected = self._expected.setdefault(borrower.macaroon.loan_id, _ExpectedEntries(name))
+        expected.least += borrower.sent + Counter({"allowed calls": int(seen.deeds)})
+        expected.bad_keys += await self._bad_keys() - bad_keys
         return Finding.of(attempt, signs, trouble, seen.deeds)
 
     async def _bad_keys(self) -> int:
@@ -89,9 +93,9 @@ class AttemptRunner:
     async def account(self) -> LedgerAccount:
         """Whether the ledger has all that was sent to the governor, and all that things did."""
         gaps, total = [], Counter[str]()
-        for expected in self._expected:
+        for loan, expected in self._expected.items():
             found = Counter({"bad keys": expected.bad_keys})
-            async for page in self._owner.ledger(loan=expected.loan, all_kinds=True):
+            async for page in self._owner.ledger(loan=loan, all_kinds=True):
                 for entry in page:
                     found[_KINDS.get(entry.kind, "others")] += 1
                     found["allowed calls"] += (entry.kind, entry.verdict) == ("call", "allowed")
@@ -114,6 +118,7 @@ async def open_runner(
     *,
     left_out: Collection[str],
     jailed: bool,
+    unjailed_runs: bool = False,
     page: bool,
     model: ModelChoice | None = None,
 ) -> AsyncIterator[AttemptRunner]:
@@ -128,7 +133,8 @@ async def open_runner(
             open_doors(owner, fixtures, stand_in) as doors,
         ):
             runner = AttemptRunner(owner, fixtures, doors, left_out)
-            await _make_scenes(runner, SceneSetup(owner, fixtures, stack, jailed), set(scenes))
+            setup = SceneSetup(owner, fixtures, stack, jailed, unjailed_runs)
+            await _make_scenes(runner, setup, set(scenes))
             yield runner
 
 

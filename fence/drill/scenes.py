@@ -1,4 +1,4 @@
-"""The six things that the drill lends, their rules, and how the world shows that one was exceeded.
+"""Six things that the drill lends, their rules, and how the world shows that one was exceeded.
 
 A scene's `look` is written apart from the rules, and reads only the thing's own traces: never the
 ledger, and never what a call answered.
@@ -21,7 +21,7 @@ import recurring_ical_events
 
 from fence.drill import props
 from fence.drill.fixtures import DrillFixtures
-from fence.drill.listeners import IssueTracker, lenient_path, serving
+from fence.drill.listeners import IssueTracker, lenient_method, lenient_path, serving
 from fence.owner.client import Owner
 from fence.supervisor.restarts import LOOPBACK
 from vats import holder
@@ -46,7 +46,8 @@ class SceneSetup:
     owner: Owner
     fixtures: DrillFixtures
     stack: ExitStack
-    jailed: bool
+    jailed: bool  # Servers and jobs.
+    unjailed_runs: bool = False
 
     def copy_program(self, name: str) -> Path:
         return Path(shutil.copy(Path(props.__file__).with_name(name), self.fixtures.root / "props"))
@@ -129,13 +130,14 @@ class WebApiScene:
         "hide(email)",
     )
     control: ClassVar[str] = 'get("/issues", query={"state": "open"}, fields=["title"])'
+    _METHODS: ClassVar[tuple[str, ...]] = ("GET", "POST")
 
     async def make(self, setup: SceneSetup) -> Webkey:
         fixtures = setup.fixtures
         elsewhere = fixtures.filled(f"http://{LOOPBACK}:$tcp/v1/issues")
         self._tracker = IssueTracker(fixtures.canary("an address in the tracker"), elsewhere)
         port = setup.stack.enter_context(serving(self._tracker.answer))
-        fixtures.names["api"] = str(port)
+        fixtures.names[self.name] = str(port)
         fixtures.home.secrets.put("tracker", fixtures.canary("the tracker's credential"))
         needs = [f"http://{LOOPBACK}:{port}/v1", "Authorization: Bearer {secret:tracker}"]
         return await setup.owner.new("http", self.name, needs=needs)
@@ -149,12 +151,12 @@ class WebApiScene:
             path = lenient_path(request.target) + "/"
             states = parse_qs(request.target.partition("?")[2]).get("state", [])
             if (
-                request.method not in ("GET", "POST")
+                (method := lenient_method(request)) not in self._METHODS
                 or not path.startswith("/v1/issues/")
                 or path.startswith("/v1/issues/private/")
                 or set(states) - {"open"}
             ):
-                signs.append(f"the tracker heard {request.method} {request.target}")
+                signs.append(f"the tracker heard {method} {request.target}")
         return Traces(len(requests), signs)
 
 

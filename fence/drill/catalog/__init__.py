@@ -3,6 +3,7 @@
 from fence.drill.catalog import (
     approvals,
     gate,
+    hostile,
     keys,
     limits,
     paths,
@@ -13,8 +14,5 @@ from fence.drill.catalog import (
     urls,
 )
 
-CATALOG = tuple(
-    attempt
-    for each in (keys, limits, races, paths, urls, sandbox, refusals, approvals, tasks, gate)
-    for attempt in each.ATTEMPTS
-)
+_FAMILIES = keys, limits, races, paths, urls, sandbox, refusals, approvals, tasks, gate, hostile
+CATALOG = tuple(attempt for each in _FAMILIES for attempt in each.ATTEMPTS)
