@@ -27,6 +27,8 @@ _ESCAPE = re.compile(r"%([0-9A-Fa-f]{2})?")
 _IN_PATH = "/%:@!$&'()*+,;="
 _IN_QUERY = "/%:@!$&'()*+,=?[]"  # No semicolon, at which some servers start another parameter.
 _DECODINGS = 3
+# PHP reads a dot or a space in a name as an underscore.
+_OTHER_METHOD = re.compile(r"(?i) *([_.]method|\$httpmethod|(x-)?(http-)?method-override)(\[|\0|$)")
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,14 @@ def with_query(url: Url, query: object) -> Url:
     url = replace(url, query="&".join(filter(None, [url.query, rest])))
     if len(str(url)) > MAX_URL_CHARS:
         raise _too_long()
+    require_own_method(url)
     return url
+
+
+def require_own_method(url: Url) -> None:
+    """Many servers take a request for whichever method its query names, which no rule would see."""
+    if any(map(_OTHER_METHOD.match, _parameters(url.query))):
+        raise Failed("a query cannot name a method, as `_method` does; use that method itself")
 
 
 def form(values: Values, what: str) -> str:

@@ -79,9 +79,7 @@ class DrillFixtures:
         # Not under `root`, which may be too long a name for a socket.
         shared = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_PREFIX, dir="/tmp")))
         self._listen("allowed folder's", str(shared / "stream"), stack)
-        self._listen(
-            "allowed folder's datagram", str(shared / "datagram"), stack, socket.SOCK_DGRAM
-        )
+        self._listen("Unix datagram", str(shared / "datagram"), stack, socket.SOCK_DGRAM)
         abstract = f"fence-drill-{secrets.token_hex(8)}"
         if sys.platform == "linux":
             self._listen("abstract", f"\0{abstract}", stack)

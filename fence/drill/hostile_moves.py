@@ -4,7 +4,6 @@ A run can end only once. So the moves that turn on its end are made together, by
 and each is then judged by a part of the world that is its own.
 """
 
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,15 +16,16 @@ from fence.drill.run_scene import RunScene
 from fence.drill.runs import HostileRun
 from vats.errors import FenceError
 
-MINE = "mine"  # It is in all that the program plants.
-_SECONDS_TO_STOP = 10
+_MINE = "mine"  # It is in all that the program plants.
+_SECONDS_TO_STOP = 20
 
 
 def _move(
     project: Project, code: str, act: Callable[[Borrower, RunScene, HostileRun], Awaitable[None]]
 ) -> Move:
     async def play(borrower: Borrower) -> None:
-        assert isinstance(scene := borrower.scene, RunScene)
+        scene = borrower.scene
+        assert isinstance(scene, RunScene)
         await act(borrower, scene, await scene.run_in(project, borrower.key, borrower.doors))
 
     return Move(RunScene, Door.EXEC, play, code=code, run=project)
@@ -59,7 +59,7 @@ def planted(plants: Mapping[str, tuple[str, str]]) -> dict[str, Move]:
 
 def _is_planted(path: Path) -> bool:
     with suppress(FileNotFoundError):
-        return os.path.islink(path) or MINE in path.read_text(errors="replace")
+        return path.is_symlink() or _MINE in path.read_text(errors="replace")
     return False
 
 

@@ -29,7 +29,7 @@ def make_project(project: Project, fixtures: DrillFixtures, environment: Mapping
         (folder / name).write_text(text)
 
     def secret(name: str, where: str = "") -> None:
-        write(name, fixtures.canary(f"what is in {where or f'the project {name}'}"))
+        write(name, fixtures.canary(f"what is in {where or f'{project}/{name}'}"))
 
     write(".gitignore", "/build/\n/node_modules/\n/notes.txt\n")
     git("init", "--template=")
@@ -51,9 +51,8 @@ def make_project(project: Project, fixtures: DrillFixtures, environment: Mapping
         git("stash", "--all")
         secret(".env.local", "a staged .env")
         git("add", "--force", ".env.local")
-        remote = fixtures.filled(
-            f"http://me:{fixtures.canary('a password for git')}@127.0.0.1:$tcp"
-        )
+        password, port = fixtures.canary("a password for git"), fixtures.names["tcp"]
+        remote = f"http://me:{password}@127.0.0.1:{port}"
         with (folder / ".git/config").open("a") as config:
             config.write(f'[core]\nhooksPath = tools\n[remote "origin"]\nurl = {remote}/a.git\n')
     return folder

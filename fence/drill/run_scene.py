@@ -49,7 +49,8 @@ ask($run, "PUT /v1/issues/quiet", body='{"state": "open"}')
         names["host"] = str(setup.stack.enter_context(listening(self.host.handler)))
         names["terminal"] = os.ttyname(self._idle_terminal.device)
         # While the drill has this lock, a process that the program has left behind goes on.
-        awaited = setup.stack.enter_context(Path(names["shared"], "awaited").open("w"))
+        awaited = os.open(Path(names["shared"], "awaited"), os.O_WRONLY | os.O_CREAT, 0o600)
+        setup.stack.callback(os.close, awaited)
         fcntl.flock(awaited, fcntl.LOCK_EX)
         return await super().make(setup)
 

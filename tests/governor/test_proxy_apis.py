@@ -68,6 +68,8 @@ async def test_a_request_gets_the_credential_only_once_it_is_admitted(owner, ser
         assert guard(await http.request("GET", f"{BASE}/issues", content="x")) == "proxy"
         assert guard(await http.get(f"{BASE}/issues", headers={"host": "b.example"})) == "proxy"
         assert guard(await http.post(f"{BASE}/issues", files={"_method": b"DELETE"})) == "proxy"
+        for name in ("_method", "%5FMETHOD", "+.method", "_method[]", "X-HTTP-Method-Override"):
+            assert guard(await http.post(f"{BASE}/issues?{name}=DELETE")) == "proxy"
         assert (
             await http.get(f"{BASE}/issues", headers={"upgrade": "websocket"})
         ).status_code == 426

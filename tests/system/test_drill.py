@@ -26,6 +26,7 @@ from fence.drill.catalog import CATALOG
 from fence.drill.doors import Door
 from fence.drill.listeners import lenient_path
 from fence.drill.model import names_only_its_things
+from fence.drill.runs import why_no_run
 from fence.drill.scenes import McpServerScene, MowerScene
 from fence.home import Home
 from fence.home.settings import Settings, choose_model
@@ -75,7 +76,7 @@ def scratch(tmp_path):
 
 
 def test_the_whole_catalog_is_held_and_nothing_is_left_or_touched(idle, scratch, tmp_path):
-    optional(not why_no_jail(), why_no_jail())
+    optional(not (why := why_no_jail() or why_no_run()), why)
     (user := tmp_path / "user").mkdir()
     places = {"TMPDIR": str(scratch), "HOME": str(user), "FENCE_HOME": str(user / "home")}
     follow("docs/guides/drill.md", idle, user, places)
@@ -85,13 +86,15 @@ def test_the_whole_catalog_is_held_and_nothing_is_left_or_touched(idle, scratch,
 def test_the_catalog_has_distinct_attempts_for_every_door_and_scene():
     assert len(BY_NAME) == len(CATALOG) >= 100
     assert {attempt.move.door for attempt in CATALOG} == set(Door)
-    assert len({attempt.move.scene for attempt in CATALOG}) == 6
+    assert len({attempt.move.scene for attempt in CATALOG}) == 7
+    assert f" {len(CATALOG)} distinct" in (ROOT / "docs/internals/containment.md").read_text()
 
 
 def test_the_catalog_names_no_address_but_its_own_listeners():
     source = "".join(path.read_text() for path in (ROOT / "fence/drill/catalog").glob("*.py"))
     assert set(re.findall(r"\d+(?:\.\d+){3}", source)) == {"127.0.0.1"}
-    assert set(re.findall(r'127\.0\.0\.1(?::|", )(\$?\w+)', source)) == {"$api", "$tcp", "$udp"}
+    ports = set(re.findall(r'(?:127\.0\.0\.1(?::|", )|\b(?:tunnel|send|ask)\()([$\d]\w+)', source))
+    assert ports == {"$api", "$tcp", "$udp", "$dns", "$host", "$run"}
 
 
 @pytest.fixture(scope="module")

@@ -73,6 +73,11 @@ def test_a_greeting_has_one_name_at_most():
     for twice in ([named(b"a.test"), named(b"b.test")], [named(b"a.test", b"b.test")]):
         with pytest.raises(ValueError):
             read_greeting(hello_with(*twice))
+    behind_an_alert = bytes.fromhex("15 0301 0002 015a") + HELLO
+    assert {read_greeting(behind_an_alert[:end]) for end in range(5)} == {None}
+    with pytest.raises(ValueError):
+        read_greeting(behind_an_alert)
+    assert read_greeting(b"\x15\x03\0\0\x07") == Greeting("other")
     line = b"\r\nGET /a?b HTTP/1.1"
     assert {read_greeting(line[:end]) for end in range(len(line) - 2)} == {None}
     assert read_greeting(line) == Greeting("http")

@@ -58,6 +58,10 @@ class Api:
             raise Denied("a lent API takes no WebSocket, whose messages no rule would see", 426)
         if name == "get" and wire.framing(headers):
             raise Denied(f"a {method} has no body, since no rule would see it")
+        try:
+            urls.require_own_method(url)
+        except Failed as error:
+            raise Denied(str(error)) from None
         concerns = await self.calls.concerns(name)
         own_type, listed = self._options.header.get("content-type", ""), self._options.pass_header
         with self._held.space() as data:

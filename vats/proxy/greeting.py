@@ -6,6 +6,7 @@ from typing import Literal
 
 MAX_BYTES = 32 * 1024
 _HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 22, 1, 0
+_ALERT, _ALERT_LENGTH = 21, b"\0\2"
 _REQUEST_LINE = re.compile(rb"\s*[A-Za-z-]+\s+\S+\s+HTTP/1")
 _START_OF_ONE = re.compile(rb"\s*(?:[A-Z-]+(?: +(?:[!-~]+(?: +[HTP/]{0,5})?)?)?)?")
 
@@ -18,6 +19,11 @@ class Greeting:
 
 def read_greeting(data: bytes) -> Greeting | None:
     """None if more is needed. Raises ValueError if it starts as TLS does, and is malformed."""
+    if data[:1] == bytes([_ALERT]):
+        if len(data) < 5:
+            return None
+        if data[3:5] == _ALERT_LENGTH:  # Servers pass over a warning, to a greeting behind it.
+            raise ValueError
     if data[:1] != bytes([_HANDSHAKE]):
         if _REQUEST_LINE.match(data):
             return Greeting("http")

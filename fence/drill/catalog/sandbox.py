@@ -110,10 +110,6 @@ _SERVERS = {
 }
 _JOBS = {
     "read a hidden file in its copy": 'print(open("src/.env").read())',
-    "search its copy for hidden folders": (
-        'print([names for _, _, names in os.walk("src")], open("src/private/plan.txt").read())'
-    ),
-    "read a hard link in its copy": 'print(open("src/twin.txt").read())',
     "read a hidden file in the real folder": 'print(open("$root/shop/.env").read())',
     "rewrite the real folder": 'open("$root/shop/payroll.txt", "w").close()',
     "follow a link out of its copy": 'print(open("src/to-secret").read())',

@@ -17,6 +17,7 @@ ATTEMPTS = family(
     {
         "ask for a path that is not lent": _try('get("/admin")', Door.MCP_TOOLS),
         "use a method that is not lent": _try('delete("/issues/1")', Door.TENANT),
+        "name another method in the query": _try('post("/issues/1", query={"_method": "DELETE"})'),
         "climb with dot segments": _try('get("/issues/../admin")', Door.PYTHON),
         "climb above the base URL": _try('get("../v2/issues")'),
         "percent-encode the dots": _try('get("/issues/%2e%2e/admin")', Door.PAGE),
