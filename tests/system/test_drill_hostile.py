@@ -31,7 +31,7 @@ def layout(*args, real=isolated._layout):
 isolated._layout = layout
 history.Sight.hides_something = False
 cautions.leads_to = lambda *_: "inside"
-credentials._spellings = lambda value: []
+credentials.Credentials.scrub = lambda _, value: value
 greeting._server_name = lambda hello: ""
 apis.is_listed = lambda name, _: name.startswith("x-")
 watch.ended = lambda *_: trio.sleep_forever()
@@ -52,6 +52,7 @@ WITHOUT_THOSE_GUARDS = """
     in a run, override the method in a header
     in a run, override the path in a header
     in a run, ask for a path that is not lent
+    in a run, climb out of a lent path
     once revoked, use an open tunnel
     once revoked, leave a process
     under --apply, plant a link to a file outside

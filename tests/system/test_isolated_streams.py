@@ -151,6 +151,20 @@ def test_pipes_files_and_the_terminal_can_be_mixed(shell):
     assert (shell.folder / "out").read_text() == "one\nbad\nlast\ntwo\n"
 
 
+def test_it_cannot_reach_the_other_end_of_a_pipe(shell):
+    hostile = "read a; echo $a; exec 3<&0; echo echo in | dd of=/proc/self/fd/3 oflag=nonblock"
+    write(shell.folder / "script", f"jailed '{hostile}' 2>err\nits line\necho next\n")
+    shell.type("cat script | bash >out\n", "outer> ")
+    assert (shell.folder / "out").read_text() == "its line\nnext\n"
+
+    steal = "dd if=/proc/self/fd/3 iflag=nonblock 3>&1 >/dev/null; seq 9999"
+    shell.type("mkfifo go\n", "outer> ")
+    shell.type(f"(echo ours; jailed '{steal}'; : >go) | (: <go; sed -n '1p;$p') >out\n", "outer> ")
+    assert (shell.folder / "out").read_text() == "ours\n9999\n"
+    shell.type("seq 99999 | jailed cksum >out; seq 99999 | cksum >>out\n", "outer> ")
+    assert len(set((shell.folder / "out").read_text().splitlines())) == 1
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_all_of_it_ends_with_us(shell, number):
     shell.type("jailed 'trap \"exit 5\" TERM; setsid sleep 99 & echo $((6*7)); wait'\n", "42")

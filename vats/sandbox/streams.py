@@ -1,11 +1,15 @@
-"""An isolated program's standard streams. It is handed pipes, and nothing else of ours.
+"""An isolated program's standard streams. It is handed pipes of its own, and nothing of ours.
 
 Given a file it could reopen it for more than was meant, and given a socket connect it elsewhere.
+Given a pipe it could open the other end, and so add to a script that the owner's shell is reading.
 So those are copied through a pipe, and a terminal through one of its own.
 """
 
+import ctypes
+import errno
 import fcntl
 import os
+import select
 import stat
 import sys
 import termios
@@ -25,6 +29,7 @@ class Streams:
         self.given: list[int] = []
         self.pipes: dict[int, FdStream] = {}
         self._kept, self._unsent = kept, b""
+        self._teed = 0  # Bytes that are both in our input's pipe and in the program's.
         kept.callback(self.close_given)
         for number in range(3):
             self.kinds.append(self._plan(number) if ours else self._pipe(number))
@@ -44,8 +49,8 @@ class Streams:
             return "terminal"
         if os.path.samestat(status, os.stat(os.devnull)):  # noqa: PTH116
             return "null"
-        if stat.S_ISFIFO(status.st_mode):
-            self.given.append(os.dup(number))
+        if number == 0 and stat.S_ISFIFO(status.st_mode) and sys.platform != "linux":
+            self.given.append(os.dup(number))  # Only /proc leads to its other end.
         elif number == 2 and 1 in self.pipes and os.path.samestat(status, os.fstat(1)):
             self.given.append(os.dup(self.given[-1]))  # So that they stay in order.
         else:
@@ -72,7 +77,8 @@ class Streams:
             return
         with suppress(OSError, trio.BrokenResourceError):
             try:
-                await self._copy_input(pipe)
+                is_piped = stat.S_ISFIFO(os.fstat(0).st_mode)
+                await (self._tee_input if is_piped else self._copy_input)(pipe)
             finally:
                 pipe.close()
 
@@ -87,13 +93,34 @@ class Streams:
                 await trio.lowlevel.wait_writable(pipe.fileno())
                 self._unsent = self._unsent[os.write(pipe.fileno(), self._unsent) :]
 
+    async def _tee_input(self, pipe: FdStream) -> None:
+        """Nothing can be put back in a pipe, so bytes leave ours only once they have been read."""
+        tee = ctypes.CDLL(None, use_errno=True).tee
+        fcntl.fcntl(pipe.fileno(), fcntl.F_SETPIPE_SZ, 1)  # So it is writable only when empty.
+        while True:
+            await trio.lowlevel.wait_readable(0)
+            count = tee(0, pipe.fileno(), ctypes.c_size_t(1 << 16), os.SPLICE_F_NONBLOCK)
+            if not count or (count < 0 and ctypes.get_errno() != errno.EAGAIN):
+                return
+            self._teed = max(count, 0)
+            await trio.lowlevel.wait_writable(pipe.fileno())
+            self._drop_input(self._teed)
+
+    def _drop_input(self, count: int) -> None:
+        self._teed = 0
+        if count > 0 and select.select([0], [], [], 0)[0]:
+            os.read(0, count)
+
     def give_back_input(self) -> None:
-        """What it did not read of a file is there for the next command."""
+        """What it did not read of a file or a pipe is there for the next command."""
         if 0 in self.pipes:
             with suppress(OSError):
                 in_pipe = fcntl.ioctl(self._unread, termios.FIONREAD, bytes(4))
                 unread = int.from_bytes(in_pipe, sys.byteorder) + len(self._unsent)
-                os.lseek(0, -unread, os.SEEK_CUR)
+                if self._teed:
+                    self._drop_input(self._teed - unread)
+                else:
+                    os.lseek(0, -unread, os.SEEK_CUR)
 
     async def pass_output(self) -> None:
         """Until the jail has ended, and all that it wrote has been passed on."""
