@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import trio
 from support.governor import SECRET, Governed, OneThing
-from support.judging import FOLDER, mcp_thing
+from support.judging import FOLDER, an_object, mcp_thing
 
 from fence.owner.lending import lend_offline
 from vats import holder
@@ -222,7 +222,7 @@ async def test_names_and_the_task_are_checked_at_lending(home):
             (["not_after(got)", "task(T)"], "no method 'got'"),
             (['came_from(to, "notes.read", if_arg=x, if_matches="a")', "task(T)"], "argument 'x'"),
             (['came_from(to, "notes.read", fields=[nope])', "task(T)"], "field 'nope'"),
-            (["came_from(to)"], "or give brief=true"),
+            (["came_from(to)"], "or brief=true"),
         ]:
             await home.add("notes", "notes")
             with pytest.raises(UsageError, match=why):
@@ -276,3 +276,19 @@ async def test_once_it_has_read_the_web_it_asks_and_always_passes_a_stranger(hom
         assert await home.passes(mail, "send", to="eve")
         assert await home.passes(await home.lend(home.web, "task(T)"), "get")
         assert await approved(mail, False) == ["web.get has been called in this task"]
+
+
+async def test_a_source_that_loses_its_conditions_argument_grants_nothing(home):
+    async with home.open():
+        rule = 'came_from(url, "it.read", if_arg=box, if_matches="in", on=[get])'
+        web = await home.lend(home.web, "task(T)", rule)
+        mail = await home.lend(home.key, "task(T)")
+        closed = {"inputSchema": an_object(tray=TEXT) | {"additionalProperties": False}}
+        home.thing.interface = mcp_thing(read=closed)
+        ref = Webkey(
+            str(Path(home.key.socket).with_name("thing")), bare_token(SECRET, "kind", "it")
+        )
+        await home.owner.rebind(home.key.token, ref.reveal())
+        home.mail_says({"link": "a"})
+        assert await home.passes(mail, "read", tray="spam")
+        assert not await home.passes(web, "get", url="a")

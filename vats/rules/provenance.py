@@ -230,7 +230,7 @@ class CameFrom(Sourced):
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:
         if not (self.methods or self.brief):
-            raise ValueError("name the methods that it may come from, or give brief=true")
+            raise ValueError("it needs methods to come from, or brief=true")
         return self
 
     def prose(self) -> str:
