@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from fence.actions import action
+from fence.actions.policies import with_careful
 from fence.home.keyring import Keyring
 from fence.owner import lending, replacing
 from fence.owner.client import Owner
@@ -30,12 +31,14 @@ async def lend(
     deadlines: Sequence[Rule] = (),
     keep_as: str | None = None,
     show: Show = lambda _: None,
+    careful: bool = False,
 ) -> NewKey:
     """A key that does what `key` does, under more rules."""
     if keep_as is not None:
         owner.home.keyring.require_free(keep_as)
+    rules, notes = await with_careful(owner, key, rules) if careful else (rules, [])
     terms = [*rules, *[await lending.scripted(owner, key, each) for each in scripts], *deadlines]
-    made = NewKey(await lending.lend_as_owner(owner, key, terms, to), terms, [])
+    made = NewKey(await lending.lend_as_owner(owner, key, terms, to), terms, notes)
     return keep(owner.home.keyring, keep_as, await _warned(owner, made), show)
 
 
@@ -49,11 +52,17 @@ async def replace(
     deadlines: Sequence[Rule] = (),
     parent_key: Webkey | None = None,
     show: Show = lambda _: None,
+    careful: bool = False,
 ) -> NewKey:
     """End a loan, and keep another under its petname."""
     old_key = owner.home.keyring.get(petname)
+    notes: list[str] = []
+    if careful:
+        parent = await owner.parent(old_key) if parent_key in (None, old_key) else parent_key
+        rules, notes = await with_careful(owner, parent or old_key, rules)
     rules = [*rules, *[await lending.scripted(owner, parent_key or old_key, s) for s in scripts]]
     made = await replacing.replace(owner, old_key, rules, deadlines, to, parent_key)
+    made.notes.extend(notes)
     return _swapped(owner, old_key, await _warned(owner, made), show)
 
 

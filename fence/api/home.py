@@ -157,11 +157,23 @@ class OpenHome:
         remove = partial(self._act, "remove", petname, bool(delete_data))
         return [*remove(dry_run=True)["notes"], *([] if dry_run else remove()["notes"])]
 
-    def lend(self, key: str, *rules: str, to: str = "", period: str | None = None) -> Key:
+    def lend(
+        self, key: str, *rules: str, to: str = "", period: str | None = None, careful: bool = False
+    ) -> Key:
         """A narrower key. A rule may be a whole policy file's text, and `period` is as `--for`."""
-        if not all(isinstance(rule, str) for rule in rules):
-            raise UsageError('each rule is text, as in lend(key, "max_calls(5)", "ask(send)")')
-        return _warned(*self._ask("lend", key, list(rules), to, period))
+        return _warned(*self._ask("lend", key, _texts(rules), to, period, bool(careful)))
+
+    def suggest(
+        self, key: str | None = None, *, task: str | None = None, record: str | None = None
+    ) -> str:
+        """A policy for `lend`, as `fence suggest`. `record` is its `--from`."""
+        return str(self._ask("suggest", key, task, record))
+
+    def dry_run(
+        self, key: str, *rules: str, careful: bool = False, against: str | None = None
+    ) -> dict[str, Any]:
+        """What a loan would do, as `fence lend --dry-run --json`. It is not made."""
+        return dict(self._ask("dry_run", key, _texts(rules), bool(careful), against))
 
     def tools(self, key: str, *, local: Collection[str] = ()) -> list[Callable[..., Any]]:
         """The key's methods as plain callables, with the rules' prose in their docstrings.
@@ -278,6 +290,12 @@ class OpenHome:
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
+
+
+def _texts(rules: Sequence[str]) -> list[str]:
+    if not all(isinstance(rule, str) for rule in rules):
+        raise UsageError('each rule is text, as in lend(key, "max_calls(5)", "ask(send)")')
+    return list(rules)
 
 
 def _names(local: Collection[str]) -> frozenset[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fence.actions import Name, actions_at, as_json, keys
+from fence.actions import Name, actions_at, as_json, keys, policies
 from fence.actions.things import change
 from fence.agents.running import Agent, Runner, new_conversation
 from fence.api.calls import Calls
@@ -36,6 +36,7 @@ from vats.keys.webkey import SCHEME, Webkey
 from vats.rpc.json_schema import TICKET
 from vats.rpc.plain import jsonable
 from vats.rules.catalog import rule_from_text
+from vats.rules.rule import Rule
 from vats.things.options import Shell
 from vats.things.registry import VAT_OF, declaration
 from vats.validation import cause_of
@@ -88,7 +89,7 @@ class ApiRequests:
 
     def _typed(self, input_: inspect.Parameter, given: object) -> object:
         if input_.annotation == Webkey | Name:
-            return given if isinstance(given, str) and SCHEME not in given else self._key(given)
+            return self._run(given)
         if input_.annotation in (Webkey, Webkey | str):
             return self._key(given) if input_.annotation is Webkey else self._loan(given)
         try:
@@ -126,10 +127,10 @@ class ApiRequests:
         told = changing.warnings(planned, (owner.home.path, owner.home.sockets))
         return told + await change.at("python")(owner, planned)
 
-    async def lend(
-        self, key: str, texts: list[str], to: str, period: str | None
-    ) -> tuple[str, list[str]]:
-        """The key, and what its lender is warned of."""
+    def _run(self, given: object) -> Webkey | str:
+        return given if isinstance(given, str) and SCHEME not in given else self._key(given)
+
+    def _rules(self, texts: list[str], period: str | None) -> list[Rule]:
         now = self._now()
         rules = [
             rule
@@ -140,9 +141,26 @@ class ApiRequests:
                 else [rule_from_text(text, now)]
             )
         ]
-        rules += [] if period is None else [lending.until(period, now, "period")]
-        made = await keys.lend.at("python")(self._owner, self._key(key), rules, to)
+        return rules + ([] if period is None else [lending.until(period, now, "period")])
+
+    async def lend(
+        self, key: str, texts: list[str], to: str, period: str | None, careful: bool
+    ) -> tuple[str, list[str]]:
+        """The key, and what its lender is warned of."""
+        lend, rules = keys.lend.at("python"), self._rules(texts, period)
+        made = await lend(self._owner, self._key(key), rules, to, careful=careful)
         return lending.handed_out(self._owner.home, made.key), made.notes
+
+    async def suggest(self, key: str | None, task: str | None, record: str | None) -> str:
+        held = None if key is None else self._key(key)
+        loan = None if record is None else self._run(record)
+        made = await policies.suggest.at("python")(self._owner, held, task, loan)
+        return str(made.as_json()["text"])
+
+    async def dry_run(self, key: str, texts: list[str], careful: bool, against: str | None) -> Any:
+        rules, loan = self._rules(texts, None), None if against is None else self._run(against)
+        dry_run = policies.dry_run.at("python")
+        return as_json(await dry_run(self._owner, self._key(key), rules, (), careful, loan))
 
     async def call(self, key: str, what: str, positional: list[object], named: Values) -> object:
         is_chain = "(" in what and not positional and not named

@@ -1,13 +1,14 @@
 """`fence lend`."""
 
+import json
 from typing import Annotated
 
 import typer
 
 from fence import terminal
-from fence.actions import keys
+from fence.actions import as_json, keys, policies
 from fence.cli.actions import act
-from fence.cli.inputs import KEY_HELP, read_key, read_text, the_home
+from fence.cli.inputs import KEY_HELP, read_key, read_run, read_text, the_home
 from fence.home.clock import local_now
 from fence.owner import lending
 from fence.owner.replacing import NewKey
@@ -50,6 +51,17 @@ def lend(
     offline: Annotated[
         bool, typer.Option("--offline", help="Ask no governor. It is checked when first used.")
     ] = False,
+    careful: Annotated[
+        bool, typer.Option("--careful", help="Add the rules that `fence suggest` would print.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Lend nothing. Show what would become of each method.")
+    ] = False,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="LOAN", help="In a dry run, also judge this loan's or run's calls."),
+    ] = None,
+    wants_json: Annotated[bool, typer.Option("--json", help="Print a dry run as JSON.")] = False,
 ) -> None:
     """Print a key that does what KEY does, under more rules. Nobody can take them off again.
 
@@ -71,6 +83,7 @@ def lend(
     Examples:
       fence lend notes --rule 'read_only()' --for weekend --to Claude --as helper
       fence lend calendar --rule 'ask(cancel)' --rule 'max_calls(20)' --as planner
+      fence lend mail --careful --dry-run
       fence lend --replace helper --for 2d
     """
     home, now = the_home(), local_now()
@@ -81,9 +94,13 @@ def lend(
     sources = [read_text(file) for file in scripts or []]
     if offline and (sources or replaced is not None):
         raise UsageError("--script and --replace need the governor, and do not go with --offline")
+    if offline and (careful or dry_run):
+        raise UsageError("--careful and --dry-run need the governor, and do not go with --offline")
+    if not dry_run and (against is not None or wants_json):
+        raise UsageError("--against and --json go with --dry-run")
     if replaced is not None and petname not in (None, replaced):
         raise UsageError("--replace keeps the petname, and does not go with --as")
-    if replaced is not None and not (rules or deadlines or sources or to):
+    if replaced is not None and not (rules or deadlines or sources or to or careful):
         raise UsageError("say what is to change; for a new key with the same rules, `fence rotate`")
     parent_key = None if key is None else read_key(home, key)
 
@@ -94,12 +111,20 @@ def lend(
             terminal.note(note, "yellow")
         terminal.result(lending.handed_out(home, made.key))
 
+    if dry_run and replaced is not None:
+        raise UsageError("a dry run replaces nothing; give the KEY, and --against for the old loan")
     if replaced is not None:
-        act(keys.replace, replaced, rules, to, sources, deadlines, parent_key, show)
+        act(keys.replace, replaced, rules, to, sources, deadlines, parent_key, show, careful)
     elif parent_key is None:
         raise UsageError("give the KEY to lend from; see `fence lend --help`")
+    elif dry_run:
+        earlier = None if against is None else read_run(home, against)
+        shown = act(policies.dry_run, parent_key, rules + deadlines, sources, careful, earlier)
+        terminal.results([json.dumps(as_json(shown))] if wants_json else shown.lines())
+        for note in [*shown.notes, "Nothing was lent."]:
+            terminal.note(note, "yellow")
     elif not offline:
-        act(keys.lend, parent_key, rules, to, sources, deadlines, petname, show)
+        act(keys.lend, parent_key, rules, to, sources, deadlines, petname, show, careful)
     else:
         rules += deadlines
         ended = (each.lapsed(Moment(now)) for each in rules if isinstance(each, Until))

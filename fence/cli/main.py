@@ -41,6 +41,7 @@ GROUPS = {
     },
     "Lend, and take back": {
         "lend": ("lend", "Print a narrower key."),
+        "suggest": ("suggest", "Print a starting policy, from a schema or a record."),
         "rules": ("rules", "Print the reference to the rules."),
         "loans": ("loans", "Show the tree of loans."),
         "inspect": ("loans", "Show a key's methods, rules and what is left."),

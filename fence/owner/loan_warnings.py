@@ -18,7 +18,7 @@ from vats.rules.binding import Lost, allowed_methods, bind, unheld
 from vats.rules.catalog import rule_from_json
 from vats.rules.deadlines import NotBefore, Task, Until
 from vats.rules.history import After
-from vats.rules.methods import ReadOnly
+from vats.rules.methods import Allow, ReadOnly
 from vats.rules.paths import Path as PathRule
 from vats.rules.reaching import type_at
 from vats.rules.rule import Rule, is_own, listing, require_methods
@@ -86,6 +86,8 @@ def about(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
             yield f"{rule.text()}: {doubt.text}."
         if not any(map(rule.arguments, thing.reachable_methods())) or isinstance(rule, After):
             continue
+        if rule.on and any(isinstance(each, Allow) for each in rules):
+            continue  # Its author has written out both lists.
         missed = [m for m in allowed if not _reaches(rule, m)]
         if names := [m.name if m in thing.methods.values() else m.qualified for m in missed]:
             yield f"{rule.text()} does not reach these allowed methods: {listing(names)}."

@@ -77,9 +77,9 @@ class Path(OnNamedArguments):
 
     def bind(self, thing: Interface) -> None:
         super().bind(thing)
-        if self.args and any(map(_deals_in_paths, thing.reachable_methods())):
+        if self.args and any(map(deals_in_paths, thing.reachable_methods())):
             raise UsageError("this thing says which of its arguments are paths; leave args out")
-        if not self.args and not any(map(_deals_in_paths, self.covered(thing))):
+        if not self.args and not any(map(deals_in_paths, self.covered(thing))):
             raise UsageError(
                 "no method that it covers takes or gives a path; for a tool, name its arguments,"
                 " like args=[file]"
@@ -94,7 +94,7 @@ class Path(OnNamedArguments):
                 yield Doubt("a tool that is given a folder may reach what is excepted inside it")
             return
         for method in self.covered(thing):
-            if method.name in (self.on or ()) and not _deals_in_paths(method):
+            if method.name in (self.on or ()) and not deals_in_paths(method):
                 yield Doubt(f"{method.name}() has no path; take it out of on=", is_slip=True)
         for pattern in self._all():
             if re.match(r"(/[^/*]+){3}", pattern):
@@ -181,7 +181,7 @@ class Path(OnNamedArguments):
         return lent + (f", except {listing(self.except_)}" if self.except_ else "")
 
 
-def _deals_in_paths(method: Method) -> bool:
+def deals_in_paths(method: Method) -> bool:
     return _has_paths(method.params) or _has_paths(method.results)
 
 
