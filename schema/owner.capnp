@@ -130,8 +130,8 @@ interface Owner {
   #             proxy is the far end of a request whose bytes do not pass through the governor.
   #   asOf      A past time, in ISO 8601. Rules see it as now, and a task that has been closed since
   #             as open. A key that has been revoked since stays revoked.
-  #   approved  The owner has just been shown these calls, so `ask` lets them by. A rule's
-  #             objection, which was not shown, still asks.
+  #   approved  The owner has just been shown these calls, so `ask` and `draft` let them by. A
+  #             rule's objection, which was not shown, still asks.
   #   ownersArgs  Its calls may have `$owners` parameters. Never hand such a one to a borrower.
 
   undo @32 (loans :List(Text), dryRun :Bool) -> (able :Bool, steps :List(UndoStep));
@@ -151,6 +151,31 @@ interface Owner {
 
   setBrief @36 (task :Text, text :Text, append :Bool);
   # Rules trust the values in it. It holds 32,000 characters, and stays when its task is closed.
+
+  kept @37 (after :Text) -> (calls :List(Kept), next :Text);
+  # The calls that `draft` rules have kept. It comes in pages: give `next` until that is empty.
+
+  checkKept @38 (ids :List(Text), approved :Bool) -> (failures :List(Text));
+  # For each, the failure object that `applyKept` would give after those before it, or else nothing.
+
+  applyKept @39 (id :Text, approved :Bool) -> (answer :Text);
+  # Judges it afresh, as of when it was kept, and makes it. It leaves its draft in the commit that
+  # admits it. `approved` says that the owner has seen it, which meets `ask` and waives its
+  # objections. If it now has others, it is refused, and stays with those under a new id.
+  # `answer` is the start of its results, as JSON.
+
+  discardKept @40 (ids :List(Text));
+}
+
+struct Kept {
+  shown @0 :Ask;         # It never expires.
+  order @1 :UInt64;      # No earlier call's is greater.
+  draft @2 :Text;        # The oldest loan whose rule keeps it, or the one that replaced that.
+  loans @3 :List(Text);  # All of its key's, and those that have replaced them.
+  tasks @4 :List(Text);  # Those that they are registered under.
+  asks @5 :Bool;         # An `ask` rule covers it.
+  revoked @6 :Bool;      # It can only be discarded.
+  restored @7 :Bool;     # It came from a backup, and so may have been applied since that was made.
 }
 
 interface Server {}

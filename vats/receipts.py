@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, Iterable
 from dataclasses import dataclass, field
 
 from vats.interfaces import Values
-from vats.views import DAMAGED, PRUNED, EntryView
+from vats.views import DAMAGED, KEPT, PRUNED, REPEATED, EntryView
 
 _MOST_LINES = 12  # Of each sort.
 _LONGEST_CALL = 120
@@ -46,6 +46,7 @@ class Receipt:
     running: int = 0
     changes: Counter[tuple[str, str]] = field(default_factory=Counter)  # By thing and method.
     refusals: Counter[str] = field(default_factory=Counter)  # By rule.
+    kept: Counter[tuple[str, str]] = field(default_factory=Counter)  # And not applied since.
     failures: Counter[tuple[str, str]] = field(default_factory=Counter)
     unknown: Counter[tuple[str, str]] = field(default_factory=Counter)
     unreadable: list[str] = field(default_factory=list)  # Why a thing's record is not in here.
@@ -67,7 +68,11 @@ class Receipt:
         """`thing` is the name that the reader knows it by."""
         what = (thing, call.method)
         self.damaged += call.is_damaged
-        if call.outcome == "failed":
+        if call.verdict == "allowed" and call.rule == KEPT:
+            self.kept -= Counter([what])
+        if call.is_kept:
+            self.kept[what] += call.outcome != REPEATED or not self.kept[what]
+        elif call.outcome == "failed":
             self.failures[what] += 1
             self._failed.add(f"failed: {thing}.{call.method}", call.error)
         elif call.verdict == "refused":
@@ -87,10 +92,12 @@ class Receipt:
 
     def lines(self) -> list[str]:
         damage = f"damaged in the ledger: {_calls(self.damaged)}; run `fence ledger verify`"
+        kept = self.kept.items()
         lines = [
             *_cut(
                 [f"changed: {self._change(what)}{_times(n)}"] for what, n in self.changes.items()
             ),
+            *_cut([f"kept in a draft, not made: {t}.{m}{_times(n)}"] for (t, m), n in kept),
             *[f"read: {_calls(self.reads)}"] * bool(self.reads),
             *self._refused.lines(),
             *self._failed.lines(),
@@ -107,6 +114,7 @@ class Receipt:
 
         return {
             "changes": by_method(self.changes),
+            "kept": by_method(self.kept),
             "reads": self.reads,
             "refusals": dict(self.refusals),
             "failures": by_method(self.failures),

@@ -13,6 +13,8 @@ from vats.governor.calls import CallPath
 from vats.governor.descriptions import Descriptions
 from vats.governor.doors import GovernorVat, LoanGovernor
 from vats.governor.journal import NEIGHBOR_KINDS, JournalWriter
+from vats.governor.keeping import Keeping
+from vats.governor.kept_calls import KeptCalls
 from vats.governor.keys import Keys
 from vats.governor.membrane import Membrane
 from vats.governor.meter import Meter, Rate
@@ -24,6 +26,7 @@ from vats.keys.webkey import Webkey
 from vats.ledger.opening import open_storage
 from vats.ledger.postgres.place import PostgresLocation
 from vats.owner.acting import OwnersActing
+from vats.owner.drafts import OwnersDrafts
 from vats.owner.interface import OwnerInterface
 from vats.owner.loans import OwnersLoans
 from vats.owner.makers import Makers
@@ -63,7 +66,8 @@ def open_governor(
     keys = Keys(secret, things, scripts.source, ledger, revocations, meter, clock)
     namer = partial(for_one_body, keys.name)
     asks = Asks(ledger, revocations.until_ended, meter, clock, ask_seconds, nursery)
-    path = CallPath(revocations, meter, scripts, asks, ledger, namer, clock)
+    keeping = Keeping(kept := KeptCalls(ledger), asks.context, meter, ledger, clock)
+    path = CallPath(revocations, meter, scripts, asks, keeping, ledger, namer, clock)
     descriptions = Descriptions(ledger.state, revocations.moment, scripts.prose)
 
     membrane, reading = Membrane(path, revocations.require_current), (asks.views, ledger.page)
@@ -75,6 +79,7 @@ def open_governor(
         OwnersThings(keys, revocations, things, making, dialer, blobs, ledger, clock),
         OwnersLoans(keys, revocations, things, asks, scripts, descriptions, ledger, clock),
         OwnersTasks(keys, revocations, governor_of, ledger, clock),
+        OwnersDrafts(kept, keys, revocations, things, path, ledger, clock),
         OwnersActing(keys, governor_of, clock),
         OwnersRecord(ledger, WritePause(ledger, nursery), clock),
     )

@@ -14,6 +14,8 @@ from vats.interfaces import Values
 PRUNED = '{"pruned": true}'  # In place of a body.
 # In place of one that does not fit its hash. No encoder spaces it so, so no call can pass for it.
 DAMAGED = '{ "damaged": true }'
+KEPT = "draft"  # The guard of a call that is kept, and the `rule` of its entry when it is applied.
+REPEATED = "repeated"  # The outcome of a call that was already in the draft.
 TENANT = "tenant:"  # Then a scheduled tenant's id, for `Owner.confirm`.
 
 
@@ -106,6 +108,11 @@ class EntryView:
     @property
     def is_running(self) -> bool:
         return (self.kind, self.verdict, self.outcome) == ("call", "allowed", "")
+
+    @property
+    def is_kept(self) -> bool:
+        """In a draft. It reads as refused, so that no older reader takes it for done."""
+        return (self.kind, self.verdict, self.rule) == ("call", "refused", KEPT)
 
     @property
     def is_damaged(self) -> bool:
@@ -202,6 +209,24 @@ class AskView:
             "objections": list(map(asdict, self.objections)),
             "reasons": self.reasons(),
         }
+
+
+@dataclass(frozen=True)
+class KeptView:
+    """See owner.capnp."""
+
+    shown: AskView
+    order: int
+    draft: str
+    loans: list[str]
+    tasks: list[str]
+    asks: bool
+    revoked: bool
+    restored: bool
+
+    @classmethod
+    def from_wire(cls, kept: Values) -> "KeptView":
+        return cls(**kept | {"shown": AskView.from_wire(kept["shown"])})
 
 
 @dataclass(frozen=True)

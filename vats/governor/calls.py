@@ -9,6 +9,8 @@ from datetime import datetime
 from vats.errors import CallError, Failed, Refused, Stale
 from vats.governor.asks import Asks, would_wait
 from vats.governor.evaluation import Evaluation, LookFailed, RuleStates, filtered, outcome_of
+from vats.governor.keeping import Keeping, Kept
+from vats.governor.kept_calls import KeptCall
 from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
 from vats.governor.revocations import Revocations
@@ -16,7 +18,7 @@ from vats.governor.scripts import Scripts
 from vats.governor.thing_queue import QueueSlot
 from vats.interfaces import Method, Scalar, Values
 from vats.judge import judge, tasks
-from vats.judge.judge import Allowed, NeedsApproval, Withheld
+from vats.judge.judge import Allowed, Keep, NeedsApproval, Withheld
 from vats.keys.redact import Namer, redact_all
 from vats.ledger.entries import Entry, StoreError, timestamp
 from vats.ledger.ledger import Batch, Ledger
@@ -26,7 +28,7 @@ from vats.rpc.loop import current_loop
 from vats.rpc.plain import holds_opaque, jsonable, replace_capabilities, to_json
 from vats.tasks import FifoLock, HeldLocks, Pulse
 from vats.urls import with_query_shown
-from vats.views import Objection
+from vats.views import KEPT, REPEATED, Objection
 
 _TICKET = Scalar("uint64")  # See `$aside`.
 _UNTYPED = "a pointer with no type cannot cross the governor"
@@ -44,6 +46,7 @@ class Target:
     reverse: Callable[[Method, Capability], Capability]  # And one that is handed to it.
     rehearsal: RuleStates | None = None  # If so, calls are judged against these, and not made.
     in_order: FifoLock = field(default_factory=FifoLock)  # While a call is slowed, or is asking.
+    applies: KeptCall | None = None  # Its one call is this, which the owner takes from a draft.
 
 
 class GovernedCall:
@@ -65,6 +68,7 @@ class GovernedCall:
             self.notes["asOf"] = timestamp(self.key.as_of)
         if self.key.is_approved:
             self.notes["approved"] = True
+            self.waived = target.applies.objections if target.applies else ()
 
     def body(self) -> Values:
         return dict(json.loads(self.args_text)) | self.notes
@@ -79,12 +83,14 @@ class CallPath:
         meter: Meter,
         scripts: Scripts,
         asks: Asks,
+        keeping: Keeping,
         ledger: Ledger,
         namer: Callable[[], Namer],
         clock: Callable[[], datetime],
     ) -> None:
         self._revocations, self._meter, self._scripts = revocations, meter, scripts
         self._asks, self._ledger, self._namer, self._clock = asks, ledger, namer, clock
+        self._keeping = keeping
         self._loans_turns = weakref.WeakValueDictionary[str, FifoLock]()
         self._under_way: dict[GovernedCall, str | None] = {}  # With its key's tag.
         self._one_ended = Pulse()
@@ -161,13 +167,16 @@ class CallPath:
         if not key.takes_owners_args and (theirs := call.args.keys() & method.params.asides):
             return Refused("schema", f"only the owner can give {min(theirs)}")
         states = call.target.rehearsal or ledger
-        verdict: Judged
+        verdict: Judged | Keep
         with ledger.or_refused():
             known = await evaluation.run_scripts(method, call.args, states)
             known.is_approved = key.is_approved or "ask" in call.notes
             known.waived = call.waived
+            known.paid = call.target.applies.paid if call.target.applies else None
             await turn.take(key.thing.queue.turn)
             self._revocations.require_live(key)
+            if key.may_keep and self._keeping.is_repeat(call):
+                return Kept(method, {})
             failures = ledger.failures
             try:
                 verdict = await evaluation.verdict(key.loans, method, call.args, states, known)
@@ -180,6 +189,9 @@ class CallPath:
             call.notes["looks"] = call.notes.get("looks", []) + looks
             if ledger.failures != failures:  # They went uncharged.
                 return ledger.refusal()
+        if isinstance(verdict, Keep) or call.target.applies:
+            with ledger.or_refused():
+                return self._keeping.verdict(call, verdict)
         is_check = call.target.rehearsal is not None
         return would_wait(verdict) if is_check and isinstance(verdict, NeedsApproval) else verdict
 
@@ -215,9 +227,12 @@ class CallPath:
         entry.tag, entry.verdict, spends = key.tag, "allowed", {}
         if isinstance(verdict, Allowed):
             spends = {} if is_check else verdict.spends
+            entry.rule = KEPT if call.target.applies else None
         else:
             entry.verdict, entry.rule = "refused", verdict.guard
             entry.outcome = "failed" if isinstance(verdict, LookFailed) else None
+            if isinstance(verdict, Kept):
+                spends, entry.outcome = verdict.states, None if verdict.states else REPEATED
             call.notes["failure"] = jsonable(verdict.failure())
         if call.notes:
             text = json.dumps(call.body())
@@ -277,7 +292,7 @@ class CallPath:
             # nowhere, and the caller its own capability again.
             itself = key.thing.interface.itself(method)
             answer |= {name: Capability(type_, None) for name, type_ in itself.items()}
-        if key.may_ask:
+        if key.may_ask or key.may_keep:
             self._asks.context.note(key.thing.id, call.args, answer)
         try:
             return filtered(key.filtering, method.results, answer, method)

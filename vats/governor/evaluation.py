@@ -12,7 +12,7 @@ from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.interfaces import Method, Struct, Values
 from vats.judge import judge
-from vats.judge.judge import Allowed, Known, NeedsApproval, NeedsLook, NeedsScript, NewStates
+from vats.judge.judge import Allowed, Keep, Known, NeedsApproval, NeedsLook, NeedsScript, NewStates
 from vats.judge.loans import Loan
 from vats.rules.rule import Call, Outcome, State
 
@@ -95,7 +95,7 @@ class Evaluation:
 
     async def verdict(
         self, loans: Sequence[Loan], method: Method, args: Values, states: RuleStates, known: Known
-    ) -> Allowed | Refused | NeedsApproval:
+    ) -> Allowed | Refused | Keep | NeedsApproval:
         """Hold the thing's turn, and keep what it spends before anything else is awaited."""
         known.is_out_of_time = self.stopwatch.has_run_out
         known.interfaces_of = self._key.interfaces_of
@@ -133,7 +133,7 @@ class Evaluation:
         verdict = await self.verdict(loans, method, args, ledger, Known(is_approved=True))
         if isinstance(verdict, Refused):
             raise verdict
-        if isinstance(verdict, NeedsApproval):
+        if not isinstance(verdict, Allowed):
             raise Refused("ask", "an earlier loan lets it be called only with approval")
         ledger.set_states(verdict.spends)
         answer = await self._key.thing.queue.look(method, args, self.arrived)

@@ -62,6 +62,10 @@ class VerifiedKey:
     def may_ask(self) -> bool:
         return any(loan.may_ask for loan in self.loans)
 
+    @cached_property
+    def may_keep(self) -> bool:
+        return any(loan.rules_with["keeps"] for loan in self.loans)
+
     def hold(self, size: int = 0) -> Hold | None:
         """Counts a new capability against its holder."""
         return self.quota.hold(size) if self.quota else None

@@ -1,7 +1,7 @@
 """Which tokens are good: minting, restoring, lending on, replacing and revoking."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -83,6 +83,15 @@ class Keys:
         if len(steps := found[1]) < 2:
             raise Failed("that is the owner's key, which has no loan to replace")
         return steps[-2].token()
+
+    def token_of(self, rows: Sequence[LoanRow]) -> str:
+        """The key that those loans make, oldest first. It is for no holder."""
+        macaroon = Macaroon.mint(self._secret, rows[0].root.encode())
+        for row in rows:
+            macaroon = macaroon.narrowed(row.caveat.encode())
+        if macaroon.loan_id != rows[-1].id:  # A key was taken out of a caveat.
+            raise self._revocations.bad_key()
+        return macaroon.token()
 
     def name(self, token: str) -> str:
         """What stands for a key in the ledger. Bad keys all look alike."""

@@ -38,10 +38,10 @@ class Membrane:
 
     def rehearsal(self, key: VerifiedKey, state_of: StateOf) -> Capability:
         """A stand-in for the key's thing: see `Governor.rehearsal`."""
-        return self._stand_in(key, key.thing.interface, _Scratch(state_of), FifoLock())
+        return self._stand_in(key, key.thing.interface, Scratch(state_of), FifoLock())
 
     def _stand_in(
-        self, key: VerifiedKey, interface: Interface, states: "_Scratch", in_order: FifoLock
+        self, key: VerifiedKey, interface: Interface, states: "Scratch", in_order: FifoLock
     ) -> Capability:
         def wrap(method: Method, _: Values) -> Values:
             if method.yields is None or interface.itself(method):
@@ -73,7 +73,7 @@ class Membrane:
 
 
 @dataclass
-class _Scratch:
+class Scratch:
     """The states that a rehearsal has changed, laid over the real ones."""
 
     real: StateOf

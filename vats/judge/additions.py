@@ -11,6 +11,7 @@ from vats.interfaces import Method
 from vats.judge.loans import guarded
 from vats.rules.counts import MaxCalls
 from vats.rules.declared import result_names
+from vats.rules.draft import Draft
 from vats.rules.hide import Hide
 from vats.rules.history import After, NoRepeat
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
@@ -49,7 +50,7 @@ def _names(rule: Rule, method: Method, arguments: Sequence[str]) -> bool:
 def _holds_alike(rule: Rule, method: Method) -> bool:
     """Whether it does to this method just what it does to any other."""
     is_general = isinstance(rule, MaxCalls | NoRepeat | Hide) or rule.asks(method)
-    return is_general and rule.covers(method)
+    return (is_general or rule.keeps(method)) and rule.covers(method)
 
 
 def _require_unlimited(rule: Rule, method: Method, others: Sequence[str], what: str) -> None:
@@ -70,6 +71,8 @@ def _limits(rule: Rule, method: Method) -> bool:
             return rule.forbids(method)
         case Ask():
             return rule.asks(method)
+        case Draft():
+            return rule.keeps(method)
         case Hide():
             return any(map(rule.hides, result_names(method)))
         case After():

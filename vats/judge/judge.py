@@ -60,7 +60,18 @@ class NeedsApproval:
     objections: tuple[Objection, ...] = ()  # All of them, waived or not. With `ask` alone, none.
 
 
-Verdict: TypeAlias = Allowed | Refused | NeedsLook | NeedsScript | NeedsApproval
+@dataclass(frozen=True)
+class Keep:
+    """No rule refuses the call, and one has it kept for the owner instead of made."""
+
+    loan: str  # The oldest that has such a rule.
+    spends: NewStates
+    paid: list[str]  # For `Known.paid`.
+    asks: bool  # It needs the owner's approval, which seeing it in the draft will give.
+    objections: tuple[Objection, ...]
+
+
+Verdict: TypeAlias = Allowed | Refused | Keep | NeedsLook | NeedsScript | NeedsApproval
 
 
 @dataclass
@@ -69,7 +80,9 @@ class Known:
 
     looks: dict[str, Values] = field(default_factory=dict)
     scripts: dict[Trial, Values] = field(default_factory=dict)
-    is_approved: bool = False  # That answers `ask`, and waives no objection.
+    is_approved: bool = False  # That answers `ask` and `draft`, and waives no objection.
+    # For a kept call that is being applied: the states' ids of the rules that are done with it.
+    paid: Collection[str] | None = None
     waived: Collection[Objection] = ()
     peaks: Mapping[str, datetime | None] = field(default_factory=dict)  # `Call.peak`, by loan.
     is_out_of_time: Callable[[], bool] = bool
@@ -105,6 +118,8 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
             for index, (rule, state_id) in enumerate(loan.stateful_rules):
                 if known.is_out_of_time():
                     return Refused(rule.name, "the rules took too long over this call")
+                if known.paid and state_id in known.paid:
+                    continue
                 objects = partial(object_, depth, index) if rule.may_object else None
                 seen = own
                 if loan.registration and rule in loan.task_rules:
@@ -118,6 +133,9 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
                     return NeedsScript(need)
             if loan.registration:
                 spends |= tasks.counted(loan.registration, call, state_of)
+        is_new = known.paid is None and not known.is_approved
+        if is_new and (keeping := keeper(loans, call.method)):
+            return _keep(keeping, loans, call.method, spends, objections)
         asides = told_aside(loans, call.method)
         if any(each not in known.waived for each in objections) or (
             not known.is_approved and _needs_approval(loans, call.method)
@@ -238,6 +256,33 @@ def _needs_approval(loans: Sequence[Loan], method: Method) -> bool:
     return False
 
 
+def keeper(loans: Sequence[Loan], method: Method) -> Loan | None:
+    """The oldest loan that has the method's calls kept."""
+    for loan in loans:
+        for rule in loan.rules_with["keeps"]:
+            with guarded(rule):
+                if rule.covers(method) and rule.keeps(method):
+                    return loan
+    return None
+
+
+def _keep(
+    by: Loan, loans: Sequence[Loan], method: Method, spends: NewStates, objections: list[Objection]
+) -> Keep:
+    """A count is spent now, so that it bounds the draft, and a rule about the task has had its say.
+    One that objects, or learns from outcomes, is left as it is: any holder can add `draft`, and
+    must gain nothing by a call that is never made."""
+    objecting, spent, paid = {(each.loan, each.index) for each in objections}, NewStates(), []
+    for loan in loans:
+        for index, (rule, id_) in enumerate(loan.stateful_rules):
+            own = {k: state for k, state in spends.items() if k.partition("/")[0] == id_}
+            is_left = rule.settles or (loan.id, index) in objecting
+            if not is_left and (own or rule in loan.task_rules):
+                spent |= own
+                paid.append(id_)
+    return Keep(by.id, spent, paid, _needs_approval(loans, method), tuple(objections))
+
+
 def trials(loans: Sequence[Loan], method: Method, state_of: StateOf) -> Iterator[Trial]:
     """The scripts that judging will need, for those who would run them beforehand."""
     for rule, state_id in (each for loan in loans for each in loan.stateful_rules):
@@ -254,7 +299,7 @@ def require_plain_sight(need: NeedsLook, method: Method) -> None:
         with guarded(rule):
             if rule.covers(method) and (hidden := next(filter(rule.hides, need.look.needs), None)):
                 raise Refused(rule.name, f"an earlier loan hides {hidden}")
-            if rule.covers(method) and rule.asks(method):
+            if rule.covers(method) and (rule.asks(method) or rule.keeps(method)):
                 raise Refused(rule.name, "an earlier loan lets it be called only with approval")
 
 

@@ -116,7 +116,7 @@ class Loan:
         """By a hook's name, those that override it."""
         return {
             hook: [rule for rule in self.rules if getattr(type(rule), hook) != getattr(Rule, hook)]
-            for hook in ("asides", "asks", "filter", "lapsed")
+            for hook in ("asides", "asks", "filter", "keeps", "lapsed")
         }
 
     def in_place_of(self, old: "Loan") -> "Loan":

@@ -14,6 +14,7 @@ from vats.interfaces import suggest
 from vats.rules.arguments import Arg
 from vats.rules.counts import Budget, MaxCalls
 from vats.rules.deadlines import NotBefore, Task, Until
+from vats.rules.draft import Draft
 from vats.rules.hide import Hide
 from vats.rules.history import After, NoRepeat, PerValue
 from vats.rules.host import Host
@@ -33,7 +34,7 @@ from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
 _RULES += [Hours, Via, After, NotAfter, CameFrom, Links, NoRepeat, PerValue, Span]
-_RULES += [Ask, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
+_RULES += [Ask, Draft, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 _STRING_OR_COMMENT = re.compile(

@@ -170,6 +170,10 @@ class Needs:
         """Whether the owner has to approve the call, once every `check` has passed it."""
         return False
 
+    def keeps(self, method: Method) -> bool:
+        """Whether the call is then kept for the owner to make, instead."""
+        return False
+
 
 class Memory:
     """What it remembers, beyond the one state that `check` is given."""
