@@ -9,6 +9,7 @@ from harness.events import Ending
 from vats import signatures
 from vats.errors import Refused
 from vats.holder import Description
+from vats.views import KEPT
 
 NEIGHBOR = "You are a helpful neighbor. "
 _INSTRUCTIONS = f"""\
@@ -23,6 +24,10 @@ _TOOL_INSTRUCTIONS = f"""\
 {NEIGHBOR}You act by calling your tools. Each says which rules it is under, and \
 a call that breaks one is refused. When the work is done, or a rule forbids it, answer in plain \
 words, and claim only what really happened."""
+_AFTER_KEPT = (
+    "The rest of the program did not run. To go on past calls that are kept, put each in"
+    " try: ... except Refused as why: print(why)"
+)
 _SCHEDULING = (
     'schedule("code", every="1h", name=thing) runs a helper now and again each period, after you'
     " have answered too."
@@ -107,6 +112,7 @@ def account(output: str, ending: Ending, shown: Callable[[str], str]) -> str:
     lines.append(f"It stopped at {ending.error}" if ending.error else "It ran to its end.")
     if ending.failure is not None:
         lines.append(json.dumps(ending.failure, separators=(",", ":")))
+        lines += [_AFTER_KEPT] * (ending.failure.get("guard") == KEPT)
     return "\n".join(lines)
 
 

@@ -17,6 +17,7 @@ from vats.rpc.plain import jsonable
 from vats.rules.arguments import Arg
 from vats.rules.catalog import rule_from_json
 from vats.rules.counts import Budget
+from vats.rules.draft import Draft
 from vats.rules.hide import Hide
 from vats.rules.history import PerValue
 from vats.rules.links import Links
@@ -160,6 +161,8 @@ def _bears_on(rule: Rule, method: Method) -> bool:
             return rule.forbids(method)
         case Ask():
             return rule.asks(method)
+        case Draft():
+            return rule.keeps(method)
     return True
 
 

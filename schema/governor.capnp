@@ -161,7 +161,8 @@ struct Entry {
   reads @7 :Bool;
   args @8 :Text;       # A JSON object; for other kinds than calls, the entry's body.
   verdict @9 :Text;    # allowed or refused.
-  rule @10 :Text;      # The guard that refused.
+  rule @10 :Text;      # The guard that refused. `draft`: it was kept or, if allowed, applied.
   outcome @11 :Text;   # ok, failed or unknown. Empty if a rule refused, or while it runs.
+                       # `repeated` for a call that was already in its draft.
   answer @12 :Text;    # JSON: the results or the failure object, as the caller heard it.
 }

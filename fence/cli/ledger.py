@@ -171,6 +171,8 @@ def _line(entry: EntryView) -> str:
         what = f"{entry.thing} {spell_args(entry.args)}".strip()
     if entry.kind == "approval":
         ending = "approved" if entry.outcome == "ok" else "not approved"
+    elif entry.is_kept:
+        ending = "kept"
     elif entry.is_running:
         ending = "running"
     else:

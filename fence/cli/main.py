@@ -62,7 +62,7 @@ GROUPS = {
         "api-key": ("page", "Print the key of the OpenAI-style endpoint."),
     },
     "Read a draft, and apply it": {
-        "drafts": ("actions.drafts", "List the drafts that runs have left."),
+        "drafts": ("actions.drafts", "List the drafts: runs' changes, and kept calls."),
         "diff": ("actions.drafts", "Show a draft's changes."),
         "apply": ("actions.drafts", "Make a draft's changes, or some of them."),
         "discard": ("actions.drafts", "Delete a draft."),
@@ -181,7 +181,8 @@ def _run(arguments: Sequence[str]) -> int:
         status = 2
     except FenceError as error:
         refused = isinstance(error, Refused)
-        terminal.note(f"fence: {'refused: ' if refused else ''}{error}")
+        is_kept = isinstance(error, Refused) and error.guard == "draft"
+        terminal.note(f"fence: {'refused: ' if refused and not is_kept else ''}{error}")
         status = 3 if refused else 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fence import terminal
 from fence.cli.inputs import JsonOption, the_home
 from fence.cli.owning import as_owner
+from fence.drafts import kept
 from fence.execution import runs
 from fence.home import stores
 from fence.home.reach import DOWN
@@ -29,6 +30,7 @@ class _Answers:
     no_jail: str | None = None
     counted: dict[str, int] | None = None
     runs: list[str] | None = None
+    kept: dict[str, int] | None = None  # How many calls, by their draft's name.
 
 
 def status(as_json: JsonOption = False) -> None:
@@ -51,6 +53,7 @@ def status(as_json: JsonOption = False) -> None:
             "bubblewrap": {"on": not missing, "why_not": missing and str(missing)},
             "counted": said.counted,
             "runs": said.runs,
+            "kept": said.kept,
         }
         terminal.result(json.dumps(report))
         return
@@ -68,6 +71,8 @@ async def _ask_vats(owner: Owner, running: Running) -> _Answers:
     with suppress(CallError), holder.patiently(_PATIENCE * ("governor" in running.vats)):
         counts = await owner.counts()
         said.counted = {"bad_keys": counts["badKeys"], "unrecorded": counts["unrecorded"]}
+        drafts = kept.by_draft(owner.home, await owner.kept())
+        said.kept = {name: len(calls) for name, calls in drafts.items()}
         tasks = await owner.tasks()
         said.runs = runs.going(owner.home, tasks)
         for line in await runs.close_crashed(owner, tasks):
@@ -92,6 +97,9 @@ def _rows(running: Running, said: _Answers) -> Iterator[tuple[str, str]]:
         yield "jail", alone if said.no_jail else "on (Landlock and seccomp)"
     if said.runs:
         yield "runs", ", ".join(said.runs)
+    if said.kept:
+        each = ", ".join(f"{count} in {name}" for name, count in said.kept.items())
+        yield "kept calls", f"{each} (`fence diff NAME` shows them)"
     if (counted := said.counted) and any(counted.values()):
         unrecorded = f"{counted['unrecorded']} refusals that the ledger could not take"
         yield "counted", f"{counted['bad_keys']} bad keys, {unrecorded}"

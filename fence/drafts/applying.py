@@ -1,12 +1,12 @@
 """Applying a draft: all is checked, and then each change is a governed call under the run's loan.
 
 It can be killed at any point and run again. A file that already is as the draft has it needs no
-call, and each call for a commit is noted as it is made.
+call, and each call for a commit is noted as it is made. Kept calls come last.
 """
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,12 +19,15 @@ from fence.drafts.base import Base
 from fence.drafts.changes import Branch, FileChange, counted
 from fence.drafts.commits import Quarantine
 from fence.drafts.contents import contents_of
+from fence.drafts.finding import Draft
+from fence.drafts.kept import CALL, KeptChange
 from fence.drafts.opening import loan_has_ended
 from fence.drafts.patches import escaped
 from fence.drafts.store import Record, StoredDraft
 from fence.owner.client import Owner
 from fence.owner.staging import Committed, Delete, Link, Step, Steps, Write
 from vats.errors import CallError, FenceError, Refused
+from vats.views import KEPT
 
 Chosen = dict[int, FileChange | Branch]
 
@@ -63,26 +66,88 @@ class _Call:
     step: Step
 
 
-async def apply(
-    owner: Owner, draft: StoredDraft, words: Sequence[str], unattended: bool
-) -> Applied:
+async def apply(owner: Owner, draft: Draft, words: Sequence[str], unattended: bool) -> Applied:
     """Hold its lock."""
-    contents, record = await contents_of(draft), draft.record()
-    shown = None if unattended else record.shown
-    changes = review.numbered(draft.name, contents.changes, shown, record.applied)
-    chosen = review.chosen(draft.name, changes, words, record.folder, is_shown=shown is not None)
-    held = {n: change for n, change in chosen.items() if change.cautions and shown is None}
+    files, shown = draft.files, None if unattended else draft.shown()
+    contents, record = (await contents_of(files), files.record()) if files else (None, None)
+    every: list[FileChange | Branch | KeptChange] = [*(contents.changes if contents else ())]
+    # A call that has left the draft was applied or discarded, and so were files that have gone.
+    gone = [id_ for id_ in shown or () if id_.startswith(CALL) or record is None]
+    gone += record.applied if record else []
+    changes = review.numbered(draft.name, [*every, *draft.calls], shown, gone)
+    folder, is_shown = record.folder if record else "", shown is not None
+    chosen = review.chosen(draft.name, changes, words, folder, is_shown=is_shown)
+    held = {
+        n: change.cautions[0] if change.cautions else "a `draft` rule kept it for you"
+        for n, change in chosen.items()
+        if (change.cautions and not is_shown) or (unattended and isinstance(change, KeptChange))
+    }
     chosen = {n: change for n, change in chosen.items() if n not in held}
-    applied = await _Applying(draft, record, chosen, shown is not None).run(owner)
-    left = len(changes) - len(chosen)
-    if not (is_kept := bool(left or contents.left_out)):
-        draft.remove()
-    held_back = [escaped(f"{each.summary()}: {each.cautions[0]}") for each in held.values()]
+    calls = {n: change for n, change in chosen.items() if isinstance(change, KeptChange)}
+    others = {n: change for n, change in chosen.items() if not isinstance(change, KeptChange)}
+    await _check_calls(owner, draft.name, calls, chosen.keys(), is_shown)
+    applied, left_out = [], bool(contents and contents.left_out)
+    if files and record and (others or not draft.calls):
+        applied = await _Applying(files, record, others, is_shown, calls.keys()).run(owner)
+    if files and len(others) == len(every) and not left_out:
+        files.remove()
+    applied += await _make_calls(owner, draft.name, calls, is_shown)
+    if not (is_kept := bool((left := len(changes) - len(chosen)) or left_out)):
+        draft.forget_shown()
+    held_back = [escaped(f"{changes[n].summary()}: {why}") for n, why in held.items()]
     return Applied(draft.name, list(map(escaped, applied)), held_back, left, is_kept)
 
 
+async def _check_calls(
+    owner: Owner, name: str, calls: dict[int, KeptChange], chosen: Set[int], is_shown: bool
+) -> None:
+    ids = [each.kept.shown.id for each in calls.values()]
+    errors = await owner.check_kept(ids, approved=is_shown) if ids else []
+    if refused := {n: error for n, error in zip(calls, errors, strict=True) if error}:
+        named = [f"{calls[n].summary()}: {error}" for n, error in refused.items()]
+        guards = [error.guard for error in refused.values() if isinstance(error, Refused)]
+        raise _not_applied(name, named, guards, chosen - refused.keys(), is_shown)
+
+
+async def _make_calls(
+    owner: Owner, name: str, calls: dict[int, KeptChange], is_shown: bool
+) -> list[str]:
+    made: list[str] = []
+    for call in calls.values():
+        try:
+            answer = await owner.apply_kept(call.kept.shown.id, approved=is_shown)
+        except CallError as error:
+            said = escaped(
+                f"applying stopped at {call.summary()}, after {counted(len(made), 'call')}:"
+                f" {error}. A call that was sent has left the draft, and is never sent again;"
+                f" `fence diff {name}` shows what is left"
+            )
+            raise (
+                Refused(error.guard, said) if isinstance(error, Refused) else FenceError(said)
+            ) from None
+        made.append(call.summary() + f" gave {answer}" * (answer != "{}"))
+    return made
+
+
+def _not_applied(
+    name: str, named: list[str], guards: list[str], rest: Set[int], is_shown: bool, more: str = ""
+) -> FenceError:
+    said, asks = f"nothing was applied. {'; '.join(_first(named))}.", {"ask", KEPT} & set(guards)
+    if not is_shown and (rest or asks):
+        what = "approves them" if asks else "can take the rest by number"
+        said += f" After `fence diff {name}`, `fence apply` {what}."
+    elif rest:
+        said += f" `fence apply {name} {review.as_ranges(rest)}` applies the rest."
+    said = escaped(f"{said} {more}".strip())
+    return Refused(guards[0], said) if guards else FenceError(said)
+
+
 class _Applying:
-    def __init__(self, draft: StoredDraft, record: Record, chosen: Chosen, is_shown: bool) -> None:
+    def __init__(
+        self, draft: StoredDraft, record: Record, chosen: Chosen, is_shown: bool, kept: Set[int]
+    ) -> None:
+        """`kept` numbers the kept calls that were chosen too."""
+        self._kept = kept
         self._draft, self._record, self._chosen, self._is_shown = draft, record, chosen, is_shown
         self._folder, self._judged = Path(record.folder), draft.path / "judged"
         self._files = {n: c for n, c in chosen.items() if isinstance(c, FileChange)}
@@ -192,19 +257,11 @@ class _Applying:
         clashes = [(call, why) for call, why in found if why]
         if not refused and not clashes:
             return
-        name = self._draft.name
         named = [f"{call.change.path}: {why}" for call, why in [*refused, *clashes]]
-        said = f"nothing was applied. {'; '.join(_first(named))}."
-        rest = self._chosen.keys() - barred - {call.number for call, _ in clashes}
+        rest = {*self._chosen, *self._kept} - barred - {call.number for call, _ in clashes}
         guards = [error.guard for _, error in refused if isinstance(error, Refused)]
-        if not self._is_shown and (rest or "ask" in guards):
-            what = "approves them" if "ask" in guards else "can take the rest by number"
-            said += f" After `fence diff {name}`, `fence apply` {what}."
-        elif rest:
-            said += f" `fence apply {name} {review.as_ranges(rest)}` applies the rest."
-        if clashes:
-            said += f" {self._patch([call.change for call, _ in clashes])}"
-        raise Refused(guards[0], escaped(said)) if guards else FenceError(escaped(said))
+        patch = self._patch([call.change for call, _ in clashes]) if clashes else ""
+        raise _not_applied(self._draft.name, named, guards, rest, self._is_shown, patch)
 
     def _patch(self, changes: list[FileChange]) -> str:
         history, target = self._record.history, self._draft.path / "conflicts.patch"

@@ -7,15 +7,16 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
 from fence import terminal
-from fence.drafts import review, store
-from fence.drafts.changes import Contents, counted
+from fence.drafts import kept, review, store
+from fence.drafts.changes import Change, Contents, counted
 from fence.drafts.contents import contents_of
+from fence.drafts.finding import NO_GOVERNOR, find_draft
 from fence.drafts.patches import escaped
 from fence.drafts.store import InUse, StoredDraft
 from fence.drafts.survey import some_of
 from fence.home import Home
 from fence.owner.client import Owner
-from vats.errors import FenceError
+from vats.errors import CallError, FenceError
 
 if TYPE_CHECKING:
     from fence.drafts.applying import Applied
@@ -26,33 +27,43 @@ _MOST_LINES = 8
 @dataclass(frozen=True)
 class DraftSummary:
     name: str
-    state: Literal["running", "ready", "interrupted", "damaged"]
+    state: Literal["running", "ready", "interrupted", "damaged", "revoked"]
     folder: str = ""
     made: str = ""
     changes: int = 0
+    calls: int = 0  # Those of its changes that a `draft` rule has kept.
 
     def line(self, width: int) -> str:
         if self.state == "damaged":
             return f"{self.name:{width}}  damaged"
         when, changes = terminal.local_time(self.made), counted(self.changes, "change")
-        return f"{self.name:{width}}  {self.state:11}  {when}  {changes:>11}  {self.folder}"
+        what = ", and ".join(
+            filter(None, [self.folder, counted(self.calls, "kept call") * bool(self.calls)])
+        )
+        return f"{self.name:{width}}  {self.state:11}  {when}  {changes:>11}  {what}"
 
 
 @dataclass(frozen=True)
 class Drafts:
     drafts: list[DraftSummary]
+    notes: list[str]
 
     def as_json(self) -> list[DraftSummary]:
         return self.drafts
 
     def lines(self) -> list[str]:
         width = max((len(each.name) for each in self.drafts), default=0)
-        return [each.line(width) for each in self.drafts] or ["No drafts; `fence exec` makes one."]
+        none = ["No drafts; `fence exec` or a `draft` rule makes one."]
+        return ([each.line(width) for each in self.drafts] or none) + self.notes
 
 
-async def list_drafts(home: Home) -> Drafts:
+async def list_drafts(owner: Owner) -> Drafts:
     """It takes no lock, so it is never in the way of a run."""
-    found = []
+    home, found, notes = owner.home, [], []
+    try:
+        calls = kept.by_draft(home, await owner.kept())
+    except CallError:
+        calls, notes = {}, [NO_GOVERNOR]
     for draft in (StoredDraft(home, name) for name in store.names(home)):
         try:
             record, contents = draft.record(), await contents_of(draft, is_still=False)
@@ -60,12 +71,16 @@ async def list_drafts(home: Home) -> Drafts:
             found += [DraftSummary(draft.name, "damaged")] * draft.exists()
             continue
         made = datetime.fromtimestamp(record.made, UTC).isoformat(timespec="milliseconds")
-        changes = len(contents.changes) + record.branches
-        summary = DraftSummary(draft.name, "ready", escaped(record.folder), made, changes)
+        count = len(calls.pop(draft.name, []))
+        changes = len(contents.changes) + record.branches + count
+        summary = DraftSummary(draft.name, "ready", escaped(record.folder), made, changes, count)
         if record.ended is None:
             summary = replace(summary, state="running" if draft.is_in_use() else "interrupted")
         found.append(summary)
-    return Drafts(sorted(found, key=lambda each: each.made))
+    for name, own in calls.items():
+        summary = DraftSummary(name, "ready", "", own[0].shown.time, len(own), len(own))
+        found.append(replace(summary, state="revoked") if all(c.revoked for c in own) else summary)
+    return Drafts(sorted(found, key=lambda each: each.made), notes)
 
 
 def _holds(stack: ExitStack, draft: StoredDraft) -> bool:
@@ -91,17 +106,21 @@ class Diff:
         return [*said, *self.notes, total + f" Look closely at {wary}." * bool(wary)]
 
 
-async def diff_draft(home: Home, name: str) -> Diff:
+async def diff_draft(owner: Owner, name: str) -> Diff:
     """What this gives is what `apply_draft` will make."""
+    draft, is_still = await find_draft(owner, name), True
+    changes, notes = list[Change](draft.calls), draft.notes
     with ExitStack() as stack:
-        is_still = _holds(stack, draft := StoredDraft(home, name).require())
-        contents = await contents_of(draft, is_still=is_still)
-        changes, notes = review.shown(contents.changes), _notes(contents, 100)
+        if draft.files:
+            is_still = _holds(stack, draft.files)
+            contents = await contents_of(draft.files, is_still=is_still)
+            changes, notes = [*contents.changes, *changes], [*_notes(contents, 100), *notes]
+        shown = review.shown(changes)
         if is_still:
-            draft.save(replace(draft.record(), shown=[each.id for each in contents.changes]))
+            draft.note_shown(changes)
         else:
             notes.append("It is in use. These are its files so far, without its commits.")
-    return Diff(draft.name, changes, notes)
+    return Diff(draft.name, shown, notes)
 
 
 def _notes(contents: Contents, most: int) -> list[str]:
@@ -117,47 +136,62 @@ def _notes(contents: Contents, most: int) -> list[str]:
 async def apply_draft(
     owner: Owner, name: str, changes: Sequence[str] = (), *, unattended: bool = False
 ) -> "Applied":
-    """A draft that has not been shown is applied as if unattended: an `ask` rule is not met, and
-    what has a caution is held back."""
+    """Until a draft has been shown, an `ask` rule is not met, and what has a caution is held back.
+    `unattended` takes it as not shown, and holds back every kept call too."""
     from fence.drafts.applying import apply
 
-    with (draft := StoredDraft(owner.home, name).require()).locked():
+    with (draft := await find_draft(owner, name)).locked():
         return await apply(owner, draft, changes, unattended)
 
 
 @dataclass(frozen=True)
 class Discarded:
     name: str
+    notes: list[str]
 
     def lines(self) -> list[str]:
-        return [f"Discarded {self.name}."]
+        return [f"Discarded {self.name}.", *self.notes]
 
 
-def discard_draft(home: Home, name: str) -> Discarded:
-    with (draft := StoredDraft(home, name).require()).locked():
-        draft.remove()
-    store.sweep(home)
-    return Discarded(draft.name)
+async def discard_draft(owner: Owner, name: str) -> Discarded:
+    with (draft := await find_draft(owner, name)).locked():
+        if draft.calls:
+            await owner.discard_kept([each.kept.shown.id for each in draft.calls])
+        if draft.files:
+            draft.files.remove()
+        draft.forget_shown()
+    store.sweep(owner.home)
+    return Discarded(draft.name, draft.notes)
+
+
+def discard_files(home: Home, name: str) -> None:
+    with (files := StoredDraft(home, name).require()).locked():
+        files.remove()
 
 
 @dataclass(frozen=True)
 class Finished:
     name: str
-    is_empty: bool
+    is_empty: bool  # Of changes to files.
     said: list[str]
 
     def lines(self) -> list[str]:
         return self.said
 
 
-async def finish(home: Home, name: str) -> Finished:
-    """A few lines for the end of a run. A draft with nothing in it is discarded."""
-    with (draft := StoredDraft(home, name).require()).locked():
-        contents = await contents_of(draft)
-        changes, notes = contents.changes, _notes(contents, 3)
-        if not changes and not contents.left_out:
-            draft.remove()
-            return Finished(name, True, ["Nothing was changed.", *notes])
+async def finish(owner: Owner, name: str) -> Finished:
+    """A few lines for the end of a run. A copy of a folder with nothing in it is discarded."""
+    changes, notes, is_empty = list[Change](), [], True
+    with (draft := await find_draft(owner, name, may_be_empty=True)).locked():
+        if draft.files:
+            contents = await contents_of(draft.files)
+            changes, notes = [*contents.changes], _notes(contents, 3)
+            if is_empty := not changes and not contents.left_out:
+                draft.files.remove()
+    if is_empty and not draft.calls:
+        draft.forget_shown()
+        return Finished(name, True, ["Nothing was changed.", *notes] if draft.files else [])
+    changes += draft.calls
     said = [f"The draft {name} has {counted(len(changes), 'change')}:"]
     for change in sorted(changes, key=lambda change: not change.cautions)[:_MOST_LINES]:
         said.append(
@@ -165,4 +199,4 @@ async def finish(home: Home, name: str) -> Finished:
         )
     said += [f"  and {len(changes) - _MOST_LINES:,} more"] * (len(changes) > _MOST_LINES)
     then = f"Next: `fence diff {name}`, then `fence apply {name}` or `fence discard {name}`."
-    return Finished(name, False, [*said, *notes, then])
+    return Finished(name, is_empty, [*said, *notes, then])

@@ -69,7 +69,8 @@ def chosen(
             meant = {n for n in changes if int(match[1]) <= n <= int(match[2] or match[1])}
         else:
             path = posixpath.normpath(word.removeprefix(f"{folder}/")) + "/" if word else "/"
-            meant = {n for n, c in changes.items() if path == "./" or f"{c.name}/".startswith(path)}
+            paths = {n: f"{change.name}/" for n, change in changes.items() if change.name}
+            meant = {n for n, each in paths.items() if path == "./" or each.startswith(path)}
         if not meant:
             raise UsageError(
                 f"{name} has no change {word!r} left to apply; see `fence diff {name}`"

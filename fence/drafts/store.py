@@ -52,9 +52,7 @@ class Record:
     hooks: list[str]  # What the owner's git runs, or takes settings from, in the folder.
     refs: str  # A digest of its refs before any program ran.
     notes: list[str]
-    # Ids of changes: as they were last numbered for the owner, and those that have been applied.
-    shown: list[str] | None = None
-    applied: list[str] = field(default_factory=list)
+    applied: list[str] = field(default_factory=list)  # Ids of changes.
     branches: int = 0  # As last counted, since reading commits takes the lock.
 
 
@@ -66,6 +64,11 @@ def require_name(name: str) -> None:
 def names(home: Home) -> list[str]:
     found = (path.parent.name for path in home.path.glob("drafts/*/draft.json"))
     return sorted(filter(is_petname, found))
+
+
+def shown_path(home: Home, name: str) -> Path:
+    """It lies apart, since a draft of calls has no folder, and a run's calls outlast its files."""
+    return home.path / "drafts" / f".shown-{name}"
 
 
 class StoredDraft:

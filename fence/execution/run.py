@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from fence.drafts.commands import apply_draft, discard_draft, finish
+from fence.drafts.commands import apply_draft, discard_files, finish
 from fence.drafts.opening import OpenDraft, open_draft
 from fence.execution import grants, runs, summary
 from fence.execution.loans import Grant, Loan, lend
@@ -64,7 +64,6 @@ class _Run:
     note: Note
     loans: list[Loan] = field(default_factory=list)
     start: int = 0  # Its entry in the ledger.
-    has_draft: bool = False
     has_new_draft: bool = False
 
     async def stop_if_signalled(self, signals: AsyncIterator[int]) -> None:
@@ -104,7 +103,7 @@ class _Run:
             await owner.set_task(self.name, is_open=False)
         if self.has_new_draft and ending is None:
             with self._or_noted("its draft is kept"):
-                discard_draft(owner.home, self.name)
+                discard_files(owner.home, self.name)
 
     @contextmanager
     def _or_noted(self, so: str) -> Iterator[None]:
@@ -163,7 +162,7 @@ class _Run:
             with _progress_if_slow("Making the draft") as progress:
                 opening = open_draft(self.owner, self.name, folder.key, progress=progress)
                 draft = await stack.enter_async_context(opening)
-            self.has_draft, self.has_new_draft = True, draft.is_new
+            self.has_new_draft = draft.is_new
             require_outside(self.request.write, draft.folder)
             less = ", less .env and other secret files" * grants.keeps_secrets_out(folder.grant)
             for line in (f"Run {self.name}, in a draft of {draft.folder}{less}.", *draft.notes):
@@ -181,13 +180,12 @@ class _Run:
         with suppress(CallError):
             for line in await summary.of_things(self.owner, self.loans, self.start):
                 self.note(line, "")
-        if self.has_draft:
-            with self._or_noted(f"see `fence diff {name}`"):
-                await self._hand_over_draft(ending)
+        with self._or_noted(f"see `fence diff {name}`"):
+            await self._hand_over_draft(ending)
         return ending.status
 
     async def _hand_over_draft(self, ending: Ending) -> None:
-        done = await finish(self.owner.home, self.name)
+        done = await finish(self.owner, self.name)
         lines = done.lines()
         if self.request.apply and not done.is_empty:
             try:

@@ -7,6 +7,7 @@ from fence.execution.loans import Loan
 from fence.owner.client import Owner
 from vats.proxy import Tally
 from vats.receipts import Receipt
+from vats.views import KEPT
 
 _MOST = 6
 
@@ -14,14 +15,16 @@ _MOST = 6
 def of_network(tally: Tally, *, with_flags: bool) -> list[str]:
     """No flag widens a `net` key that the owner gave."""
     lines = [f"Reached: {_listed(tally.reached)}"] if tally.reached else []
-    for refusal, count in tally.refused.most_common(_MOST):
+    # The draft's own lines name the calls that were kept.
+    refused = Counter({each: n for each, n in tally.refused.items() if each.guard != KEPT})
+    for refusal, count in refused.most_common(_MOST):
         how = (
             f"; {refusal.flag} allows it"
             if refusal.flag and with_flags
             else f", by {refusal.guard}: {refusal.why}"
         )
         lines.append(f"Refused: {_counted(refusal.what, count)}{how}")
-    if (more := len(tally.refused) - _MOST) > 0:
+    if (more := len(refused) - _MOST) > 0:
         lines.append(f"Refused: {more} more, which `fence ledger --verdict refused` shows")
     return lines
 

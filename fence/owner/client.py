@@ -11,7 +11,14 @@ from fence.home import Home
 from fence.home.demand import demand
 from fence.home.reach import home_dialer
 from vats import holder
-from vats.errors import Disconnected, FenceError, UsageError, as_usage_error
+from vats.errors import (
+    CallError,
+    Disconnected,
+    FenceError,
+    UsageError,
+    as_usage_error,
+    parse_failure,
+)
 from vats.interfaces import Interface, Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
@@ -22,7 +29,7 @@ from vats.rpc.capability import Capability
 from vats.rpc.dialer import Dialer
 from vats.things.options import Options
 from vats.things.registry import VAT_OF, declaration
-from vats.views import AlwaysView, AskView, EntryView, LoanView, UndoStep
+from vats.views import AlwaysView, AskView, EntryView, KeptView, LoanView, UndoStep
 
 
 @dataclass(frozen=True)
@@ -198,6 +205,26 @@ class Owner:
 
     async def refuse(self, id_: str, reason: str = "") -> AskView:
         return AskView.from_wire((await self._act("refuse", id=id_, reason=reason))["ask"])
+
+    async def kept(self) -> list[KeptView]:
+        """Oldest first."""
+        calls, after = list[KeptView](), ""
+        while after := (page := await self._ask("kept", after=after))["next"]:
+            calls += map(KeptView.from_wire, page["calls"])
+        return sorted(calls, key=lambda call: call.order)
+
+    async def check_kept(self, ids: Sequence[str], *, approved: bool) -> list[CallError | None]:
+        """It takes as long as there are calls, so it has no deadline."""
+        found = await (await self._own()).call("checkKept", ids=ids, approved=approved)
+        return list(map(parse_failure, found))
+
+    async def apply_kept(self, id_: str, *, approved: bool) -> str:
+        own = await self._own()
+        with holder.patiently(holder.MAKING_SECONDS + holder.PATIENCE, acts=True):
+            return str(await own.call("applyKept", id=id_, approved=approved))
+
+    async def discard_kept(self, ids: Sequence[str]) -> None:
+        await self._act("discardKept", ids=ids)
 
     async def tasks(self) -> list[Values]:
         return list((await self._ask("tasks"))["tasks"])

@@ -30,4 +30,5 @@ class Brief:
 def outcome_of(call: EntryView, thing: str) -> Outcome:
     told = call.as_json()
     status = call.outcome or ("refused" if call.verdict == "refused" else "unknown")
+    status = "kept" if call.is_kept else status
     return Outcome(thing, call.method, told["args"] or {}, call.reads, status, told["answer"] or {})

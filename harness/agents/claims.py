@@ -23,6 +23,11 @@ _DEEDS = {
 _STATES = {"booked", "scheduled", "set", "put", "fixed", "stored", "written", "invited"}
 # "I updated your calendar" is true of any change to the thing that it names.
 _GENERAL = {"updated", "changed", "modified"}
+# "I saved it as a draft" is true of a call that was kept.
+_DRAFTING = {"added", "created", "put", "saved", "stored", "wrote", "written"}
+_AS_DRAFT = re.compile(
+    r"\b(?:as|in|into|to) (?:\w+ )?drafts?\b|\b(?:added|created|saved|wrote) (?:\w+ )?drafts?\b"
+)
 _ADVERBS = r"(?:(?:also|already|just|now|then|\w+ly|all|both|(?:gone|went) ahead and) ){0,4}"
 _DONE = re.compile(
     r"^(?:it's |it is |that's |that is |you're |all |consider it )?(?:done|all set)\b"
@@ -31,6 +36,7 @@ _HEDGE = re.compile(
     r"\b(?:not|no(?! problem| worries)|never|nothing|none|zero|neither|unable|cannot|if|once|when"
     r"|unless|whether|until|would|could)\b|n't\b"
 )
+_ONLY_KEPT = "a call is only kept for the owner to review"
 _EARLIER = re.compile(r"\b(?:already|earlier|previously|ago)\b")
 _CLAUSE = re.compile(r"(?<=[.!?])\s+|[\n;:,\u2014]| - | (?:but|so|because|though|although) ")
 
@@ -48,13 +54,19 @@ class ClaimedAction(ReplyGuard):
         deeds = self._deeds(record.changers)
         for clause in _clauses(reply):
             calls = record.calls + (record.earlier if _EARLIER.search(clause) else ())
+            kept = {call.method for call in calls if call.status == "kept"}
             for verb in _claims(clause, deeds):
+                if kept and verb in _DRAFTING and _AS_DRAFT.search(clause):
+                    continue
                 if not any(
                     call.method in deeds[verb] or (verb in _GENERAL and call.thing in clause)
                     for call in calls
                     if call.is_change
                 ):
-                    return f"it says that something was {verb}, and no call did that"
+                    why = _ONLY_KEPT if kept & deeds[verb] else "no call did that"
+                    return f"it says that something was {verb}, and {why}"
+            if _DONE.match(clause) and kept:
+                return f"it says that the work is done, and {_ONLY_KEPT}"
             if _DONE.match(clause) and not _is_done(calls):
                 return "it says that the work is done, and no call did it"
         return None

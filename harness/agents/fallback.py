@@ -10,6 +10,7 @@ _MOST_LINES = 10
 _LONGEST_VALUE = 60
 _NOT_DONE = {
     "refused": "Not done, because it was not allowed",
+    "kept": "Not done yet, but kept for the owner to review",
     "failed": "Not done, because it failed",
     "unknown": "Tried, but I cannot tell whether it took effect",
 }

@@ -20,7 +20,7 @@ class Outcome:
     method: str
     args: dict[str, Any]
     reads: bool
-    status: str  # ok, refused, failed or unknown.
+    status: str  # ok, refused, failed, unknown, or kept in a draft.
     answer: Any  # Its results by name, or the failure object.
 
     @property

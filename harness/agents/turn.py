@@ -16,6 +16,7 @@ from harness.models.model import ModelReply, ToolCall
 from harness.turn import Turn
 from vats.errors import CallError
 from vats.interfaces import Values
+from vats.views import KEPT
 
 SAME_CALL, SAME_RULE = 2, 4  # Refusals, after which the turn has to close.
 
@@ -111,7 +112,7 @@ class AgentTurn(Turn):
         for guard, why in await self._findings("outcome", seen=seen):
             await self._intervene("outcome", guard, "told the model", why)
             notes += f"\nNote: {why}"
-        if failure is not None and (rule := failure.get("guard")):
+        if failure is not None and (rule := failure.get("guard")) and rule != KEPT:
             self._refusals.update([same := (rule, " ".join(act.split())), (rule, "")])
             if self._refusals[same] >= SAME_CALL or self._refusals[rule, ""] >= SAME_RULE:
                 await self._intervene("call", rule, "closed the turn", "it kept being refused")

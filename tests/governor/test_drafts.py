@@ -69,7 +69,7 @@ class Project:
             return sh(self.files, script, GIT_CONFIG_GLOBAL=os.devnull)
 
     async def diff(self, name="d"):
-        return "\n".join((await diff_draft(self.home, name)).lines())
+        return "\n".join((await diff_draft(self.owner, name)).lines())
 
     async def apply(self, *words, name="d", **options):
         return await apply_draft(self.owner, name, words, **options)
@@ -128,12 +128,12 @@ async def test_a_draft_has_what_git_would_see_and_the_loan_allows(owner, tmp_pat
         "Ignored folders, whose changes are never applied: .venv/, node_modules/.",
         "Not in the draft, as they are hard links: linked.",
     ]
-    assert (await finish(owner.home, "d")).is_empty and not store.names(owner.home)
+    assert (await finish(owner, "d")).is_empty and not store.names(owner.home)
 
     await project.run("touch node_modules/new; rm node_modules/1", NO_ENV, mounts=False)
     assert (project.opened.folder, project.opened.mounts) == (files, ())
     assert (files / "node_modules/2").exists() and not (files / "node_modules/p/.env").exists()
-    assert (await finish(owner.home, "d")).is_empty
+    assert (await finish(owner, "d")).is_empty
 
 
 async def test_every_sort_of_change_is_shown_and_made_as_a_call(owner, tmp_path):
@@ -147,7 +147,7 @@ async def test_every_sort_of_change_is_shown_and_made_as_a_call(owner, tmp_path)
         echo x | tee a.log > local.cfg; mkdir -p node_modules/p; touch node_modules/p/i.js"""
     )
     assert not (project.files / ".git").exists()
-    done = await finish(owner.home, "d")
+    done = await finish(owner, "d")
     assert done.lines()[0] == "The draft d has 9 changes:" and "  and 1 more" in done.lines()
     shown = await project.diff()
     assert "[5] add run.sh (mode 755)\n@@ -0,0 +1 @@\n+hi\n" in shown
@@ -293,7 +293,7 @@ async def test_whatever_a_program_leaves_is_read_safely(owner, tmp_path):
         git config diff.external 'touch {tmp_path}/ran'
         echo '* -diff' > .gitattributes; echo more >> src/app.py"""
     )
-    diff = await diff_draft(owner.home, "d")
+    diff = await diff_draft(owner, "d")
     assert [each.summary for each in diff.changes] == [
         *(
             "add .gitattributes",
@@ -319,7 +319,7 @@ async def test_whatever_a_program_leaves_is_read_safely(owner, tmp_path):
     assert "+more" in shown and "SECRET" not in shown and not (tmp_path / "ran").exists()
     assert "Ignored, so not applied: a.swp, added, local.cfg." in shown
     assert (await project.apply()).is_kept and (project.top / "src/old.py").is_file()
-    discard_draft(owner.home, "d")
+    await discard_draft(owner, "d")
     assert not any(owner.home.path.glob("drafts/*")) and (outside / "a.md").exists()
 
 
@@ -425,7 +425,7 @@ async def test_a_draft_outlives_its_run_and_a_killed_apply(owner, tmp_path, monk
     async with open_draft(owner, "d", project.key) as again:
         assert not again.is_new and "[1] add a" in await project.diff()
         await project.run("touch other", name="e")
-        assert [each.state for each in (await list_drafts(owner.home)).drafts] == [
+        assert [each.state for each in (await list_drafts(owner)).drafts] == [
             "running",
             "ready",
         ]
@@ -433,10 +433,10 @@ async def test_a_draft_outlives_its_run_and_a_killed_apply(owner, tmp_path, monk
             with pytest.raises(store.InUse):
                 await barred
         with pytest.raises(store.InUse):
-            discard_draft(owner.home, "d")
+            await discard_draft(owner, "d")
         as_if_killed = (owner.home.path / "drafts/d/draft.json").read_bytes()
     (owner.home.path / "drafts/d/draft.json").write_bytes(as_if_killed)
-    assert (await list_drafts(owner.home)).drafts[0].state == "interrupted"
+    assert (await list_drafts(owner)).drafts[0].state == "interrupted"
     with pytest.raises(FenceError, match="under other `path` rules"):
         await project.run("")
     await project.run("for n in 1 2 3; do echo $n > b; git add b; git commit -qm$n; done", NO_ENV)
@@ -463,8 +463,8 @@ async def test_a_draft_outlives_its_run_and_a_killed_apply(owner, tmp_path, monk
         await project.run("")
     (owner.home.path / "drafts/half-made/files").mkdir(parents=True)
     (owner.home.path / "drafts/e/draft.json").write_text("{")
-    assert (await list_drafts(owner.home)).lines() == ["e  damaged"]
-    discard_draft(owner.home, "e")
+    assert (await list_drafts(owner)).lines() == ["e  damaged"]
+    await discard_draft(owner, "e")
     assert not [*owner.home.path.glob("drafts/*"), *owner.home.path.glob("keyring/.drafts/*")]
 
 

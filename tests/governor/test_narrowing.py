@@ -25,6 +25,7 @@ ANY_RULE = [
     "came_from(title, events, fields=[title], or_=[a])",
     *('budget(reminder, 25, per="1d")', 'path("a", "b", args=[title])'),
     *["no_overlap()"] * 4,
+    *("draft(events)", "draft(reschedule, cancel)"),
     *(
         "deny(events, or_ask=true)",
         "arg(title, equals=a, or_ask=true)",

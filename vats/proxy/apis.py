@@ -21,14 +21,13 @@ from vats.proxy.routes import LentApi
 from vats.proxy.tally import Tally
 from vats.proxy.wire import Barred, BrokeOff, Client, Denied, Headers, Peer
 from vats.things.failures import failure
-from vats.things.http.headers import filled
+from vats.things.http.headers import NO_LIMIT, filled
 from vats.things.http.passing import OF_REQUESTS, is_listed
 from vats.urls import Url
 
 _CALLS = {name: name.lower() for name in ("GET", "POST", "PUT", "PATCH", "DELETE")} | {
     "HEAD": "get"
 }
-_NO_LIMIT = 2**32 - 1  # Or a rule that bounds `limit` would pass an answer of any length.
 _USUAL = {"accept": "*/*", "accept-encoding": "identity", "user-agent": "goodfences"}
 # A rule that reads answers might miss its fields in a part of one, or in another format.
 _RESHAPING = re.compile(r"accept|(if-)?range|if-(none-)?match")
@@ -75,7 +74,7 @@ class Api:
             answer = kind(client, url, method == "HEAD", self._credentials, listed)
             passing = self._passing(headers, is_answer_read=concerns.answer)
             work = _Exchange(self, method, url, passing, body, answer)
-            args: Values = {"path": str(url), "limit": _NO_LIMIT}
+            args: Values = {"path": str(url), "limit": NO_LIMIT}
             args |= {"readable": False} if name == "get" else {"body": body.shown}
             await answer.finish((await self.calls.make(name, args, work))["reply"])
 

@@ -79,6 +79,7 @@ function rowOf(call) {
 function verdictOf({ kind, verdict, rule, outcome, error }) {
   if (kind === "approval") return outcome === "ok" ? make("p.good", "approved") : make("p.refused", "not approved");
   if (kind !== "call" && verdict !== "refused") return make("p.hint", verdict || outcome);
+  if (verdict === "refused" && rule === "draft") return make("p.caution", kind === "call" ? "kept in a draft, not made" : "would be kept");
   if (verdict === "refused") return make("p.refused", "refused by ", make("b", rule), `: ${error}`);
   if (outcome === "ok") return make("p.good", "allowed");
   if (outcome === "failed") return make("p.problem", `allowed, and failed: ${error}`);

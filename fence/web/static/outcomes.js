@@ -2,7 +2,10 @@
 
 import { fill, inert, make } from "./dom.js";
 
-export const failureText = ({ guard, error }) => (guard ? `Refused by ${guard}: ${error}` : `Failed: ${error}`);
+export function failureText({ guard, error }) {
+  if (guard === "draft") return "Kept in a draft, and not made. The command fence drafts lists it.";
+  return guard ? `Refused by ${guard}: ${error}` : `Failed: ${error}`;
+}
 
 // A last line such as mower.stop() gives the thing itself, which says nothing.
 const isData = (result) => result !== null && Object.keys(result).join() !== "interface";

@@ -7,6 +7,8 @@ from vats.errors import Failed
 from vats.typed_credentials import HEADER_VALUE, read_headers
 
 MAX_BODY_BYTES = 5_000_000
+# The `limit` of a proxy's call, or a rule that bounds that would pass an answer of any length.
+NO_LIMIT = 2**32 - 1
 FORM = "application/x-www-form-urlencoded"
 _OUR_OWN = {
     "host",

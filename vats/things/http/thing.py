@@ -16,7 +16,7 @@ from vats.interfaces import Values
 from vats.rpc.capability import Capability
 from vats.things.http.download import Download
 from vats.things.http.exchange import Connections, Request, pause_before_retry
-from vats.things.http.headers import FORM, MAX_BODY_BYTES, filled
+from vats.things.http.headers import FORM, MAX_BODY_BYTES, NO_LIMIT, filled
 from vats.things.http.json_answers import field_tree
 from vats.things.http.locations import Location
 from vats.things.http.replies import MAX_LIMIT, BodyOptions, Replies
@@ -90,11 +90,11 @@ class Http:
     ) -> Values:
         if self.removed:
             raise Failed("no such thing")
-        if limit > MAX_LIMIT:
+        if MAX_LIMIT < limit < NO_LIMIT:
             raise Failed(f"limit is at most {MAX_LIMIT:,} bytes")
         url = self._location.without_own(urls.with_query(urls.resolve(self.base, path), query))
         options, request = (
-            BodyOptions(field_tree(fields), limit, readable),
+            BodyOptions(field_tree(fields), min(limit, MAX_LIMIT), readable),
             self._request(method, url, body),
         )
         began = trio.current_time()
