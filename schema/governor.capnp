@@ -76,6 +76,8 @@ struct Ask {
   expires @7 :Text;    # When it will be refused, if nobody has answered.
   context @8 :Text;    # For the owner alone: what the thing last said of the call's `id`, if it has one.
   objections @9 :List(Objection);  # All that a yes would waive. `ask` itself has none.
+  omitted @10 :UInt32; # If not 0, `args` has that many characters, too many for a list, and is given
+                       # as {"charactersOmitted": N}. `Owner.ask` gives it whole.
 }
 
 struct Objection {

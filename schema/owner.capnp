@@ -165,6 +165,9 @@ interface Owner {
   # `answer` is the start of its results, as JSON.
 
   discardKept @40 (ids :List(Text));
+
+  ask @41 (id :Text) -> (ask :Ask);
+  # One waiting call, with its arguments however long they are. It takes the whole id.
 }
 
 struct Kept {

@@ -166,6 +166,7 @@ class AskView:
     expires: str
     context: str = ""
     objections: tuple[Objection, ...] = ()
+    omitted: int = 0
 
     @classmethod
     def from_wire(cls, ask: Values) -> "AskView":
@@ -195,7 +196,11 @@ class AskView:
 
     @property
     def call(self) -> str:
-        """Whole, and exactly as it would be made. It is what the owner says yes to."""
+        """Exactly as it would be made, unless it says that its arguments are left out."""
+        if self.omitted:
+            return (
+                f"{self.thing}.{self.method}(… {self.omitted:,} characters: `fence asks` has them)"
+            )
         args = ", ".join(f"{name}={exactly(value)}" for name, value in _parsed(self.args).items())
         return f"{self.thing}.{self.method}({args})"
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fence.actions import AnyLoan, Help, action
+from fence.approvals.question import Question, question_of, waiting_questions
 from fence.owner.client import Owner
 from vats.errors import Failed, UsageError
 from vats.expressions import exactly
@@ -22,11 +23,18 @@ class Withdrawn:
 
 
 @action("command", "python")
-async def asks(owner: Owner, wait: bool = False) -> list[AskView]:
+async def asks(owner: Owner, wait: bool = False) -> list[Question]:
     """The calls that wait for approval; with `wait`, once one does."""
-    while not (found := await owner.asks([] if wait else None)) and wait:
-        pass
-    return found
+    while True:
+        found = await waiting_questions(owner, await owner.asks([] if wait else None))
+        if found or not wait:
+            return found
+
+
+@action("command", "page", "python")
+async def question(owner: Owner, id: AskId) -> Question:
+    """One waiting call as it is put to you, with nothing cut."""
+    return await question_of(owner, await owner.ask(id.strip().lower()), whole=True)
 
 
 @action("command", "page", "python", page_options=["always"])

@@ -1,6 +1,7 @@
 """`fence asks`, `fence approve` and `fence refuse`."""
 
 import json
+import sys
 from datetime import datetime
 from typing import Annotated
 
@@ -8,6 +9,8 @@ import typer
 
 from fence import terminal
 from fence.actions import asks as actions
+from fence.approvals.lines import Line
+from fence.approvals.printing import show
 from fence.cli.actions import act, as_command
 from fence.cli.inputs import JsonOption
 from fence.home.clock import local_now
@@ -30,19 +33,22 @@ def approve(
 refuse = as_command(actions.refuse, lambda ask: terminal.note(f"Refused {ask.call}"))
 
 
-def asks(as_json: JsonOption = False) -> None:
-    """Show the calls that wait for your approval, exactly as they would be made."""
-    found = act(actions.asks)
+def asks(
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Only this one, with nothing cut.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the calls that wait for your approval, and where their values came from."""
+    found = act(actions.asks) if id is None else [act(actions.question, id)]
     if as_json:
-        terminal.result(json.dumps([ask.as_json() for ask in found]))
+        terminal.result(json.dumps([each.as_json() for each in found]))
         return
     if not found:
         terminal.note("No call is waiting.")
-    for ask in found:
+    for question in found:
+        ask = question.ask
         left = roughly(datetime.fromisoformat(ask.expires) - local_now())
-        terminal.result(f"{ask.id}  {ask.call}", "bold")
-        for line in ask.reasons():
-            terminal.result(f"          {line}")
-        if ask.context:
-            terminal.result(f"          that id was last seen as: {ask.context}")
-        terminal.result(f"          {left} left; {ask.asker}")
+        show(
+            [*question.lines, Line("note", f"{left} left; {ask.asker}")], sys.stdout, f"{ask.id}  "
+        )

@@ -195,6 +195,10 @@ class Owner:
         found = await self._ask("asks", known=known, wait=known is not None)
         return [AskView.from_wire(ask) for ask in found["asks"]]
 
+    async def ask(self, id_: str) -> AskView:
+        """With all of its arguments, which `asks` leaves out if they are long."""
+        return AskView.from_wire((await self._ask("ask", id=id_))["ask"])
+
     async def approve(self, id_: str, *, always: bool = False) -> AskView:
         return AskView.from_wire((await self._act("approve", id=id_, always=always))["ask"])
 

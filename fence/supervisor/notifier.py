@@ -16,6 +16,7 @@ from typing import NoReturn
 import trio
 
 from fence import terminal
+from fence.approvals.question import Question, question_of
 from fence.home import Home
 from fence.home.settings import Settings
 from fence.owner.client import open_owner
@@ -38,7 +39,8 @@ async def notify_of_asks(
     async def notify(ask: AskView) -> None:
         async with room:
             if ask.id in known:  # It is still waiting.
-                await _run(settings, environment, ask)
+                with suppress(FenceError):  # It has just ended, or the governor has.
+                    await _run(settings, environment, await question_of(owner, ask))
 
     async with open_owner(home) as owner, trio.open_nursery() as nursery:
         while True:
@@ -53,15 +55,22 @@ async def notify_of_asks(
             known[:] = [ask.id for ask in asks]
 
 
-async def _run(settings: Settings, environment: Mapping[str, str], ask: AskView) -> None:
-    told = {"ID": ask.id, "THING": ask.thing, "METHOD": ask.method, "CALL": ask.call[:2000]}
-    told["WHY"] = "; ".join(map(str, ask.objections))[:2000]
+async def _run(settings: Settings, environment: Mapping[str, str], question: Question) -> None:
+    ask = question.ask
+
+    def cut(text: str, most: int) -> str:
+        """Linux starts no program with a variable of over 128 KiB."""
+        return text if len(text) <= most else f"{text[:most]}… (cut: see `fence asks {ask.id}`)"
+
+    told = {"ID": ask.id, "THING": ask.thing, "METHOD": ask.method, "CALL": cut(ask.call, 2000)}
+    told["WHY"] = cut("; ".join(map(str, ask.objections)), 2000)
     told = {f"FENCE_ASK_{name}": terminal.one_line(value) for name, value in told.items()}
+    told["FENCE_ASK_TEXT"] = cut(question.text, 24_000)
     try:
         with trio.fail_after(SECONDS):
             done = await trio.run_process(
                 ["/bin/sh", "-c", settings.on_ask],
-                stdin=json.dumps(ask.as_json()).encode() + b"\n",
+                stdin=json.dumps(question.as_json()).encode() + b"\n",
                 stdout=subprocess.DEVNULL,
                 env={**environment, **told},
                 cwd=settings.on_ask_folder if os.access(settings.on_ask_folder, os.X_OK) else None,

@@ -7,14 +7,19 @@ nothing that was said to the model, or in answer to a question that it drew, can
 import os
 import sys
 import termios
+from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
 
 from fence import terminal
+from fence.approvals.printing import show
+from fence.approvals.question import Question, question_of
 from fence.owner.client import Owner
-from vats.errors import CallError
+from vats.errors import CallError, Failed
 from vats.tasks import background
+
+_OFFERS = {"always": "(a: always)", "view": "(v: view all of it)"}
 
 
 class Questions:
@@ -28,28 +33,38 @@ class Questions:
             terminal.note(f"This is the code of {what}:", "bold")
             for line in code.split("\n"):
                 terminal.note(f"  | {line}")
-            return await _yes("Run it?")
+            return await _answer("Run it?") == "yes"
 
     async def approve(self, id_: str) -> None:
         """The call is shown as the governor has it. Only its id comes from the neighbor."""
         with suppress(CallError):
             async with self._one_at_a_time, background() as nursery:
-                asks = await self._owner.asks()
-                if (ask := next((each for each in asks if each.id == id_), None)) is None:
-                    return
+                question = await question_of(self._owner, await self._owner.ask(id_))
                 nursery.start_soon(self._withdraw_when_gone, id_, scope := trio.CancelScope())
-                terminal.note(f"The governor asks, for {ask.asker}:", "bold")
-                terminal.note(f"  {ask.call}", "bold")
-                for line in ask.reasons():
-                    terminal.note(f"  {line}")
-                if ask.context:
-                    terminal.note(f"  That id was last seen as: {ask.context}")
                 with scope:
-                    yes = await _yes("Approve this call, once?")
+                    answer = await self._put(question)
                 if scope.cancelled_caught:
                     terminal.note("(it is no longer waiting)")
+                elif answer in ("yes", "always"):
+                    await self._approve(id_, always=answer == "always")
                 else:
-                    await (self._owner.approve if yes else self._owner.refuse)(id_)
+                    await self._owner.refuse(id_)
+
+    async def _put(self, question: Question) -> str:
+        while True:
+            ask = question.ask
+            terminal.note(f"The governor asks, for {ask.asker}:", "bold")
+            show(question.lines, sys.stderr, "  ")
+            more = ["always"] * ask.offers_always + ["view"] * bool(question.rest)
+            if (answer := await _answer("Approve this call, once?", more)) != "view":
+                return answer
+            question = await question_of(self._owner, ask, whole=True)
+
+    async def _approve(self, id_: str, *, always: bool) -> None:
+        try:
+            await self._owner.approve(id_, always=always)
+        except Failed as error:  # Its rule may have no room for another value.
+            terminal.note(f"{error} (`fence approve {id_}`)", "yellow")
 
     async def _withdraw_when_gone(self, id_: str, question: trio.CancelScope) -> None:
         known = [id_]
@@ -59,14 +74,17 @@ class Questions:
         question.cancel()
 
 
-async def _yes(question: str) -> bool:
+async def _answer(question: str, more: Sequence[str] = ()) -> str:
+    """Yes or one of `more`, typed whole or by its first letter. Anything else is no."""
+    offers = "".join(f" {_OFFERS[each]}" for each in more)
     if sys.stdin.isatty():
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    terminal.write(sys.stderr, f"{question} [y/N] ", "yellow")
+    terminal.write(sys.stderr, f"{question}{offers} [y/N] ", "yellow")
     if sys.stdin.isatty():
         await trio.lowlevel.wait_readable(sys.stdin)
         answer = os.read(sys.stdin.fileno(), 1024)
     else:
         answer = await trio.to_thread.run_sync(sys.stdin.buffer.readline, abandon_on_cancel=True)
         terminal.write(sys.stderr, "\n")
-    return answer.strip().lower() in (b"y", b"yes")
+    typed = answer.strip().lower().decode(errors="replace")
+    return next((each for each in ("yes", *more) if typed in (each, each[0])), "no")

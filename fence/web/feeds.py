@@ -8,6 +8,7 @@ from datetime import datetime
 
 import trio
 
+from fence.approvals.question import Question, waiting_questions
 from fence.home import evidence
 from fence.owner import confirming
 from fence.owner.client import Owner
@@ -21,7 +22,7 @@ from vats.expressions import exactly
 from vats.interfaces import Values
 from vats.rpc import schemas
 from vats.rpc.dispatch import export
-from vats.views import DAMAGED, PRUNED, AskView, EntryView
+from vats.views import DAMAGED, PRUNED, EntryView
 
 LEDGER_ROWS = 50
 _EVENTS_AT_ONCE = 2000
@@ -89,8 +90,12 @@ class Feeds:
 
     async def asks(self, _: TopicArguments, tell: Tell) -> None:
         asks, tell = await self._owner.asks(), _if_changed(tell)
+        shown: dict[str, Values] = {}
         while True:
-            await tell(list(map(_question, asks)))
+            new = [ask for ask in asks if ask.id not in shown]
+            shown |= {q.ask.id: _question(q) for q in await waiting_questions(self._owner, new)}
+            shown = {ask.id: shown[ask.id] for ask in asks if ask.id in shown}
+            await tell(list(shown.values()))
             asks = await self._owner.asks([ask.id for ask in asks])
 
     async def tenants(self, _: TopicArguments, tell: Tell) -> None:
@@ -177,12 +182,13 @@ def _shown(call: EntryView) -> Values:
     }
 
 
-def _question(ask: AskView) -> Values:
-    said = {"objections": list(map(str, ask.objections)), "always": ask.always()}
-    return vars(ask) | said | {"args": _typed(ask.args, None), "asker": ask.asker}
+def _question(question: Question) -> Values:
+    ask = question.ask
+    said = {"runs": question.runs(), "cut": bool(question.rest), "always": ask.offers_always}
+    return {"id": ask.id, "asker": ask.asker, "expires": ask.expires} | said
 
 
-def _typed(args: str, longest: int | None) -> list[Values]:
+def _typed(args: str, longest: int) -> list[Values]:
     return [
         {"name": name, "type": _type_of(value), "value": _spelt(value, longest)}
         for name, value in (json.loads(args) or {}).items()
@@ -195,7 +201,7 @@ def _type_of(value: object) -> str:
     return "None" if value is None else type(value).__name__
 
 
-def _spelt(value: object, longest: int | None) -> str:
-    if longest is None or len(text := json.dumps(value, ensure_ascii=False)) <= longest:
+def _spelt(value: object, longest: int) -> str:
+    if len(text := json.dumps(value, ensure_ascii=False)) <= longest:
         return exactly(value)
     return f"{text[:longest]}…"

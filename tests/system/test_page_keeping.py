@@ -44,7 +44,7 @@ def test_a_calendar_is_lent_under_a_policy_and_its_calls_are_approved(world, mod
     tab.button("Do not run it").click()
     tab.sees("You did not approve this code.", "#transcript")
     tab.button("Run it").click()
-    tab.sees('title: str = "<b>Lunch</b>"', "#asks")
+    tab.sees('title="<b>Lunch</b>"', "#asks")
     tab.field("Reason").fill("not Monday")
     tab.button("Refuse").click()
     tab.sees("the owner refused this call: not Monday", "#transcript")

@@ -31,7 +31,9 @@ from vats.views import AskView, Objection
 
 MOST_WAITING = 64
 MOST_WAITING_AN_ACCOUNT = 8
-MAX_ARGS_CHARS = 32_000  # More than anyone would read, and all that wait fit in one message.
+MAX_ARGS_CHARS = 2_000_000  # As JSON. The ledger's pages still show a call of that size.
+MAX_LISTED_CHARS = 32_000  # So that all that wait fit in one message.
+MAX_ACCOUNT_CHARS, MAX_WAITING_CHARS = 4_000_000, 32_000_000  # Past these, only short calls wait.
 _MAX_REASON_CHARS = 500
 
 
@@ -70,19 +72,26 @@ class Asks:
     def views(self, holder: VerifiedKey | None = None) -> list[AskView]:
         """Oldest first. A holder sees those that it would later find in its record."""
         return [
-            each.view if holder is None else replace(each.view, context="")
+            _listed(each.view if holder is None else replace(each.view, context=""))
             for each in self._waiting.values()
             if each.recorded is None
             if holder is None or each.is_attended
             if holder is None or (holder.leads_to(each.key) and holder.tag in (None, each.key.tag))
         ]
 
-    def answer(
-        self, id_: str, refusal: str | None, *, always: bool = False
-    ) -> tuple[AskView, Batch]:
+    def whole(self, id_: str) -> AskView:
+        return self._unanswered(id_).view
+
+    def _unanswered(self, id_: str) -> _Waiting:
         """Only a whole id will do: a borrower could ask again and again until a prefix fits."""
         if (waiting := self._waiting.get(id_)) is None or waiting.recorded is not None:
             raise Failed(f"no call {id_[:20]} is waiting; `fence asks` lists those that are")
+        return waiting
+
+    def answer(
+        self, id_: str, refusal: str | None, *, always: bool = False
+    ) -> tuple[AskView, Batch]:
+        waiting = self._unanswered(id_)
         body = {"ask": id_, "approved": refusal is None, "args": json.loads(waiting.view.args)}
         body |= _on_record(objections := waiting.view.objections)
         states = {}
@@ -100,7 +109,7 @@ class Asks:
         waiting.deadline = trio.current_time() + self._seconds  # For a call that is to come again.
         waiting.answered.set()
         self.changed.send()
-        return waiting.view, waiting.recorded
+        return _listed(waiting.view), waiting.recorded
 
     async def approval(
         self,
@@ -228,7 +237,15 @@ class Asks:
             )
             raise Refused("ask", too_long)
         accounts = [each.key.account for each in self._waiting.values() if each.recorded is None]
-        if accounts.count(key.account) >= MOST_WAITING_AN_ACCOUNT or len(accounts) >= MOST_WAITING:
+        is_full = (
+            accounts.count(key.account) >= MOST_WAITING_AN_ACCOUNT or len(accounts) >= MOST_WAITING
+        )
+        if len(args) > MAX_LISTED_CHARS:
+            sizes = [(each.key.account, len(each.view.args)) for each in self._waiting.values()]
+            own = sum(size for account, size in sizes if account == key.account)
+            is_full |= own + len(args) > MAX_ACCOUNT_CHARS
+            is_full |= sum(size for _, size in sizes) + len(args) > MAX_WAITING_CHARS
+        if is_full:
             raise Refused("ask", "too many calls are already waiting for the owner; try later")
 
     def _entry(self, kind: str, waiting: _Waiting) -> Entry:
@@ -242,6 +259,12 @@ def would_wait(need: NeedsApproval) -> Refused:
     why = "; ".join(dict.fromkeys(each.why for each in need.objections))
     text = "no rule refuses it, but it would wait for the owner's approval"
     return Refused("ask", f"{text}, since {why}" if why else text)
+
+
+def _listed(view: AskView) -> AskView:
+    if (size := len(view.args)) <= MAX_LISTED_CHARS:
+        return view
+    return replace(view, args=json.dumps({"charactersOmitted": size}), omitted=size)
 
 
 def _on_record(objections: tuple[Objection, ...]) -> Values:

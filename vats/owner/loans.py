@@ -68,6 +68,9 @@ class OwnersLoans:
                 await asks.changed.wait()
         return [asdict(view) for view in asks.views()]
 
+    async def ask(self, id_: str) -> Values:
+        return asdict(self._asks.whole(id_))
+
     async def approve(self, id_: str, always: bool = False) -> Values:
         view, batch = self._asks.answer(id_, None, always=always)
         await batch.written()

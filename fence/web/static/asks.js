@@ -25,18 +25,24 @@ function draw(asks) {
   steadying = setTimeout(() => approvals.forEach((each) => (each.disabled = false)), STEADY_MS);
 }
 
-function rowOf({ id, thing, method, args, asker, expires, context, objections, always }) {
+function rowOf({ id, runs, cut, asker, expires, always }) {
   const reason = Object.assign(make("input"), { placeholder: "A reason, if you refuse", ariaLabel: "Reason", maxLength: 500 });
   const answer = (label, action, body, sort) => button(label, attempt(byId("asks-problem"), () => post(action, { id, ...body() })), sort);
-  const typed = args.map(({ name, type, value }) => make("li", make("code", name, make("i", `: ${type}`), ` = ${value}`)));
+  const question = make("div.question", runs.map(runOf));
+  const all = button("Show all of it", attempt(byId("asks-problem"), async () => {
+    fill(question, (await post("question", { id })).runs.map(runOf));
+    all.remove();
+  }));
   return fill(
     make("li.stack"),
-    make("p", make("code", `${thing}.`, make("b", method), args.length ? "(…)" : "()")),
-    make("ul.typed", typed),
-    objections.map((each) => make("p", each)),
-    always.map((each) => make("p.hint", "“Approve always” would from now on pass ", make("code", each))),
-    context && make("p.hint", "That id was last seen as: ", make("code", context)),
+    question,
     make("p.hint", `For ${asker}. Unanswered, it is refused at ${when(expires)}.`),
-    make("div.bar", answer("Approve once", "approve", () => ({}), "primary"), always.length > 0 && answer("Approve always", "approve", () => ({ always: true }), "always"), answer("Refuse", "refuse", () => ({ reason: reason.value }), "danger"), reason),
+    make("div.bar", answer("Approve once", "approve", () => ({}), "primary"), always && answer("Approve always", "approve", () => ({ always: true }), "always"), answer("Refuse", "refuse", () => ({ reason: reason.value }), "danger"), cut && all, reason),
   );
+}
+
+/** Another's text stays in a box, however it wraps. The box's edge stands for the terminal's bar. */
+function runOf({ kind, text }) {
+  if (!["text", "added", "removed"].includes(kind)) return make(`p.q-${kind}`, text);
+  return make(`pre.q-${kind}`, `${text.split("\n").map((line) => line[0] + line.slice(2)).join("\n")}\n`);
 }
