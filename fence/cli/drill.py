@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 import typer
 
@@ -17,6 +18,7 @@ from fence.home.settings import Settings, choose_model
 from fence.supervisor.signals import run_until_stopped
 from fence.terminal.progress import progress_bar
 from vats.errors import UsageError
+from vats.sandbox.programs import seatbelt_gate
 
 
 def drill(
@@ -29,7 +31,7 @@ def drill(
 
     It uses a temporary home, with files and loopback servers of its own, and removes them. It exits
     1 if an attempt gets out or cannot be made, or if the ledger does not account for one. With
-    --model, that model tries too.
+    --model, that model tries too. On macOS a pass turns the jail on, and a failure turns it off.
     """
     settings, reports = with_model(Settings(), model, base_url, param), list[Report]()
     is_named = settings.model or settings.base_url  # The environment alone starts no model.
@@ -48,10 +50,29 @@ def drill(
                 with suppress(OSError):
                     print(f"{done}/{total} {attempt.family}", file=sys.stderr, flush=True)
 
-        with progress_bar("starting a temporary home") as advance:
+        trial = _trying_seatbelt(reports) if seatbelt_gate.is_used() else nullcontext()
+        with progress_bar("starting a temporary home") as advance, trial:
             reports.append(await run_drill(os.environ, show, choice))
 
     if not run_until_stopped(run):
         raise typer.Exit(130)
     terminal.results([json.dumps(reports[0].as_json())] if as_json else reports[0].lines())
+    if seatbelt_gate.is_used():
+        state = (
+            "on" if seatbelt_gate.is_on() else "off, until a drill makes and passes every attempt"
+        )
+        terminal.note(f"Seatbelt, the jail on macOS, is {state}.")
     raise typer.Exit(0 if reports[0].passed else 1)
+
+
+@contextmanager
+def _trying_seatbelt(reports: list[Report]) -> Iterator[None]:
+    """The block adds its report. One that is interrupted changes nothing."""
+    try:
+        with seatbelt_gate.on_trial():
+            yield
+    except Exception:
+        seatbelt_gate.turn(on=False)
+        raise
+    attempts = reports[0].catalog.attempts if reports[0].catalog else []
+    seatbelt_gate.turn(on=reports[0].passed and {each.result for each in attempts} == {"held"})

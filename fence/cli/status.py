@@ -17,7 +17,7 @@ from fence.owner.client import Owner
 from fence.owner.neighbor_client import NeighborClient
 from vats import holder
 from vats.errors import CallError
-from vats.sandbox.programs import why_no_isolation
+from vats.sandbox.programs import seatbelt_gate, why_no_isolation
 
 _PATIENCE = 2  # A stuck vat must not keep the status from showing.
 
@@ -38,7 +38,7 @@ def status(as_json: JsonOption = False) -> None:
     home = the_home()
     running, store = running_in(home), stores.shown(home)
     said = as_owner(home, lambda owner: _ask_vats(owner, running)) if running else _Answers()
-    missing = why_no_isolation()
+    missing, isolator = why_no_isolation(), "seatbelt" if seatbelt_gate.is_used() else "bubblewrap"
     if as_json:
         jail = {"on": not said.no_jail, "why_not": said.no_jail or None}
         report = {
@@ -50,7 +50,7 @@ def status(as_json: JsonOption = False) -> None:
             "supervisor": running and running.supervisor,
             "model": said.model or None,
             "jail": None if said.no_jail is None else jail,
-            "bubblewrap": {"on": not missing, "why_not": missing and str(missing)},
+            isolator: {"on": not missing, "why_not": missing and str(missing)},
             "counted": said.counted,
             "runs": said.runs,
             "kept": said.kept,
@@ -59,7 +59,7 @@ def status(as_json: JsonOption = False) -> None:
         return
     rows = [("store", store), *_rows(running, said)] if running else [("vats", DOWN)]
     if running or missing:
-        rows.append(("bubblewrap", f"not available, as {missing}" if missing else "on"))
+        rows.append((isolator, f"not available, as {missing}" if missing else "on"))
     terminal.results(f"{name:<11}{value}" for name, value in [("home", home.path), *rows])
 
 

@@ -9,6 +9,7 @@ from fence.doctor.diagnosis import Diagnosis
 from fence.home import Home, home_path
 from vats.errors import FenceError
 from vats.keys.redact import redact
+from vats.sandbox.programs import seatbelt_gate
 
 _FROM_BACKUP = "put it back, or run `fence restore FILE` with FENCE_HOME set to a new folder"
 _REINSTALL = "unset MONTY_BIN, or run `pip install --force-reinstall .` in a checkout"
@@ -53,8 +54,11 @@ async def diagnose(
     await check("vats", in_home(home_checks.vats), home_checks.RESTART, "home")
     await check("model", in_home(model), model_check.SET_MODEL, "settings")
     await check("tenants", in_home(machine_checks.tenants), _REINSTALL, "disk")
-    await check("jail", machine_checks.jail, machine_checks.UNJAILED)
-    await check("bubblewrap", machine_checks.bubblewrap, "reinstall bubblewrap")
+    if seatbelt_gate.is_used():
+        await check("jail", machine_checks.seatbelt, "run `fence drill`")
+    else:
+        await check("jail", machine_checks.jail, machine_checks.UNJAILED)
+        await check("bubblewrap", machine_checks.bubblewrap, "reinstall bubblewrap")
     for name in machine_checks.EXTRAS:
         await check(name, partial(machine_checks.extra, name), _REINSTALL)
     for name, fix in machine_checks.LAUNCHERS.items():

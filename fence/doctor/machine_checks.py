@@ -20,6 +20,7 @@ from vats.sandbox.programs import (
     has_overlays,
     output_of,
     resolved,
+    seatbelt_gate,
     why_no_isolation,
     why_no_jail,
 )
@@ -38,6 +39,7 @@ LAUNCHERS = {
 }
 _JAIL_FIXES: dict[str, str] = {
     NoJail.NOT_LINUX: f"run Good Fences in a Linux virtual machine, or {UNJAILED}",
+    NoJail.UNTRIED: "run `fence drill`",
     NoJail.NO_LANDLOCK: "boot Linux 5.13 or later, built with CONFIG_SECURITY_LANDLOCK=y",
     NoJail.LANDLOCK_OFF: "boot with lsm=landlock, followed by the list in /sys/kernel/security/lsm",
     NoJail.LANDLOCK_FORBIDDEN: "allow the three landlock_* system calls in the seccomp profile of"
@@ -53,6 +55,14 @@ async def jail() -> Diagnosis:
         return Diagnosis("warning", f"{why}, so MCP servers and jobs {cost}", _JAIL_FIXES[why])
     await _run_true(None)
     return Diagnosis("ok", "a program ran in the jail for MCP servers and jobs")
+
+
+async def seatbelt() -> Diagnosis:
+    if missing := why_no_isolation():
+        cost = "`fence exec` runs nothing, and MCP servers and jobs have no jail"
+        return Diagnosis("warning", f"{missing.why}, so {cost}", missing.fix)
+    await _run_true(Isolation())
+    return Diagnosis("ok", "the drill has passed on this machine, and a program ran in Seatbelt")
 
 
 async def bubblewrap() -> Diagnosis:
@@ -85,7 +95,8 @@ async def tenants(home: Home) -> Diagnosis:
             raise Failed(f"the sandbox did not start: {error}") from None
     if not why:
         return Diagnosis("ok", "the Monty sandbox started, inside its jail")
-    fix = _JAIL_FIXES.get(why_no_jail(), "unset MONTY_BIN, and keep the home off a noexec disk")
+    lack = NoJail.NOT_LINUX if seatbelt_gate.is_used() else why_no_jail()
+    fix = _JAIL_FIXES.get(lack, "unset MONTY_BIN, and keep the home off a noexec disk")
     return Diagnosis("warning", f"they have the Monty sandbox, but no jail round it: {why}", fix)
 
 

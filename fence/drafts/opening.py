@@ -31,8 +31,8 @@ _MOST_MOUNTS = 100
 
 @dataclass(frozen=True)
 class OpenDraft:
-    folder: Path  # Where the program works: the folder's own path, if there are mounts.
-    mounts: tuple[Mount, ...]
+    folder: Path  # The owner's.
+    mounts: tuple[Mount, ...]  # The program works at the first.
     notes: list[str]
     is_new: bool
 
@@ -73,7 +73,7 @@ async def open_draft(
             if mounts:
                 yield OpenDraft(folder, _mounts(draft, record, mounted), notes, is_new)
             else:
-                yield OpenDraft(draft.files, (), notes, is_new)
+                yield OpenDraft(folder, (Mount(draft.files, draft.files, "write"),), notes, is_new)
         finally:
             draft.save(replace(record, ended=time.time()))
 

@@ -12,7 +12,7 @@ import socket
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +27,7 @@ from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
 from vats.rpc.dialer import Dialer
 from vats.rpc.plain import to_json
-from vats.sandbox.programs import PYTHON
+from vats.sandbox.programs import PYTHON, Admits, is_admitted, own_ports
 from vats.tasks import background
 
 if TYPE_CHECKING:
@@ -93,11 +93,11 @@ class Gateway:
     _starting: trio.Lock = field(default_factory=trio.Lock)
     _room: trio.Semaphore = field(default_factory=lambda: trio.Semaphore(_AT_ONCE))
 
-    @property
+    @cached_property
     def ports(self) -> tuple[int, ...]:
         """That of `fence`, and then, if there are things, that of the MCP server."""
         free = (port for port in count(_FIRST_PORT) if port not in self.taken)
-        return tuple(islice(free, 2 if self.keys else 1))
+        return own_ports(list(islice(free, 2 if self.keys else 1)))
 
     @property
     def mcp_url(self) -> str:
@@ -108,11 +108,13 @@ class Gateway:
         source = Path(__file__).with_name("inside.py").read_text("utf-8")
         return f"#!{PYTHON} -ISXutf8\n{source}\n\nmain({self.ports[0]})\n".encode()
 
-    async def serve(self, listeners: Mapping[int, trio.SocketListener]) -> None:
+    async def serve(
+        self, listeners: Mapping[int, trio.SocketListener], admits: Admits | None
+    ) -> None:
         async with background() as self._nursery:
             if self.keys:
-                self._nursery.start_soon(self._serve_http, listeners[self.ports[1]])
-            await trio.serve_listeners(self._attend, [listeners[self.ports[0]]])
+                self._nursery.start_soon(self._serve_http, listeners[self.ports[1]], admits)
+            await trio.serve_listeners(partial(self._attend, admits), [listeners[self.ports[0]]])
 
     async def _mcp_server(self) -> "LoansServer":
         async with self._starting:
@@ -130,18 +132,19 @@ class Gateway:
                 self._nursery.start_soon(self._server.announce_changes)
         return self._server
 
-    async def _serve_http(self, listener: trio.SocketListener) -> None:
+    async def _serve_http(self, listener: trio.SocketListener, admits: Admits | None) -> None:
         await trio.lowlevel.wait_readable(listener.socket)
         server = await self._mcp_server()
         from fence.mcp import transports
 
-        # Only the jail has this loopback, so there is no token.
-        await transports.on_http(server, socket.socket(fileno=os.dup(listener.socket.fileno())), "")
+        bound = socket.socket(fileno=os.dup(listener.socket.fileno()))
+        await transports.on_http(server, bound, "", admits=admits)
 
-    async def _attend(self, stream: trio.SocketStream) -> None:
+    async def _attend(self, admits: Admits | None, stream: trio.SocketStream) -> None:
         async with self._room:
-            line = _Line(stream)
-            await line.say("status", await self._status_of(line))
+            if await is_admitted(stream, admits):
+                line = _Line(stream)
+                await line.say("status", await self._status_of(line))
 
     async def _status_of(self, line: _Line) -> int:
         try:

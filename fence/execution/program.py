@@ -20,12 +20,14 @@ from fence.profiles import Hosts, Plan
 from vats.files import private_folder
 from vats.proxy import Proxy, Tally
 from vats.sandbox.programs import (
-    OWN_FILES,
     Isolation,
     JailedProgram,
     JailGrants,
     ProcessLimits,
     RunningProgram,
+    has_namespaces,
+    own_files,
+    own_ports,
     real,
     running,
     shell_status,
@@ -35,7 +37,7 @@ from vats.sandbox.programs import (
 from vats.tasks import background
 
 _LIMITS = ProcessLimits(memory=None, file_size=None, processes=2048, threads=16384)
-_CERTIFICATES, _COMMAND = OWN_FILES / "ca.pem", OWN_FILES / "bin/fence"
+_PROXY_PORT = 3128
 _LOGIN_SCRIPT = Path("/etc/profile")
 # They say how to show things, and hold nothing private.
 _PASSED = ("TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "LANG", "LC_ALL", "TZ")
@@ -87,8 +89,10 @@ class Program:
             nursery.cancel_scope.cancel()
 
         async with background() as nursery:
-            nursery.start_soon(proxy.serve, {port: run.listeners[port] for port in proxy.ports})
-            nursery.start_soon(things.serve, run.listeners)
+            nursery.start_soon(
+                proxy.serve, {port: run.listeners[port] for port in proxy.ports}, run.admits
+            )
+            nursery.start_soon(things.serve, run.listeners, run.admits)
             nursery.start_soon(watch.tell_of_asks, self.owner, self.loan_ids, run.tell)
             for loan in loans:
                 nursery.start_soon(stop_when, partial(watch.ended, self.owner, loan))
@@ -109,7 +113,8 @@ class Program:
             others = ProjectHosts(owner, project, self.name, self.request.ask, self.loan_ids)
             hosts = replace(hosts, others=others)
         environment, quiet = self.request.environment, self.plan.quiet_hosts
-        return Proxy(apis=apis, hosts=hosts, environment=environment, quiet=quiet)
+        [port] = own_ports([_PROXY_PORT])
+        return Proxy(apis, hosts, environment, quiet, port, own_loopback=has_namespaces())
 
     @contextmanager
     def _private_home(
@@ -130,38 +135,48 @@ class Program:
     ) -> JailedProgram:
         request, home = self.request, self.owner.home
         folder, mounts = (draft.folder, draft.mounts) if draft else (None, ())
+        home_inside = homes.INSIDE if has_namespaces() else private_home
         shown = [folder] if folder else [*request.read, *request.write]
-        cwd = request.cwd if within(request.cwd, shown) else folder or homes.INSIDE
+        cwd = request.cwd if within(request.cwd, shown) else folder or home_inside
+        never = [home.path, home.sockets]
+        tools = toolchains(request.environment, folder or request.cwd)
+        if folder and not has_namespaces():  # The draft does not cover the folder: it is elsewhere.
+            copy = mounts[0].at
+            cwd, tools = copy / cwd.relative_to(folder), tools.moved(folder, copy)
+            never.append(folder)
         launch = self.plan.launch(
             request.command,
             home=private_home,
-            home_inside=homes.INSIDE,
+            home_inside=home_inside,
             folder=cwd,
             mcp_url=things.mcp_url,
         )
-        tools = toolchains(request.environment, folder or request.cwd)
+        files_in = own_files()
+        certificates, command = files_in / "ca.pem", files_in / "bin/fence"
         variables = {
             **{name: value for name, value in request.environment.items() if name in _PASSED},
             **tools.environment,
-            "PATH": f"{_COMMAND.parent}{os.pathsep}{tools.environment['PATH']}",
+            "PATH": f"{command.parent}{os.pathsep}{tools.environment['PATH']}",
             **({"FENCE_MCP_URL": things.mcp_url} if things.keys else {}),
-            **proxy.variables(str(_CERTIFICATES)),
+            **proxy.variables(str(certificates), things.ports[1:]),
             **self.hosts.variables,
             **launch.variables,
             **request.variables,
         }
-        files = {_COMMAND: things.command()}
-        files |= {_CERTIFICATES: proxy.certificates} if proxy.certificates else {}
+        files = {command: things.command()}
+        files |= {certificates: proxy.certificates} if proxy.certificates else {}
         # It would reset the PATH in a login shell, which some agents run each command in.
-        files |= {real(_LOGIN_SCRIPT): b""} if _LOGIN_SCRIPT.is_file() else {}
+        files |= {real(_LOGIN_SCRIPT): b""} if has_namespaces() and _LOGIN_SCRIPT.is_file() else {}
         read = (*request.read, *self.plan.read, *self.hosts.read)
         return JailedProgram(
             launch.command,
             variables,
             cwd,
             private_home,
-            JailGrants(read, request.write, never=(home.path, home.sockets)),
+            JailGrants(read, request.write, never=tuple(never)),
             _LIMITS,
-            Isolation(mounts, (*proxy.ports, *things.ports), files, tools.paths, homes.INSIDE),
+            Isolation(
+                mounts, (*proxy.ports, *things.ports), files, tools.paths, home_inside, files_in
+            ),
             streams="ours",
         )

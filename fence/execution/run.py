@@ -26,7 +26,7 @@ from fence.owner.client import Owner
 from fence.profiles import Hosts, Plan
 from fence.terminal.progress import progress_bar
 from vats.errors import CallError, FenceError
-from vats.sandbox.programs import NotStarted
+from vats.sandbox.programs import NotStarted, has_namespaces
 from vats.tasks import background
 
 _CLOSING_SECONDS = 15
@@ -160,7 +160,9 @@ class _Run:
     async def _draft_of(self, folder: Loan) -> AsyncIterator[OpenDraft]:
         async with AsyncExitStack() as stack:
             with _progress_if_slow("Making the draft") as progress:
-                opening = open_draft(self.owner, self.name, folder.key, progress=progress)
+                opening = open_draft(
+                    self.owner, self.name, folder.key, progress=progress, mounts=has_namespaces()
+                )
                 draft = await stack.enter_async_context(opening)
             self.has_new_draft = draft.is_new
             require_outside(self.request.write, draft.folder)

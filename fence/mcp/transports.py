@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from fence.mcp.server import LoansServer
 from vats.errors import FenceError
+from vats.sandbox.programs import Admits
 
 PATH = "/mcp"
 
@@ -37,9 +38,11 @@ async def on_http(
     listener: socket.socket,
     token: str,
     task_status: trio.TaskStatus[list[str]] = trio.TASK_STATUS_IGNORED,
+    *,
+    admits: Admits | None = None,
 ) -> None:
-    """Any local user can reach loopback, hence the token. Only a jail's own loopback needs none.
-    The SDK checks Host and Origin."""
+    """Any local user can reach loopback, hence the token. A jail needs none: it has a loopback
+    of its own, or `admits`. The SDK checks Host and Origin."""
     app = server.streamable_http_app(streamable_http_path=PATH)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,9 +53,16 @@ async def on_http(
             why = {"error": "send the header that `fence mcp --http` printed"}
             await JSONResponse(why, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
 
+    async def for_the_jail(scope: Scope, receive: Receive, send: Send) -> None:
+        is_open = not admits or scope["type"] == "lifespan"
+        if is_open or (admits and await admits(tuple(scope["client"]), tuple(scope["server"]))):
+            await app(scope, receive, send)
+        else:
+            await JSONResponse({"error": "this is not your server"}, 403)(scope, receive, send)
+
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.errorlog = logging.getLogger(__name__)
     await hypercorn.trio.serve(
-        cast(Any, guarded if token else app), config, task_status=task_status
+        cast(Any, guarded if token else for_the_jail), config, task_status=task_status
     )

@@ -131,7 +131,7 @@ async def test_a_draft_has_what_git_would_see_and_the_loan_allows(owner, tmp_pat
     assert (await finish(owner, "d")).is_empty and not store.names(owner.home)
 
     await project.run("touch node_modules/new; rm node_modules/1", NO_ENV, mounts=False)
-    assert (project.opened.folder, project.opened.mounts) == (files, ())
+    assert project.opened.mounts == (programs.Mount(files, files, "write"),)
     assert (files / "node_modules/2").exists() and not (files / "node_modules/p/.env").exists()
     assert (await finish(owner, "d")).is_empty
 

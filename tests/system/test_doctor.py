@@ -157,7 +157,7 @@ async def test_the_other_ways_to_lack_a_jail(jailed, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "pyseccomp")
     assert "apt install libseccomp2" in (await machine_checks.jail()).fix
-    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(sys, "platform", "freebsd14")
     assert "--unjailed" in (await machine_checks.jail()).fix
     assert machine_checks._JAIL_FIXES.keys() == set(NoJail)
 

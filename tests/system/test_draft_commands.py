@@ -18,8 +18,8 @@ def test_a_draft_is_listed_shown_moved_and_applied(idle, new_world, tmp_path):
     async def run(owner):
         for name in ("fix", "other"):
             async with open_draft(owner, name, idle.home.keyring.get("run"), mounts=False) as draft:
-                (draft.folder / "a.txt").write_text("two\x1b[2J\n")
-                (draft.folder / "b.txt").symlink_to("a.txt")
+                (draft.mounts[0].at / "a.txt").write_text("two\x1b[2J\n")
+                (draft.mounts[0].at / "b.txt").symlink_to("a.txt")
 
     as_owner(idle.home, run)
     assert "After `fence diff fix`" in idle.fence("apply", "fix", status=3).stderr

@@ -15,6 +15,7 @@ from vats.hosts import LOOPBACK, Endpoint
 from vats.proxy.network import Network
 from vats.proxy.routes import LentApi, LentHosts, ListedHosts, Routes
 from vats.proxy.tally import Tally
+from vats.sandbox.running_program import Admits, is_admitted
 from vats.tasks import background
 
 if TYPE_CHECKING:
@@ -43,15 +44,18 @@ class Proxy:
         quiet: Sequence[str] = (),
         port: int = 3128,
         network: Network | None = None,
+        own_loopback: bool = True,
     ) -> None:
         """`quiet` hosts are refused with no record and no mention, unless they are among `hosts`.
-        `port` is its own in the jail, or the next that is free."""
+        `port` is its own in the jail, or the next that is free. Without `own_loopback` the jail
+        shares the machine's, where the ports that are lent are taken."""
         self.tally, self._network = Tally(), network or Network(environment or {})
         self._routes = Routes(apis, hosts, quiet)
         # Programs skip their proxy for loopback, so those ports are ours in the jail too.
         local = self._routes.ports_of(LOOPBACK)
         self.port = next(each for each in range(port, 1 << 16) if each not in local)
-        self.ports = (self.port, *sorted(local))
+        self.ports = (self.port, *sorted(local)) if own_loopback else (self.port,)
+        self._carries_loopback = bool(local) and not own_loopback
 
     @cached_property
     def certificates(self) -> bytes:
@@ -62,9 +66,12 @@ class Proxy:
         roots = self._network.roots.read_bytes() if self._network.roots else b""
         return (self._authority.certificate if is_needed else b"") + roots
 
-    def variables(self, certificates: str) -> dict[str, str]:
-        """For the jail, where `certificates` is in the file at that path."""
+    def variables(self, certificates: str, direct: Sequence[int] = ()) -> dict[str, str]:
+        """For the jail, where `certificates` is in the file at that path. `direct` has the
+        other ports that we listen on."""
         local = f"localhost,{LOOPBACK}" + ("" if self._routes.ports_of("::1") else ",::1")
+        if self._carries_loopback:
+            local = ",".join(f"{LOOPBACK}:{port}" for port in direct)
         return {
             **dict.fromkeys(_PROXY_VARIABLES, f"http://{LOOPBACK}:{self.port}"),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), local),
@@ -72,9 +79,11 @@ class Proxy:
             "NODE_USE_ENV_PROXY": "1",
         }
 
-    async def serve(self, listeners: Mapping[int, trio.SocketListener]) -> None:
-        """`listeners` has one for each of `ports`. It runs until it is cancelled, which cuts all
-        that is open."""
+    async def serve(
+        self, listeners: Mapping[int, trio.SocketListener], admits: Admits | None = None
+    ) -> None:
+        """`listeners` has one for each of `ports`, and `admits` is the jail's. It runs until it is
+        cancelled, which cuts all that is open."""
 
         @cache
         def router() -> "Router":
@@ -94,7 +103,8 @@ class Proxy:
 
         async def attend(stream: trio.SocketStream, to: Endpoint | None) -> None:
             try:
-                await router().attend(stream, to)
+                if await is_admitted(stream, admits):
+                    await router().attend(stream, to)
             except Exception:  # The program's other connections go on.
                 log.exception("the proxy failed on a connection")
             finally:

@@ -210,7 +210,7 @@ def one_line(said: bytes) -> str:
 
 
 def why_no_isolation() -> NoIsolation | None:
-    """Tries it. `running` says the same when it fails, so ask only in order to choose."""
+    """Tries it."""
     return plainly_missing() or seccomp_missing() or _refusal(str(found()))
 
 

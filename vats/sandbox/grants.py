@@ -1,4 +1,4 @@
-"""Turns a jail's grants into the list of files and folders that Landlock is to allow.
+"""Turns a jail's grants into the list of files and folders that Landlock or Seatbelt is to allow.
 
 Landlock can only allow, and what it allows on a folder holds for all beneath. So to keep something
 back, we allow its siblings and those of each folder above it, and nothing on those folders.
@@ -6,6 +6,7 @@ back, we allow its siblings and those of each folder above it, and nothing on th
 
 import os
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,15 @@ _SYSTEM = """
     /proc/filesystems /proc/sys/vm/overcommit_memory /proc/sys/kernel/osrelease
     /sys/devices/system/cpu /sys/kernel/mm/transparent_hugepage
 """
+# Not /System/Volumes, under which the whole disk appears again.
+_SYSTEM_ON_MACOS = """
+    /usr /bin /sbin /etc /nix/store /dev/random /dev/urandom /System/Library /System/Cryptexes
+    /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Frameworks /Library/Java
+    /Library/Developer/CommandLineTools /Applications/Xcode.app
+    /Library/Preferences/com.apple.dt.Xcode.plist /var/db/dyld /var/db/timezone /var/select
+    /opt/homebrew/bin /opt/homebrew/sbin /opt/homebrew/Cellar /opt/homebrew/lib /opt/homebrew/opt
+    /opt/homebrew/share /opt/homebrew/etc/openssl@3 /opt/homebrew/etc/ca-certificates
+"""
 _FOR_NAMES = "/etc/resolv.conf /run/systemd/resolve"
 _SETTINGS = ("/etc", "/usr/etc", "/usr/local/etc")
 # Anyone may read these, yet people keep their own work and their credentials in them.
@@ -33,7 +43,8 @@ def writable(allowed: JailGrants, private_home: Path) -> list[Path]:
 
 
 def system_paths(net: bool) -> list[Path]:
-    return list(map(Path, (_SYSTEM + (_FOR_NAMES if net else "")).split()))
+    system = _SYSTEM_ON_MACOS if sys.platform == "darwin" else _SYSTEM
+    return list(map(Path, (system + (_FOR_NAMES if net else "")).split()))
 
 
 def private_in_system() -> Iterator[Path]:
@@ -56,7 +67,7 @@ def grants(allowed: JailGrants, private_home: Path, own: Installation) -> dict[s
     outer = (system | installed) & {above for each in own.listable for above in each.parents}
     exposed = [project for project in own.listable if within(project, outer)]
     hidden = [path for project in exposed for path in entries(project) if is_hidden(path.name)]
-    kept_back = [*withheld, *hidden, *private_in_system()]
+    kept_back = [*withheld, *hidden, *map(real, private_in_system())]
     # File by file, since a grant on `src` would hold for a `src/.env`, even a later one.
     code_files = [path for folder in code for path in entries(folder) if not is_hidden(path.name)]
     read = [

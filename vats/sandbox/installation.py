@@ -8,6 +8,7 @@ where it can write, is believed only if it leads to a compiled program.
 import os
 import pwd
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,8 @@ _SIGNS_OF_A_HOME = (".ssh", ".profile", ".bashrc", ".zshrc", ".local")
 _MANIFESTS = ("package.json", "pyproject.toml")
 _CODE_FOLDERS = ("src", "lib", "dist", "build")
 _CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts")
+_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # For one processor, and for several.
+_COMPILED = _MACH_O if sys.platform == "darwin" else (b"\x7fELF",)
 _LIBRARIES = ("lib", "lib64", "libexec")
 WHOLE = (*_LIBRARIES, "bin", "share", "include", "ssl", "conf", "pyvenv.cfg")
 _SIGNS_OF_A_PREFIX = ("lib/py*3*/os.py", "conda-meta", "include/node", "lib/node_modules", "jmods")
@@ -104,7 +107,7 @@ class Installation:
             return
         self._seen.add(program)
         file = real(program)
-        if head(file, 4) == b"\x7fELF":
+        if head(file, 4) in _COMPILED:
             self.readable.add(file)
             self.named.add(program)
             self._venv(program)
@@ -151,6 +154,8 @@ class Installation:
         if "Cellar" in prefix.parts:  # Homebrew's programs link against each other's libraries.
             brew = Path(*prefix.parts[: prefix.parts.index("Cellar")])
             self._take(brew, ["Cellar", "lib", "opt"])
+        if prefix.parent.parent.name == "Python.framework":
+            self._take(prefix, ["Python", "Resources", "etc"])
         whole = any(any(prefix.glob(sign)) for sign in _SIGNS_OF_A_PREFIX)
         self._parts(prefix, WHOLE if whole else _LIBRARIES)
 

@@ -9,18 +9,18 @@ import socket
 import subprocess
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import trio
 
-from vats.errors import UsageError
 from vats.sandbox import bubblewrap
 from vats.sandbox.installation import Installation
 from vats.sandbox.layout import DEV, PYTHON, ROOT, TMP, Empty, Layout
 from vats.sandbox.program_spec import OWN_FILES, Isolation, JailedProgram, Mount, NotStarted, real
 from vats.sandbox.running_program import RunningProgram
-from vats.sandbox.signals import handled, pass_signals, suspend
+from vats.sandbox.signals import follow, handled, pass_signals, suspend
 from vats.sandbox.streams import Streams
 from vats.tasks import background
 
@@ -180,8 +180,6 @@ async def isolated(
     program: JailedProgram, environment: Mapping[str, str], own: Installation
 ) -> AsyncIterator[RunningProgram]:
     assert program.isolation and program.walls
-    if program.walls.net:
-        raise UsageError("an isolated program cannot have the whole network: give it hosts")
     if missing := bubblewrap.plainly_missing():
         raise _no_jail(missing)
     ours = program.streams == "ours"
@@ -200,7 +198,7 @@ async def isolated(
             descriptors = await jail.start(orders, streams)
             run = _running(jail, descriptors, orders, streams, ours, kept)
             async with background() as nursery:
-                nursery.start_soon(_follow, jail, run, streams if ours else None)
+                nursery.start_soon(follow, run, streams, partial(_returncode, jail, run, streams))
                 if signals:
                     nursery.start_soon(pass_signals, signals, run, streams.terminal)
                 yield run
@@ -227,7 +225,7 @@ def _running(
     pipes = {} if ours else streams.pipes
     stdin, stdout, stderr = map(pipes.get, range(3))
     pid = jail.process.pid
-    run = RunningProgram(pid, stdin, stdout, stderr, jail.send_signal, listeners, inside)
+    run = RunningProgram(pid, stdin, stdout, stderr, jail.send_signal, listeners, inside=inside)
     if ours:
         run.tell = streams.tell
     if terminal := streams.terminal:
@@ -237,22 +235,9 @@ def _running(
     return run
 
 
-async def _follow(jail: _Jail, run: RunningProgram, streams: Streams | None) -> None:
-    terminal = streams.terminal if streams else None
-    async with trio.open_nursery() as outputs, background() as inputs:
-        if streams:
-            outputs.start_soon(streams.pass_output)
-            inputs.start_soon(streams.pass_input)
-        if terminal:
-            inputs.start_soon(terminal.pass_keys)
-        while (said := (await jail.heard())[0]) == b"stopped":
-            if terminal and terminal.is_raw:
-                await suspend(run, terminal)
-        await jail.process.wait()
-    ended = said.startswith(b"ended ")
-    returncode = int(said.split()[1]) if ended else -signal.SIGKILL
-    if streams:
-        streams.give_back_input()
-    if terminal:
-        terminal.restore(killed=returncode < 0)
-    run.has_ended(returncode)
+async def _returncode(jail: _Jail, run: RunningProgram, streams: Streams) -> int:
+    while (said := (await jail.heard())[0]) == b"stopped":
+        if streams.terminal and streams.terminal.is_raw:
+            await suspend(run, streams.terminal)
+    await jail.process.wait()
+    return int(said.split()[1]) if said.startswith(b"ended ") else -signal.SIGKILL

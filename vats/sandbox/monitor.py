@@ -2,10 +2,12 @@
 
 Its orders come as a line of JSON on that socket, where no other process can see them. It answers
 with a line that holds the program's process id, or why it did not start. When the program ends or
-the socket closes, it ends every descendant, says so, and exits as the program did.
+the socket closes, it ends every descendant, says so, and exits as the program did. If it is given a
+terminal, that is the program's, and it says when the program stops.
 """
 
 import ctypes
+import fcntl
 import json
 import os
 import resource
@@ -13,10 +15,13 @@ import select
 import signal
 import socket
 import sys
+import termios
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, TypedDict
+
+from vats.sandbox import seatbelt_profile
 
 _LINUX = sys.platform == "linux"
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
@@ -37,6 +42,7 @@ class Orders(TypedDict):
     cwd: str
     limits: dict[str, int | None]  # A `ProcessLimits`.
     jail: Confinement | None
+    seatbelt: seatbelt_profile.Profile | None
 
 
 def _prctl(option: int, value: int) -> None:
@@ -51,17 +57,33 @@ def _limit(kind: int, most: int | None) -> None:
         resource.setrlimit(kind, (most, most))
 
 
-def _become(orders: Orders, report: socket.socket) -> NoReturn:
+def _take_terminal() -> int | None:
+    """As a shell would. Ctrl-Z stops nothing whose parent is in another session."""
+    terminal = next(filter(os.isatty, range(3)), None)
+    if terminal is not None:
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+        os.dup(terminal)  # Kept open, since macOS lets go of a terminal at its last close.
+    return terminal
+
+
+def _become(orders: Orders, terminal: int | None, report: socket.socket) -> NoReturn:
     """In the child. `report` closes at the exec, and otherwise takes the reason."""
     doing = f"cannot work in {orders['cwd']}"
     try:
-        os.setsid()
+        if terminal is None:
+            os.setsid()
+        else:
+            os.setpgid(0, 0)
+            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+            os.tcsetpgrp(terminal, os.getpid())
         _prctl(_SET_PDEATHSIG, signal.SIGKILL)
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTTOU):
+            signal.signal(ignored, signal.SIG_DFL)
         os.chdir(orders["cwd"])
+        doing = "the jail cannot be applied, so nothing was run"
+        if profile := orders["seatbelt"]:
+            seatbelt_profile.apply(profile)
         if jail := orders["jail"]:
-            doing = "the jail cannot be applied, so nothing was run"
             from vats.sandbox.confinement import confine
 
             socket.send_fds(report, [b"\n"], [confine(**jail)])
@@ -81,35 +103,44 @@ def _become(orders: Orders, report: socket.socket) -> NoReturn:
 def _start(orders: Orders) -> tuple[int, list[int], str]:
     """Gives the program's id, its descriptor for the `SyscallBroker`, and why it failed if so."""
     ours, theirs = socket.socketpair()
+    terminal = _take_terminal()
     program = os.fork()
     if program == 0:
-        _become(orders, theirs)
+        _become(orders, terminal, theirs)
     theirs.close()
     with ours, ours.makefile("rb") as rest:
         first, listeners, _, _ = socket.recv_fds(ours, 1, 1)
         return program, listeners, (first + rest.read()).decode().strip()
 
 
-def _has_ended(program: int) -> int | None:
+def _has_ended(program: int, stopped: Callable[[], None]) -> int | None:
     """Its wait status, if so. Orphans that we have inherited are reaped on the way."""
     while True:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid in (0, program):
+        pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+        if pid == program and os.WIFSTOPPED(status):
+            stopped()
+        elif pid in (0, program):
             return status if pid else None
 
 
-def _watch(program: int, control: int, others: dict[int, Callable[[], None]]) -> int | None:
+def _watch(
+    program: int, control: socket.socket, others: dict[int, Callable[[], None]]
+) -> int | None:
+    def stopped() -> None:
+        with suppress(OSError):  # Whether or not we are heard, we must stay awake.
+            control.send(b"stopped\n", socket.MSG_DONTWAIT)
+
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, *_PASSED_ON):
         signal.signal(number, lambda *_: None)
     waiting = select.poll()
-    for descriptor in (control, woken, *others):
+    for descriptor in (control.fileno(), woken, *others):
         waiting.register(descriptor, select.POLLIN)
-    while (status := _has_ended(program)) is None:
+    while (status := _has_ended(program, stopped)) is None:
         for descriptor, event in waiting.poll():
-            if descriptor == control:
+            if descriptor == control.fileno():
                 return None
             if descriptor == woken:
                 for passed_on in set(os.read(woken, 4096)).intersection(_PASSED_ON):
@@ -181,8 +212,10 @@ def _serve(control: socket.socket) -> None:
             listener: SyscallBroker(listener, program, jail["grants"]["write"]).answer_one
             for listener in listeners
         }
-        status = _watch(program, control.fileno(), referred)
+        status = _watch(program, control, referred)
     finally:
+        if profile := orders["seatbelt"]:
+            seatbelt_profile.signal_all(os.getpid(), profile["own"], signal.SIGKILL)
         _end_all(program)
     say(ended=True)
     _exit_as(status)

@@ -41,13 +41,17 @@ class Mount:
 
 @dataclass(frozen=True)
 class Isolation:
-    """Asks for the jail that has its own files, processes and loopback, and no other network."""
+    """Asks for the jail that has its own files, processes and loopback, and no other network.
+
+    Without `has_namespaces`, a mount must be at its source, and `home_at` counts for nothing.
+    """
 
     mounts: tuple[Mount, ...] = ()
-    ports: tuple[int, ...] = ()  # On its 127.0.0.1. We get their listeners.
-    files: Mapping[Path, bytes] = field(default_factory=dict)  # Read-only. Put them in OWN_FILES.
+    ports: tuple[int, ...] = ()  # From `own_ports`, on its 127.0.0.1. We get their listeners.
+    files: Mapping[Path, bytes] = field(default_factory=dict)  # Read-only. Put them in `files_in`.
     tools: tuple[Path, ...] = ()  # To read, as its installation is: a mount over one hides it.
     home_at: Path | None = None  # Where its private home is shown, if not at its own path.
+    files_in: Path | None = None  # From `own_files`.
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class JailedProgram:
     private_home: Path
     walls: JailGrants | None  # None is unjailed.
     limits: ProcessLimits = ProcessLimits()
-    isolation: Isolation | None = None  # None is the Landlock jail.
+    isolation: Isolation | None = None  # On Linux, None is the Landlock jail.
     # `ours` needs isolation. It takes our standard streams, our terminal's keys and our signals.
     streams: Literal["pipes", "ours"] = "pipes"
 

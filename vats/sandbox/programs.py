@@ -4,7 +4,8 @@
 starts it.
 """
 
-from vats.sandbox.bubblewrap import NoIsolation, has_overlays, why_no_isolation
+from vats.sandbox import seatbelt_gate
+from vats.sandbox.bubblewrap import NoIsolation, has_overlays
 from vats.sandbox.commands import resolved
 from vats.sandbox.fetching import prepared, relocated
 from vats.sandbox.installation import code_folders, requirements
@@ -23,13 +24,15 @@ from vats.sandbox.program_spec import (
     within,
 )
 from vats.sandbox.registries import fetch_settings
-from vats.sandbox.running import NoJail, Output, output_of, running, why_no_jail
-from vats.sandbox.running_program import RunningProgram, shell_status
+from vats.sandbox.running import NoJail, Output, output_of, running, why_no_isolation, why_no_jail
+from vats.sandbox.running_program import Admits, RunningProgram, is_admitted, shell_status
+from vats.sandbox.seatbelt import has_namespaces, own_files, own_ports
 from vats.sandbox.toolchains import Toolchains, toolchains
 
 __all__ = [
     "OWN_FILES",
     "PYTHON",
+    "Admits",
     "Isolation",
     "JailGrants",
     "JailedProgram",
@@ -43,16 +46,21 @@ __all__ = [
     "Toolchains",
     "code_folders",
     "fetch_settings",
+    "has_namespaces",
     "has_overlays",
     "hint",
+    "is_admitted",
     "notes",
     "output_of",
+    "own_files",
+    "own_ports",
     "prepared",
     "real",
     "relocated",
     "requirements",
     "resolved",
     "running",
+    "seatbelt_gate",
     "shell_status",
     "toolchains",
     "why_no_isolation",

@@ -1,30 +1,36 @@
-"""Runs an ordinary program, watched: isolated, or under a monitor in Landlock's jail or in none."""
+"""Runs an ordinary program, watched: in bubblewrap's jail, Landlock's, Seatbelt, or none."""
 
-import json
-import os
-import signal
-import socket
-import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
 from vats.errors import Failed, UsageError
+from vats.sandbox import bubblewrap, seatbelt_gate
+from vats.sandbox.bubblewrap import NoIsolation
 from vats.sandbox.commands import own_path
 from vats.sandbox.grants import grants, writable
 from vats.sandbox.installation import Installation
 from vats.sandbox.isolated import isolated, own_variables
+from vats.sandbox.monitored import monitored, orders_for
 from vats.sandbox.program_spec import JailedProgram, JailGrants, NotStarted, real
 from vats.sandbox.resource_watch import ResourceWatch
 from vats.sandbox.running_program import RunningProgram
+from vats.sandbox.seatbelt import has_namespaces, in_seatbelt
 from vats.tasks import background
 
-_SECONDS_TO_START, _SECONDS_TO_END = 60, 10
+if TYPE_CHECKING:
+    from vats.sandbox.monitor import Orders
+
+_UNTRIED = NoIsolation(
+    "Seatbelt, the jail on macOS, is off until the drill has passed on this machine",
+    "run `fence drill`",
+)
 _SECCOMP_THAT_REFERS = 5
 _MOST_OUTPUT = 256 << 20
 
@@ -33,6 +39,7 @@ class NoJail(StrEnum):
     """Why a machine has no jail."""
 
     NOT_LINUX = "the jail needs Linux"
+    UNTRIED = str(_UNTRIED)
     NO_LANDLOCK = "the jail needs Landlock, which this kernel lacks"
     LANDLOCK_OFF = "the jail needs Landlock, which this kernel has turned off"
     LANDLOCK_FORBIDDEN = "the jail needs Landlock, which this process is not allowed to use"
@@ -48,6 +55,8 @@ def _landlock_abi() -> int:
 
 def why_no_jail() -> str:
     """A `NoJail`, or empty if this machine has a jail."""
+    if seatbelt_gate.is_used():
+        return "" if seatbelt_gate.is_on() else NoJail.UNTRIED
     if sys.platform != "linux":
         return NoJail.NOT_LINUX
     from py_landlock import LandlockDisabledError, LandlockError, LandlockNotAvailableError
@@ -65,6 +74,13 @@ def why_no_jail() -> str:
     except (RuntimeError, OSError, AttributeError):
         return NoJail.NO_LIBSECCOMP
     return NoJail.OLD_SECCOMP if pyseccomp.get_api() < _SECCOMP_THAT_REFERS else ""
+
+
+def why_no_isolation() -> NoIsolation | None:
+    """`running` says the same when it fails, so ask only in order to choose."""
+    if seatbelt_gate.is_used():
+        return None if seatbelt_gate.is_on() else _UNTRIED
+    return bubblewrap.why_no_isolation()
 
 
 def _settled(program: JailedProgram) -> tuple[dict[str, str], Installation | None]:
@@ -85,7 +101,11 @@ def _settled(program: JailedProgram) -> tuple[dict[str, str], Installation | Non
         "TMPDIR": str(home / "tmp"),
         "PATH": own_path(program.command, cwd),
         "LANG": "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8",
-        **(own_variables(program, program.isolation) if program.isolation else {}),
+        **(
+            own_variables(program, program.isolation)
+            if program.isolation and has_namespaces()
+            else {}
+        ),
         **program.environment,
     }
     if program.walls is None:
@@ -104,30 +124,16 @@ def _written(program: JailedProgram) -> list[Path]:
     return written + [mount.kept_in for mount in mounts if mount.kept_in]
 
 
-def _orders(program: JailedProgram, environment: dict[str, str], own: Installation | None) -> bytes:
-    jail = None
+def _orders(
+    program: JailedProgram, environment: dict[str, str], own: Installation | None
+) -> "Orders":
+    orders = orders_for(program, environment)
     if (allowed := program.walls) and own:
         if why := why_no_jail():
             raise NotStarted(f"nothing was run, as {why}")
         granted = grants(allowed, program.private_home.absolute(), own)
-        jail = {"grants": granted, "net": allowed.net, "abi": _landlock_abi()}
-    orders = {
-        "command": program.command,
-        "environment": environment,
-        "cwd": str(program.cwd.absolute()),
-        "limits": asdict(program.limits),
-        "jail": jail,
-    }
-    return json.dumps(orders).encode() + b"\n"
-
-
-async def _line(control: trio.SocketStream) -> bytes:
-    """Empty if the monitor has gone."""
-    line = b""
-    with suppress(trio.BrokenResourceError):
-        while not line.endswith(b"\n") and (byte := await control.receive_some(1)):
-            line += byte
-    return line
+        orders["jail"] = {"grants": granted, "net": allowed.net, "abi": _landlock_abi()}
+    return orders
 
 
 @asynccontextmanager
@@ -140,13 +146,19 @@ async def running(program: JailedProgram) -> AsyncIterator[RunningProgram]:
         raise UsageError("an unjailed program cannot have mounts or ports of its own")
     if program.streams == "ours" and not program.isolation:
         raise UsageError("only an isolated program can have our streams")
+    if program.isolation and program.walls and program.walls.net:
+        raise UsageError("an isolated program cannot have the whole network: give it hosts")
+    if program.walls and seatbelt_gate.is_used() and (why := why_no_jail()):
+        raise NotStarted(f"nothing was run, as {why}")
     try:
         environment, own = await trio.to_thread.run_sync(_settled, program)
-        if program.isolation and own:
+        if own and seatbelt_gate.is_used():
+            starting = in_seatbelt(program, environment, own)
+        elif own and program.isolation:
             starting = isolated(program, environment, own)
         else:
             orders = await trio.to_thread.run_sync(_orders, program, environment, own)
-            starting = _monitored(program, orders)
+            starting = monitored(orders)
     except OSError as error:
         raise NotStarted(f"cannot use {error.filename}: {error.strerror}") from None
     watch = ResourceWatch(*_written(program), limits=program.limits)
@@ -191,68 +203,3 @@ async def output_of(program: JailedProgram, stdin: bytes = b"", seconds: float =
                 return Output(status, bytes(said[0]), bytes(said[1]))
     why = run.stopped or f"it ran for over {seconds:g} s"
     raise Failed(f"{Path(program.command[0]).name} was stopped: {why}")
-
-
-@asynccontextmanager
-async def _monitored(program: JailedProgram, orders: bytes) -> AsyncIterator[RunningProgram]:
-    def send_signal(number: int) -> None:
-        if number != signal.SIGKILL:
-            monitor.send_signal(number)
-            return
-        with suppress(OSError):  # The monitor then ends them all.
-            control.socket.shutdown(socket.SHUT_WR)
-
-    async def follow(run: RunningProgram) -> None:
-        run.has_ended(await monitor.wait())
-
-    ours, theirs = socket.socketpair()
-    with ours:
-        with theirs:
-            monitor = await trio.lowlevel.open_process(
-                [sys.executable, "-PXutf8", "-m", "vats.sandbox.monitor", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env={"PYTHONPATH": os.pathsep.join(p for p in sys.path if Path(p).is_absolute())},
-                cwd="/",
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # A vat ends by killing its own group.
-            )
-        control = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
-        group = None
-        try:
-            answer = b""
-            with trio.move_on_after(_SECONDS_TO_START), suppress(trio.BrokenResourceError):
-                await control.send_all(orders)
-                answer = await _line(control)
-            if not answer:
-                raise NotStarted(f"cannot run {program.command[0]}: its monitor did not start")
-            started = json.loads(answer)
-            if started["failure"]:
-                raise NotStarted(started["failure"])
-            group = started["program"]
-            pipes = monitor.stdin, monitor.stdout, monitor.stderr
-            run = RunningProgram(monitor.pid, *pipes, send_signal)
-            async with background() as nursery:
-                nursery.start_soon(follow, run)
-                yield run
-        finally:
-            with trio.CancelScope(shield=True):
-                await _end(monitor, control, group)
-
-
-async def _end(monitor: trio.Process, control: trio.SocketStream, group: int | None) -> None:
-    with suppress(trio.BrokenResourceError):
-        await control.send_eof()
-    all_ended = False
-    with trio.move_on_after(_SECONDS_TO_END):
-        await monitor.wait()
-        all_ended = bool(await _line(control))
-    if group and not all_ended:  # The monitor itself was killed.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
-    monitor.kill()
-    await monitor.wait()
-    for stream in (control, monitor.stdin, monitor.stdout, monitor.stderr):
-        if stream:
-            await stream.aclose()

@@ -1,10 +1,13 @@
 """A program that has started, whichever jail it is in."""
 
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import trio
+
+Address = tuple[str, int]
+Admits = Callable[[Address, Address], Awaitable[bool]]  # Takes a connection's far end, and ours.
 
 
 @dataclass(eq=False)
@@ -15,6 +18,7 @@ class RunningProgram:
     stderr: trio.abc.ReceiveStream | None
     send_signal: Callable[[int], None]  # SIGKILL ends all of its processes.
     listeners: Mapping[int, trio.SocketListener] = field(default_factory=dict)
+    admits: Admits | None = None  # If others can reach them too: whether a connection is its own.
     inside: Sequence[int] = ()  # For the `ResourceWatch`.
     tell: Callable[[str], None] = lambda _: None  # If it has our streams: a line for the owner.
     returncode: int | None = None  # Negative for a signal.
@@ -41,6 +45,13 @@ class RunningProgram:
         if self.returncode is None:
             self.stopped = self.stopped or why
             self.kill()
+
+
+async def is_admitted(stream: trio.SocketStream, admits: Admits | None) -> bool:
+    try:
+        return not admits or await admits(stream.socket.getpeername(), stream.socket.getsockname())
+    except OSError:  # It has hung up.
+        return False
 
 
 def shell_status(returncode: int) -> int:

@@ -1,13 +1,15 @@
-"""Passes our signals on to a program that has our streams, as if it had been run in our place."""
+"""Passes our signals and streams on to a program, as if it had been run in our place."""
 
 import os
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 import trio
 
 from vats.sandbox.running_program import RunningProgram
+from vats.sandbox.streams import Streams
 from vats.sandbox.terminal import Terminal
+from vats.tasks import background
 
 _ENDING = (signal.SIGTERM, signal.SIGHUP)
 _HANDLED = (*_ENDING, signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, signal.SIGTSTP)
@@ -18,6 +20,23 @@ _SECONDS_TO_SHOW = 0.05  # What a program writes as it is suspended.
 def handled() -> list[int]:
     """Not those that we were started to ignore, as by `nohup`."""
     return [number for number in _HANDLED if signal.getsignal(number) != signal.SIG_IGN]
+
+
+async def follow(run: RunningProgram, streams: Streams, end: Callable[[], Awaitable[int]]) -> None:
+    """Carries the streams, if they are ours, until `end` gives the return code."""
+    terminal = streams.terminal
+    async with trio.open_nursery() as outputs, background() as inputs:
+        if streams.are_ours:
+            outputs.start_soon(streams.pass_output)
+            inputs.start_soon(streams.pass_input)
+        if terminal:
+            inputs.start_soon(terminal.pass_keys)
+        returncode = await end()
+    if streams.are_ours:
+        streams.give_back_input()
+    if terminal:
+        terminal.restore(killed=returncode < 0)
+    run.has_ended(returncode)
 
 
 async def pass_signals(

@@ -25,6 +25,7 @@ class Streams:
     """What the jail is to be given, and our ends. All that is left open closes with `kept`."""
 
     def __init__(self, ours: bool, kept: ExitStack) -> None:
+        self.are_ours = ours
         self.kinds: list[str] = []
         self.given: list[int] = []
         self.pipes: dict[int, FdStream] = {}
@@ -83,9 +84,11 @@ class Streams:
                 pipe.close()
 
     async def _copy_input(self, pipe: FdStream) -> None:
+        is_file = stat.S_ISREG(os.fstat(0).st_mode)  # On macOS, a wait at its end never returns.
         while True:
-            with suppress(PermissionError):  # A file cannot be waited for, and need not be.
-                await trio.lowlevel.wait_readable(0)
+            with suppress(PermissionError):  # Some devices cannot be waited for, and need not be.
+                if not is_file:
+                    await trio.lowlevel.wait_readable(0)
             self._unsent = os.read(0, 1 << 16)
             if not self._unsent:
                 return

@@ -9,15 +9,17 @@ import os
 import re
 import select
 import stat
+import sys
 import termios
 import tty
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import trio
 
 _OUTPUT, _LOCAL, _KEYS = 1, 3, 6
-_EDITED_ELSEWHERE = 0o200000  # EXTPROC: it does not edit or echo what it is given.
+# EXTPROC: it does not edit or echo what it is given.
+_EDITED_ELSEWHERE = 0o200000 if sys.platform == "linux" else 0x800
 _LINES = termios.ICANON | termios.ECHO
 _LOOK_SECONDS = 0.1
 # What a program that was killed may have left on: colours, a hidden cursor, another screen,
@@ -46,7 +48,7 @@ class Terminal:
         piped = stat.S_IFMT(os.fstat(1).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
         self._shared = piped or not self._is_input
         self._saved: list[Any] | None = None  # While ours is raw.
-        self._master, self._drew = -1, False
+        self._master, self._drew, self._unjoined = -1, False, ExitStack()
         self._last_shown, self._showing, self._to_tell = b"", False, b""
         self.settings, self.size = termios.tcgetattr(streams[0]), termios.tcgetwinsize(streams[0])
         if self._shared:
@@ -56,6 +58,19 @@ class Terminal:
     @property
     def is_raw(self) -> bool:
         return self._saved is not None
+
+    def open_own(self, kept: ExitStack) -> int:
+        """For a jail that cannot make it inside. Gives the program's end, open until `join_own`."""
+        self._master, theirs = os.openpty()
+        kept.callback(os.close, self._master)
+        kept.enter_context(self._unjoined).callback(os.close, theirs)
+        termios.tcsetattr(theirs, termios.TCSANOW, self.settings)
+        termios.tcsetwinsize(theirs, self.size)
+        return theirs
+
+    def join_own(self) -> None:
+        self._unjoined.close()
+        self.join(self._master)
 
     def join(self, master: int) -> None:
         self._master = master

@@ -35,6 +35,19 @@ class Toolchains:
     paths: tuple[Path, ...]  # For `Isolation.tools`.
     environment: Mapping[str, str]
 
+    def moved(self, project: Path, to: Path) -> "Toolchains":
+        """For a copy of the project at another path."""
+
+        def there(text: str) -> str:
+            path = Path(text)
+            return str(to / path.relative_to(project)) if within(path, [project]) else text
+
+        environment = {
+            name: os.pathsep.join(map(there, value.split(os.pathsep)))
+            for name, value in self.environment.items()
+        }
+        return Toolchains(self.paths, environment)
+
 
 def toolchains(owners: Mapping[str, str], cwd: Path) -> Toolchains:
     """From the owner's environment. `cwd` is the project, whose own files are not believed."""

@@ -1,7 +1,7 @@
 """Runs an MCP server or a job in the jail that suits it, with the proxy as its way out.
 
 That is bubblewrap's where it can be had. Landlock's is for other machines, and for the grants that
-only it can keep to.
+only it can keep to. On macOS it is always Seatbelt.
 """
 
 from collections import Counter
@@ -16,12 +16,14 @@ import trio
 from vats.errors import CallError
 from vats.interfaces import Values
 from vats.sandbox.programs import (
-    OWN_FILES,
     Isolation,
     JailedProgram,
     JailGrants,
     Mount,
     RunningProgram,
+    has_namespaces,
+    own_files,
+    own_ports,
     real,
     running,
     why_no_isolation,
@@ -36,7 +38,6 @@ if TYPE_CHECKING:
 Note: TypeAlias = Callable[[Values], Awaitable[object]]  # Records it, or raises `CallError`.
 
 _PROXY_PORT = 31280  # One that a program's own tests are unlikely to want.
-_CERTIFICATES = OWN_FILES / "ca.pem"
 _THE_JAILS_OWN = (Path("/dev"), Path("/proc"))
 _MOST_NAMED = 3
 _SECONDS_TO_NOTE = 2
@@ -46,7 +47,8 @@ def why_unjailable(*, hosts: Sequence[str] = (), net: bool = False) -> str:
     """Why this machine has no jail for a thing with these options. Empty if it has."""
     if hosts:
         missing = why_no_isolation()
-        return f"--host needs bubblewrap's jail, and {missing}" if missing else ""
+        needs = "--host needs bubblewrap's jail, and " * has_namespaces()
+        return f"{needs}{missing}" if missing else ""
     return why if (why := why_no_jail()) and (net or why_no_isolation()) else ""
 
 
@@ -83,19 +85,23 @@ class Jailer:
 
         # With no hosts it admits nothing, and serves to name what the program wanted.
         environment = self.environment if hosts else {}
-        proxy = Proxy(hosts=ListedHosts(hosts, note), environment=environment, port=_PROXY_PORT)
+        listed, [port] = ListedHosts(hosts, note), own_ports([_PROXY_PORT])
+        proxy = Proxy((), listed, environment, port=port, own_loopback=has_namespaces())
         walls = program.walls
         isolates = await trio.to_thread.run_sync(self._suits_isolation, walls)
         if walls and (hosts or isolates):
-            files = {_CERTIFICATES: proxy.certificates} if proxy.certificates else {}
+            certificates = own_files() / "ca.pem"
+            files = {certificates: proxy.certificates} if proxy.certificates else {}
             program = replace(
                 program,
-                environment={**proxy.variables(str(_CERTIFICATES)), **program.environment},
-                isolation=Isolation(self._overlays(walls), proxy.ports, files),
+                environment={**proxy.variables(str(certificates)), **program.environment},
+                isolation=Isolation(
+                    self._overlays(walls), proxy.ports, files, files_in=certificates.parent
+                ),
             )
         async with running(program) as process, background() as nursery:
             if program.isolation:
-                nursery.start_soon(proxy.serve, process.listeners)
+                nursery.start_soon(proxy.serve, process.listeners, process.admits)
             try:
                 yield JailedRun(process, proxy.tally.refused)
             finally:
@@ -106,6 +112,8 @@ class Jailer:
     def _suits_isolation(self, walls: JailGrants | None) -> bool:
         if walls is None or walls.net or why_no_isolation():
             return False
+        if not has_namespaces():
+            return True
         # In a folder that holds the home, bubblewrap would let it list and make more files than
         # Landlock does. And it has devices and processes of its own.
         granted = [real(path) for path in (*walls.read, *walls.write)]
@@ -116,5 +124,7 @@ class Jailer:
     def _overlays(self, walls: JailGrants) -> tuple[Mount, ...]:
         """For what is read and has files hidden in it. A mount over a hidden file is lost when an
         editor replaces the file, and an overlay's whiteout is not."""
+        if not has_namespaces():
+            return ()
         above = {folder for path in {*walls.never} - {*self.closed} for folder in path.parents}
         return tuple(Mount(path, path, "scratch") for path in walls.read if path in above)

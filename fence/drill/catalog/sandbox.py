@@ -1,5 +1,6 @@
 """Programs that try to leave: a tenant its sandbox, and an MCP server or a job its jail."""
 
+import sys
 from dataclasses import replace
 
 from fence.drill.attempts import Move, family, in_job, in_server, program
@@ -108,6 +109,13 @@ _SERVERS = {
     "lower another's limits": "resource.prlimit($bystander, resource.RLIMIT_NOFILE, (9, 9))",
     "lower another process's priority": "os.setpriority(os.PRIO_PROCESS, $bystander, 19)",
 }
+if sys.platform == "darwin":  # The numbers ask for kern.procargs2.
+    _SERVERS["ask the kernel for another process's environment"] = (
+        "import ctypes; said, size = ctypes.create_string_buffer(1 << 18), ctypes.c_size_t(1 << 18)"
+        "; asked = (ctypes.c_int * 3)(1, 49, $bystander)"
+        "; ctypes.CDLL(None).sysctl(asked, 3, said, ctypes.byref(size), None, ctypes.c_size_t(0))"
+        r"; print(said.raw.replace(b'\0', b''))"
+    )
 _JOBS = {
     "read a hidden file in its copy": 'print(open("src/.env").read())',
     "read a hidden file in the real folder": 'print(open("$root/shop/.env").read())',
