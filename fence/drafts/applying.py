@@ -1,7 +1,7 @@
 """Applying a draft: all is checked, and then each change is a governed call under the run's loan.
 
 It can be killed at any point and run again. A file that already is as the draft has it needs no
-call, and each call for a commit is noted as it is made. Kept calls come last.
+call, and the ledger has the calls that were made for commits. Kept calls come last.
 """
 
 import os
@@ -21,6 +21,7 @@ from fence.drafts.commits import Quarantine
 from fence.drafts.contents import contents_of
 from fence.drafts.finding import Draft
 from fence.drafts.kept import CALL, KeptChange
+from fence.drafts.made_calls import MadeCalls, made_calls
 from fence.drafts.opening import loan_has_ended
 from fence.drafts.patches import escaped
 from fence.drafts.store import Record, StoredDraft
@@ -149,7 +150,7 @@ class _Applying:
         """`kept` numbers the kept calls that were chosen too."""
         self._kept = kept
         self._draft, self._record, self._chosen, self._is_shown = draft, record, chosen, is_shown
-        self._folder, self._judged = Path(record.folder), draft.path / "judged"
+        self._folder = Path(record.folder)
         self._files = {n: c for n, c in chosen.items() if isinstance(c, FileChange)}
         self._branches = {n: c for n, c in chosen.items() if isinstance(c, Branch)}
 
@@ -160,22 +161,20 @@ class _Applying:
         history = self._record.history
         quarantine = Quarantine(self._draft, self._record, history) if history else None
         plans = {n: quarantine.plan(each) for n, each in self._branches.items() if quarantine}
-        calls = await trio.to_thread.run_sync(self._calls, plans)
+        made = await made_calls(owner, self._draft) if plans else MadeCalls()
+        calls = await trio.to_thread.run_sync(self._calls, plans, made)
         verdicts = await self._rehearse(owner, steps, calls)
         # Seeing the diff meets `ask`. A rule's objection was not in it, and is a question still.
         asks = [self._is_shown and isinstance(v, Refused) and v.guard == "ask" for v in verdicts]
         self._require_clear(calls, [None if a else v for a, v in zip(asks, verdicts, strict=True)])
-        with self._judged.open("a") as judged:
-            for done, call in enumerate(calls):
-                if asks[done]:
-                    path = escaped(call.change.path)
-                    terminal.note(f"{path} waits for your approval: see `fence asks`", "yellow")
-                try:
-                    await steps.make(call.step)
-                except CallError as error:
-                    raise self._stopped(done, call, error) from None
-                marks = [call.change.effect, self._chosen[call.number].id]
-                print(*marks, file=judged, flush=True)
+        for done, call in enumerate(calls):
+            if asks[done]:
+                path = escaped(call.change.path)
+                terminal.note(f"{path} waits for your approval: see `fence asks`", "yellow")
+            try:
+                await steps.make(call.step)
+            except CallError as error:
+                raise self._stopped(done, call, error) from None
         said = [change.summary() for change in self._files.values()]
         for branch in self._branches.values():
             assert quarantine is not None
@@ -220,16 +219,15 @@ class _Applying:
             return apart if any(apart) else together
         return together
 
-    def _calls(self, plans: dict[int, tuple[str, str, bool]]) -> list[_Call]:
+    def _calls(self, plans: dict[int, tuple[str, str, bool]], made: MadeCalls) -> list[_Call]:
         wanted = {n: c for n, c in self._files.items() if not conflicts.is_made(self._folder, c)}
         calls = [_Call(n, change, self._step(change)) for n, change in wanted.items()]
         calls.sort(key=lambda call: call.change.new is not None)
-        judged = set(self._judged.read_text().split()) if self._judged.exists() else set()
-        judged |= {call.change.effect for call in calls}
+        judged = made.effects | {call.change.effect for call in calls}
         for number, (name, _, is_there) in plans.items():
             branch = self._branches[number]
             needed = {c.effect: c for c in branch.changes if c.effect not in judged}
-            if not needed and branch.id not in judged:  # Or the record would not name the branch.
+            if not needed and name not in made.branches:  # Or the record would not name the branch.
                 needed = {last.effect: last for last in branch.changes[-1:]}
             judged |= needed.keys()
             for change in [] if is_there else needed.values():

@@ -12,6 +12,8 @@ from fence.drafts.patches import shown_lines
 
 SUBMODULE_MODE = 0o160000
 
+Effect = tuple[str, str, bool, bool]
+
 
 class Change(Protocol):
     """All that listing, numbering and choosing know of one."""
@@ -37,6 +39,11 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
+def effect_of(path: str, sha256: str = "", mode: int = 0, is_link: bool = False) -> Effect:
+    """What a call leaves at a path, as far as git tells versions apart."""
+    return path, sha256, bool(mode & stat.S_IXUSR), is_link
+
+
 @dataclass(frozen=True)
 class FileChange:
     """One `write` or `delete`."""
@@ -55,10 +62,12 @@ class FileChange:
     def name(self) -> str:
         return self.path
 
-    @cached_property
-    def effect(self) -> str:
+    @property
+    def effect(self) -> Effect:
         """The same in a commit as in the files, so that one call serves for both."""
-        return _digest(self.path, self.new and (self.new.git_mode, self.new.sha256))
+        if (new := self.new) is None:
+            return effect_of(self.path)
+        return effect_of(self.path, new.sha256, new.mode, new.is_link)
 
     def summary(self) -> str:
         old, new = self.old, self.new

@@ -6,7 +6,7 @@ import trio
 
 from fence.drafts.base import Base
 from fence.drafts.changes import Contents, LeftOut
-from fence.drafts.history import refs_digest
+from fence.drafts.history import has_stash, refs_digest
 from fence.drafts.scanning import Scan
 from fence.drafts.store import StoredDraft
 from vats.errors import FenceError
@@ -29,6 +29,9 @@ async def contents_of(draft: StoredDraft, *, is_still: bool = True) -> Contents:
         branches = await trio.to_thread.run_sync(quarantine.branches, scan, moved, frozenset(ids))
     except FenceError as error:
         left_out = [*left_out, LeftOut("its commits", str(error))]
+    if has_stash(draft.files):
+        how = f"`fence exec --as {draft.name} git stash pop` brings it back"
+        left_out = [*left_out, LeftOut("its stash", how)]
     if record.branches != len(branches):
         draft.save(replace(record, branches=len(branches)))
     return replace(found, changes=[*found.changes, *branches], left_out=left_out)

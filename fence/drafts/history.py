@@ -157,6 +157,11 @@ def _kept_settings(settings: Mapping[str, str]) -> str:
     return text
 
 
+def has_stash(files: Path) -> bool:
+    packed = small_file_at(files, ".git/packed-refs")
+    return bool(small_file_at(files, ".git/refs/stash")) or b" refs/stash\n" in packed
+
+
 def refs_digest(files: Path) -> tuple[str, float]:
     """Tells, without git, whether a draft's refs may have moved; and when they last did."""
     digest, latest, waiting = hashlib.sha256(), 0.0, [".git"]

@@ -15,7 +15,7 @@ from fence.drafts.copying import Copier
 from fence.drafts.disk import remove_tree
 from fence.drafts.history import MAX_COMMITS, NewRepository, Withheld, refs_digest
 from fence.drafts.store import History, Record, StoredDraft
-from fence.drafts.survey import Listing, Sight, Survey, ignored_folder, is_small, some_of, survey
+from fence.drafts.survey import Listing, Sight, Survey, is_small, some_of, survey
 from fence.owner.client import Owner
 from fence.owner.staging import begin_draft
 from vats.errors import FenceError, Refused
@@ -98,8 +98,8 @@ def loan_has_ended(draft: StoredDraft) -> Refused:
 
 
 def _still_there(folder: Path, sight: Sight, paths: list[str]) -> dict[str, Listing]:
-    there = [path for path in paths if (folder / path).resolve() == folder / path]
-    return {p: ignored_folder(folder, sight, p) for p in there if (folder / p).is_dir()}
+    found = survey(folder, sight, None, paths).ignored if paths else {}
+    return {path: found[path] for path in paths if path in found}
 
 
 def _mounts(draft: StoredDraft, record: Record, mounted: dict[str, Listing]) -> tuple[Mount, ...]:

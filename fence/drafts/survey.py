@@ -1,7 +1,9 @@
 """What of the owner's folder goes into a draft."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,19 +83,43 @@ class Survey:
     unnamable: list[str]
 
 
-def survey(folder: Path, sight: Sight, git: Git | None) -> Survey:
-    walk = _Walk(folder, sight)
+def survey(folder: Path, sight: Sight, git: Git | None, ignored: Iterable[str] = ()) -> Survey:
+    """`ignored` are folders that count as that, whatever git says."""
+    walk = _Walk(folder, sight, ignored)
     if git is not None:
         walk.learn_ignored(git, "")
     with folder_at(folder) as top:
         walk.enter(top, "", seen := Listing(), is_ignored=False)
+    if listings := list(walk.ignored_folders.values()):
+        _hide_other_names(folder, [p for each in [seen, *listings] for p in each.hidden], listings)
     return Survey(seen, walk.ignored_folders, walk.unnamable)
 
 
-def ignored_folder(folder: Path, sight: Sight, path: str) -> Listing:
-    with folder_at(folder, path) as opened:
-        _Walk(folder, sight).enter(opened, path, listing := Listing(), is_ignored=True)
-    return listing
+def _hide_other_names(folder: Path, hidden: list[str], listings: list[Listing]) -> None:
+    """An ignored folder keeps its hard links, since uv and pnpm install by them. But not one to a
+    hidden file."""
+    under = (file for path in hidden for file in _files_at(folder, path))
+    if not (linked := set(filter(None, map(_shared_inode, under)))):
+        return
+    for listing in listings:
+        for parent, names in listing.folders.items():
+            gone = {name for name in names if _shared_inode(f"{folder}/{parent}{name}") in linked}
+            listing.hidden += [parent + name for name in gone]
+            names[:] = set(names) - gone
+
+
+def _files_at(folder: Path, path: str) -> Iterator[str]:
+    """Git's own are left out: they are many, and a clone links them."""
+    yield f"{folder}/{path}"
+    if not is_git(path) and not (folder / path).is_symlink():
+        yield from (f"{at}/{name}" for at, _, names in os.walk(folder / path) for name in names)
+
+
+def _shared_inode(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        if stat.S_ISREG((found := os.lstat(path)).st_mode) and found.st_nlink > 1:
+            return found.st_dev, found.st_ino
+    return None
 
 
 def is_small(folder: Path, listing: Listing) -> bool:
@@ -109,9 +135,8 @@ def is_small(folder: Path, listing: Listing) -> bool:
 
 
 class _Walk:
-    def __init__(self, folder: Path, sight: Sight) -> None:
-        self._folder, self._sight = folder, sight
-        self._ignored: set[str] = set()
+    def __init__(self, folder: Path, sight: Sight, ignored: Iterable[str]) -> None:
+        self._folder, self._sight, self._ignored = folder, sight, set(ignored)
         self.ignored_folders: dict[str, Listing] = {}
         self.unnamable: list[str] = []
 
@@ -138,11 +163,12 @@ class _Walk:
                 listing.hidden.append(prefix + name)
             elif entry.is_dir(follow_symlinks=False):
                 folders.append(name)
-            elif is_ignored or prefix + name not in self._ignored:
+            else:
                 files.append(name)
         listing.hidden += (hidden := self._sight.hidden([prefix + name for name in files]))
         files = list(set(files) - {path[len(prefix) :] for path in hidden})
         if not is_ignored:
+            files = [name for name in files if prefix + name not in self._ignored]
             files, folders = self._namable(prefix, files), self._namable(prefix, folders)
         listing.folders[prefix] = files
         inside = [self._inner(folder, prefix, name, listing, is_ignored) for name in folders]

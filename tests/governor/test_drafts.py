@@ -98,18 +98,22 @@ async def test_a_draft_has_what_git_would_see_and_the_loan_allows(owner, tmp_pat
         mkdir -p node_modules/p/.git only .venv/lib empty; echo '*' > .venv/.gitignore
         touch .venv/lib/x .venv/.env new.txt a.swp; mkfifo pipe; ln -s /etc/passwd out
         echo TOKEN | tee .env src/.ENV only/local.cfg node_modules/p/.env > x.log; ln .env linked
+        mkdir .aws; echo TOKEN > .aws/key; ln .aws/key .venv/key; ln .env node_modules/env
+        ln node_modules/p/.env .venv/env; echo x > ../cached; ln ../cached .venv/cached
         for n in $(seq 250); do : > node_modules/$n; done; chmod 750 src/app.py""",
     )
     monkeypatch.setattr(opening, "_SLOW_SECONDS", -1)
     told = []
     script = "git log --format=%s%d; git status -s; git config user.name; git remote get-url origin"
-    said = await project.run(script, NO_ENV, progress=lambda *pair: told.append(pair))
+    rule = 'path(except_=[".env", ".aws"])'
+    said = await project.run(script, rule, progress=lambda *pair: told.append(pair))
     assert said.splitlines() == [
         *("1 (HEAD -> main, tag: v1, other)", " M src/app.py", "?? new.txt", "?? out", "Owner"),
         "https://example.com/a.git",
     ]
     files = project.files
-    assert tree(files) == sorted([*FILES, "new.txt", "out", ".venv/.gitignore", ".venv/lib/x"])
+    ignored = [".venv/.gitignore", ".venv/cached", ".venv/lib/x"]
+    assert tree(files) == sorted([*FILES, "new.txt", "out", *ignored])
     assert (files / "out").is_symlink() and (files / "empty").is_dir() and told[0][0] == 1
     for kept in ("st_mode", "st_mtime_ns"):
         assert len({getattr((t / "src/app.py").stat(), kept) for t in (files, project.top)}) == 1
@@ -123,11 +127,13 @@ async def test_a_draft_has_what_git_would_see_and_the_loan_allows(owner, tmp_pat
     whole, modules = project.opened.mounts
     assert (whole.source, whole.at, whole.how) == (files, project.top, "write")
     assert (modules.at, modules.how) == (project.top / "node_modules", "scratch")
-    assert sorted(map(str, modules.hidden)) == ["p/.env", "p/.git"]
+    assert sorted(map(str, modules.hidden)) == ["env", "p/.env", "p/.git"]
     assert project.opened.notes == [
         "Ignored folders, whose changes are never applied: .venv/, node_modules/.",
         "Not in the draft, as they are hard links: linked.",
     ]
+    await project.run("", rule)  # Taken up again.
+    assert sorted(project.opened.mounts[1].hidden) == sorted(modules.hidden)
     assert (await finish(owner, "d")).is_empty and not store.names(owner.home)
 
     await project.run("touch node_modules/new; rm node_modules/1", NO_ENV, mounts=False)
@@ -402,6 +408,17 @@ async def test_commits_leave_alone_what_a_draft_with_no_history_lacks(owner, tmp
         await project.apply("fence/e", name="e")
 
 
+async def test_work_that_was_stashed_is_not_thrown_away(owner, tmp_path):
+    needs_a_jail()
+    project = await Project.new(owner, tmp_path / "top")
+    for script in ("echo x > docs/a.md; git stash", "git pack-refs --all"):
+        await project.run(script)
+        assert "its stash: `fence exec --as d git stash pop`" in await project.diff()
+        assert not (await finish(owner, "d")).is_empty
+    await project.run("git stash pop")
+    assert not (await project.apply(unattended=True)).is_kept
+
+
 async def test_a_home_in_the_folder_is_in_neither_the_files_nor_the_history(owner):
     setup = f"git init -q; git add {owner.home.path}/format; git commit -qm1"
     project = await Project.new(owner, owner.home.path.parent, setup)
@@ -442,16 +459,13 @@ async def test_a_draft_outlives_its_run_and_a_killed_apply(owner, tmp_path, monk
     await project.run("for n in 1 2 3; do echo $n > b; git add b; git commit -qm$n; done", NO_ENV)
     await project.diff()
     make = Steps.make
-    for dies_at in ("a", "branch"):
 
-        async def dying(self, step, dies_at=dies_at):
-            if dies_at == "branch" and len(await project.calls()) == 3:
-                raise SystemExit
-            await make(self, step)
-            if dies_at == "a":
-                raise SystemExit
+    async def dying(self, step):
+        await make(self, step)
+        raise SystemExit
 
-        monkeypatch.setattr(Steps, "make", dying)
+    monkeypatch.setattr(Steps, "make", dying)
+    for _ in range(4):  # Just after each call.
         with pytest.raises(SystemExit):
             await project.apply()
     monkeypatch.setattr(Steps, "make", make)
