@@ -9,7 +9,7 @@ import inspect
 import pkgutil
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, is_dataclass
-from typing import Annotated, Concatenate, Generic, Literal, NewType, ParamSpec, TypeVar, get_args
+from typing import Annotated, Concatenate, Generic, Literal, ParamSpec, TypeVar, get_args
 
 from fence.owner.client import Owner
 from vats.errors import FenceError
@@ -30,17 +30,15 @@ class Help:
     is_argument: bool = False  # Though it has a default.
 
 
-# Each door reads these two in its own way.
+# Each door reads these in its own way.
 AnyKey = Annotated[Webkey, Help("A petname, @file, - for standard input, or the key.", "KEY")]
 AnyLoan = Annotated[Webkey | str, Help("A key, or the start of its loan's id.", "KEY|LOAN-ID")]
-Name = NewType("Name", str)  # As it was typed: `loans_named` finds what it stands for.
-AnyRun = Annotated[
-    Webkey | Name, Help("A run, a key, or the start of a loan's id.", "NAME|KEY|LOAN-ID")
+AnyRun = Annotated[  # The same, for an action that has a use for a run's name.
+    Webkey | str, Help("A run, a key, or the start of a loan's id.", "NAME|KEY|LOAN-ID")
 ]
 _INPUT_TYPES = (
     Webkey,
     Webkey | str,
-    Webkey | Name,
     str,
     int,
     bool,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from fence.actions import AnyKey, AnyLoan, action
+from fence.actions import AnyKey, AnyLoan, AnyRun, action
 from fence.home.clock import local_now
 from fence.owner import confirming
 from fence.owner.client import Owner
@@ -47,7 +47,7 @@ async def revoke(owner: Owner, loan: AnyLoan) -> Revoked:
 
 
 @action("command", "page", "python")
-async def receipt(owner: Owner, loan: AnyLoan) -> Receipt:
+async def receipt(owner: Owner, loan: AnyRun) -> Receipt:
     """Sum up a loan and all that was lent from it: changes made, reads, and refusals by rule.
 
     Given the NAME of a run of `fence exec`, it sums up all of that run's loans."""

@@ -9,7 +9,8 @@ from typing import Annotated
 
 from fence.actions import AnyRun, Help, action
 from fence.owner.client import Owner
-from fence.owner.runs import loans_named
+from fence.owner.runs import loans_named, with_forerunners
+from fence.profiles.model_api import is_models_thing
 from vats.errors import CallError
 from vats.receipts import spell_args
 from vats.views import EntryView, LoanView, UndoStep
@@ -28,6 +29,11 @@ class Undone:
     dry_run: bool
     undone: list[Item] = field(default_factory=list)
     left: list[Item] = field(default_factory=list)
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Requests to its model do not count, since every agent's run has them."""
+        return not all(is_models_thing(each.thing) for each in self.left)
 
     def lines(self) -> Iterator[str]:
         verb = "would undo" if self.dry_run else "undone"
@@ -49,10 +55,11 @@ async def undo(
 ) -> Undone:
     """Take back what a run or a loan changed in folders and calendars, newest first.
 
-    What has changed since is left, and named, as is whatever cannot be undone.
+    What has changed since is left, and named, as is whatever cannot be undone. The exit status
+    is then 1.
     """
     by_thing = defaultdict[tuple[str, str], list[LoanView]](list)
-    for loan in await loans_named(owner, run):
+    for loan in with_forerunners(await loans_named(owner, run), await owner.loans()):
         by_thing[loan.thing, loan.mark or loan.id].append(loan)  # A removed thing has no mark.
     result = Undone(dry_run)
     for (thing, _), loans in by_thing.items():

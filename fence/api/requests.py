@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fence.actions import Name, actions_at, as_json, keys, policies
+from fence.actions import actions_at, as_json, keys, policies
 from fence.actions.things import change
 from fence.agents.running import Agent, Runner, new_conversation
 from fence.api.calls import Calls
@@ -32,7 +32,7 @@ from vats.errors import UsageError
 from vats.interfaces import Values
 from vats.keys.macaroon import Macaroon
 from vats.keys.redact import redact_all
-from vats.keys.webkey import SCHEME, Webkey
+from vats.keys.webkey import Webkey
 from vats.rpc.json_schema import TICKET
 from vats.rpc.plain import jsonable
 from vats.rules.catalog import rule_from_text
@@ -67,8 +67,8 @@ class ApiRequests:
         )
 
     def _loan(self, given: object) -> Webkey | str:
-        id_ = isinstance(given, str) and self._owner.home.keyring.as_loan_id(given)
-        return id_ or self._key(given)
+        name = isinstance(given, str) and self._owner.home.as_run_or_id(given)
+        return name or self._key(given)
 
     def _things(self, things: dict[str, str]) -> tuple[Lent, ...]:
         return tuple(Lent(name, self._key(key)) for name, key in things.items())
@@ -88,8 +88,6 @@ class ApiRequests:
         return as_json(await action.at("python")(self._owner, **typed))
 
     def _typed(self, input_: inspect.Parameter, given: object) -> object:
-        if input_.annotation == Webkey | Name:
-            return self._run(given)
         if input_.annotation in (Webkey, Webkey | str):
             return self._key(given) if input_.annotation is Webkey else self._loan(given)
         try:
@@ -127,9 +125,6 @@ class ApiRequests:
         told = changing.warnings(planned, (owner.home.path, owner.home.sockets))
         return told + await change.at("python")(owner, planned)
 
-    def _run(self, given: object) -> Webkey | str:
-        return given if isinstance(given, str) and SCHEME not in given else self._key(given)
-
     def _rules(self, texts: list[str], period: str | None) -> list[Rule]:
         now = self._now()
         rules = [
@@ -153,12 +148,12 @@ class ApiRequests:
 
     async def suggest(self, key: str | None, task: str | None, record: str | None) -> str:
         held = None if key is None else self._key(key)
-        loan = None if record is None else self._run(record)
+        loan = None if record is None else self._loan(record)
         made = await policies.suggest.at("python")(self._owner, held, task, loan)
         return str(made.as_json()["text"])
 
     async def dry_run(self, key: str, texts: list[str], careful: bool, against: str | None) -> Any:
-        rules, loan = self._rules(texts, None), None if against is None else self._run(against)
+        rules, loan = self._rules(texts, None), None if against is None else self._loan(against)
         dry_run = policies.dry_run.at("python")
         return as_json(await dry_run(self._owner, self._key(key), rules, (), careful, loan))
 

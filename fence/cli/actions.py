@@ -7,16 +7,15 @@ from typing import Annotated
 import typer
 
 from fence import actions, terminal
-from fence.actions import Action, Inputs, Name, Result
+from fence.actions import Action, Inputs, Result
 from fence.cli import declared
-from fence.cli.inputs import JsonOption, read_key, read_loan, read_run, the_home
+from fence.cli.inputs import JsonOption, read_key, read_loan, the_home
 from fence.cli.owning import as_owner
 from vats.keys.webkey import Webkey
 
 _READERS: dict[object, Callable[..., object]] = {
     Webkey: read_key,
     Webkey | str: read_loan,
-    Webkey | Name: read_run,
 }
 
 
@@ -28,7 +27,8 @@ def as_command(
     action: Action[..., Result], show: Callable[[Result], None] | None = None
 ) -> Callable[..., None]:
     """An input is an argument or, if it has a default, an option. Without `show`, the command
-    prints the result's `lines()`, or its JSON if it has none or is given --json."""
+    prints the result's `lines()`, or its JSON if it has none or is given --json. It exits with 1
+    if the result `is_incomplete`."""
     parameters = []
     for each, help_ in action.inputs():
         flag = f"--{each.name.replace('_', '-')}"
@@ -55,5 +55,7 @@ def as_command(
                 terminal.result(line)
         else:
             terminal.result(json.dumps(actions.as_json(result)))
+        if getattr(result, "is_incomplete", False):
+            raise typer.Exit(1)
 
     return declared.command(run, parameters, action.doc)

@@ -72,15 +72,7 @@ def read_key(home: Home, given: str) -> Webkey:
 
 def read_loan(home: Home, given: str) -> Webkey | str:
     """A key, or else a run's name or a prefix of a loan's id."""
-    if home.has_run(name := given.strip()) and name not in home.keyring:
-        return name
-    return home.keyring.as_loan_id(given) or read_key(home, given)
-
-
-def read_run(home: Home, given: str) -> Webkey | str:
-    """A key, or else a name that only the governor can place."""
-    is_key = (given := given.strip()) == "-" or given.startswith("@") or SCHEME in given
-    return read_key(home, given) if is_key else given
+    return home.as_run_or_id(given) or read_key(home, given)
 
 
 def read_brief(text: str | None, file: str | None) -> str | None:

@@ -67,7 +67,7 @@ def list_(
             )
         return
     home, now = the_home(), local_now()
-    if loan is not None and task is None and home.has_run(loan.strip()):
+    if loan is not None and task is None and home.has_run(home.as_run_or_id(loan)):
         loan, task = None, loan
     query = Query(
         loan=None if loan is None else _loan_id(home, loan),

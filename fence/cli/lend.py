@@ -8,7 +8,7 @@ import typer
 from fence import terminal
 from fence.actions import as_json, keys, policies
 from fence.cli.actions import act
-from fence.cli.inputs import KEY_HELP, read_key, read_run, read_text, the_home
+from fence.cli.inputs import KEY_HELP, read_key, read_loan, read_text, the_home
 from fence.home.clock import local_now
 from fence.owner import lending
 from fence.owner.replacing import NewKey
@@ -118,7 +118,7 @@ def lend(
     elif parent_key is None:
         raise UsageError("give the KEY to lend from; see `fence lend --help`")
     elif dry_run:
-        earlier = None if against is None else read_run(home, against)
+        earlier = None if against is None else read_loan(home, against)
         shown = act(policies.dry_run, parent_key, rules + deadlines, sources, careful, earlier)
         terminal.results([json.dumps(as_json(shown))] if wants_json else shown.lines())
         for note in [*shown.notes, "Nothing was lent."]:

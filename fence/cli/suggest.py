@@ -8,7 +8,7 @@ import typer
 from fence import terminal
 from fence.actions import policies
 from fence.cli.actions import act
-from fence.cli.inputs import KEY_HELP, JsonOption, read_key, read_run, the_home
+from fence.cli.inputs import KEY_HELP, JsonOption, read_key, read_loan, the_home
 
 
 def suggest(
@@ -35,6 +35,6 @@ def suggest(
       fence suggest --from helper > helper.rules
     """
     home = the_home()
-    loan = None if record is None else read_run(home, record)
+    loan = None if record is None else read_loan(home, record)
     made = act(policies.suggest, None if key is None else read_key(home, key), task, loan)
     terminal.results([json.dumps(made.as_json())] if as_json else made.lines())

@@ -90,6 +90,11 @@ class Home:
         """Whether `fence exec` has had a run of that name, which is its task's too."""
         return is_petname(name) and (self.runs / name).exists()
 
+    def as_run_or_id(self, given: str) -> str:
+        """A run's name, or the start of a loan's id, or else empty. A petname comes first."""
+        is_run = self.has_run(name := given.strip()) and name not in self.keyring
+        return name if is_run else self.keyring.as_loan_id(given)
+
     def folder(self, vat: str) -> Path:
         return private_folder(self.path / "vats" / vat)
 

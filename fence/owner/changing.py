@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fence.owner import lending
 from fence.owner.client import Owner, ThingView
-from fence.owner.replacing import is_owners, loans_named
+from fence.owner.replacing import is_owners, spell_loans
 from vats.changes import changes_between
 from vats.errors import UsageError
 from vats.interfaces import Values, suggest
@@ -94,7 +94,7 @@ def warnings(planned: PlannedChange, closed: tuple[Path, ...]) -> list[str]:
     """What the owner should know before saying yes."""
     told, for_loans = planned.new.warnings(planned.change, closed)
     if planned.loans:
-        told.append(f"This holds for its loans too: {loans_named(planned.loans)}.")
+        told.append(f"This holds for its loans too: {spell_loans(planned.loans)}.")
         if any(planned.new.declared()[each].param.redirects for each in planned.difference):
             told.append("We cannot check that their rules' values mean to it what they did.")
         told += for_loans
@@ -189,4 +189,4 @@ def _rules_by_name(loans: Sequence[LoanView]) -> dict[str, list[Rule]]:
     chains: dict[str, list[Rule]] = {}
     for loan in loans:
         chains[loan.id] = [*chains.get(loan.parent, ()), *lending.rules_of(loan)]
-    return {loans_named([loan]): chains[loan.id] for loan in loans}
+    return {spell_loans([loan]): chains[loan.id] for loan in loans}

@@ -103,7 +103,7 @@ async def foresee_removal(owner: Owner, petname: str, delete_data: bool = False)
     told = []
     with suppress(Refused):  # Its keys have ended already.
         if loans := await owner.loans_of(key):
-            told.append(f"These loans end: {loans_named(loans)}.")
+            told.append(f"These loans end: {spell_loans(loans)}.")
     try:
         thing = await owner.details(key)
     except Refused:
@@ -141,7 +141,7 @@ async def remove(owner: Owner, petname: str, delete_data: bool = False) -> str:
     return f"{done} Its data is in {keep_in}." if keep_in.exists() else done
 
 
-def loans_named(loans: Sequence[LoanView]) -> str:
+def spell_loans(loans: Sequence[LoanView]) -> str:
     names = [f"{loan.id[:12]} ({loan.to})" if loan.to else loan.id[:12] for loan in loans]
     more = len(names) - _MOST_NAMED
     return listing([*names[:_MOST_NAMED], f"{more:,} more"] if more > 0 else names)

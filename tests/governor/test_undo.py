@@ -10,9 +10,12 @@ from support.calendars import HOUR, Made, ics
 from support.folders import PROJECT, SOURCE, Lent, plant, sha
 from support.world import lend, thing
 
+from fence.actions.undo import Item, Undone
 from fence.actions.undo import undo as undo_action
 from fence.backups.archive import belongs
+from fence.owner.replacing import replace
 from fence.owner.staging import Committed, Delete, Link, Steps, Write
+from fence.profiles import ModelApi
 from vats.errors import MAY_HAVE_EFFECT, Failed, Uncertain, UsageError
 from vats.things import history
 from vats.things.folder.files import Files
@@ -40,8 +43,9 @@ async def test_a_run_is_undone_newest_first_and_what_stays_is_named(owner, shed_
     (top / "link").symlink_to("flip")
     (top / "empty").mkdir()
     folder, before = await Lent.new(owner, top), tree(top)
-    await owner.set_task("run 1", is_open=True)
-    lent = await folder.under('task("run 1")')
+    plant(owner.home.runs, {"run-1": ""})
+    await owner.set_task("run-1", is_open=True)
+    lent = await folder.under('task("run-1")')
     child, other = await lent.under(SOURCE), await folder.under()
     await lent.edit("src/app.py", "one", "1")
     await child.edit("src/app.py", "two", "2")
@@ -60,15 +64,15 @@ async def test_a_run_is_undone_newest_first_and_what_stays_is_named(owner, shed_
         Committed(Delete("README.md", ""), "fence/run-1"),
     ]:
         await steps.make(step)
-    shed = await thing(owner, await lend(owner, shed_key, 'task("run 1")'))
+    shed = await thing(owner, await lend(owner, shed_key, 'task("run-1")'))
     await shed.call("note", number=1)
     (top / "mine").write_text("the owner's")
-    await owner.set_task("run 1", is_open=False)
+    await owner.set_task("run-1", is_open=False)
     await owner.revoke(lent.key)
 
-    changed, planned = tree(top), await undo(owner, "run 1", dry_run=True)
+    changed, planned = tree(top), await undo(owner, "run-1", dry_run=True)
     assert tree(top) == changed
-    undone, left = await undo(owner, "run 1")
+    undone, left = await undo(owner, "run-1")
     assert (undone, left) == planned
     assert undone == [
         *("link", "flip/inner", "flip", "bin/tool", "empty/made", "src/app.py"),
@@ -92,7 +96,8 @@ async def test_a_run_is_undone_newest_first_and_what_stays_is_named(owner, shed_
     assert await undo(owner, lent.key) == ([], {k: v for k, v in left.items() if k != "note(...)"})
     loan = (await owner.describe(other.key)).loans[-1].id
     assert await undo(owner, loan[:8]) == (["README.md"], {})
-    for bad, why in [("nobody", "no run, key or loan"), (folder.name, "the owner's key")]:
+    owner.home.keyring.put("run-1", other.key)
+    for bad, why in [(other.key, "both a run and"), (folder.key, "the owner's key")]:
         with pytest.raises(UsageError, match=why):
             await undo(owner, bad)
 
@@ -102,6 +107,21 @@ async def test_a_run_is_undone_newest_first_and_what_stays_is_named(owner, shed_
     await owner.remove(folder.key)
     assert not any(kept.parent.iterdir())
     assert set((await undo(owner, loan))[1].values()) == {"the thing has been removed"}
+
+
+async def test_the_changes_of_a_replaced_loan_are_its_successors_too(owner, tmp_path):
+    keys = [await lend(owner, (await Lent.new(owner, plant(tmp_path / "top", {"a": "0"}))).key)]
+    for name in "bcd":
+        await (await thing(owner, keys[-1])).call("write", path=name, text="")
+        keys.append((await replace(owner, keys[-1])).key)
+    assert await undo(owner, keys[1]) == (["c", "b"], {})
+    assert await undo(owner, keys[3]) == (["d"], {})
+
+
+def test_only_requests_to_a_model_are_left_in_a_complete_undo():
+    model = Item(ModelApi("claude", "https://example.com", "", (), ()).petname, "post(...)")
+    assert not Undone(False, left=[model]).is_incomplete
+    assert Undone(False, left=[model, Item("github-api", "post(...)")]).is_incomplete
 
 
 async def test_any_changes_are_undone_even_if_an_undo_is_cut_off(owner, tmp_path, monkeypatch):

@@ -31,7 +31,8 @@ def follow(page, world, cwd, env=None):
                 done.stdout,
                 done.stderr,
             )
-            fails = re.match(r"(FENCE_HOME=\w+ )?fence ", command) and '"success": false' in shown
+            says_so = re.search(r'(?m)"success": false|^left: ', shown)
+            fails = re.match(r"(FENCE_HOME=\w+ )?fence ", command) and says_so
             assert done.returncode in ((1, 3) if fails else (0,)), (command, done.stderr)
             steps += 1
     assert steps

@@ -18,6 +18,7 @@ from support.warm import COLD, FENCE
 from support.web_server import WebServer, answer
 from support.world import eventually, is_gone, optional
 
+import fence
 from vats.sandbox.programs import why_no_isolation
 
 SECRET = "the-real-credential-0123"
@@ -280,6 +281,29 @@ def test_a_signal_keeps_the_draft_and_the_task_is_closed(world, project, number)
         assert list((world.home.path / "homes").glob(".*")) == []
     assert open_tasks(world) == [] and "+kept" in world.out("diff", name)
     world.fence("discard", name)
+
+
+def test_an_apply_goes_on_after_it_or_the_governor_is_killed(world, tmp_path):
+    top = repository(tmp_path, {"a": "old\n"})
+    world.fence("new", "folder", "killed", str(top))
+    rule = "max_calls(1, on=[write], or_ask=true)"  # So it waits between its two calls.
+    world.fence("lend", "killed", "--rule", rule, "--as", "one-write")
+    shell(world, top, "echo new | tee a b", "--folder", "one-write", "--as", "cut")
+    world.fence("diff", "cut")
+    for killed, status in [("apply", -9), ("governor", 1), (None, 0)]:
+        with world.started("apply", "cut") as child:
+            assert "b waits" in child.stderr.readline()
+            eventually(lambda: world.json("asks", "--json"))
+            assert (top / "a").read_text() == "new\n" and not (top / "b").exists()
+            if killed is None:
+                approve(world)
+            else:
+                child.kill() if killed == "apply" else world.restart(killed)
+            assert child.wait() == status
+        eventually(lambda: not world.json("asks", "--json"))
+    with fence.open(world.home.path) as home:
+        assert home.receipt("cut")["changes"][0]["count"] == 2
+    assert world.out("undo", "cut").splitlines() == ["undone: killed: b", "undone: killed: a"]
 
 
 def test_a_model_on_loopback_and_a_home_that_lasts(world, server, project, tmp_path):

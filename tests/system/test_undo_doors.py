@@ -1,5 +1,7 @@
 """Undo and a folder's newer methods, through real processes, in a home that a release made."""
 
+import json
+
 from support.guides import follow
 from support.homes import unpack
 
@@ -32,7 +34,8 @@ def test_an_old_homes_folder_has_what_is_new_and_its_keys_gain_nothing(idle, tmp
         planned = home.undo("blind", dry_run=True)
     assert [each["what"] for each in planned["undone"]] == ["a.txt"]
     assert "early.txt" in planned["left"][0]["what"]
-    assert idle.json("undo", "blind", "--json") == planned | {"dry_run": False}
+    done = idle.fence("undo", "blind", "--json", status=1)  # Since something is left.
+    assert json.loads(done.stdout) == planned | {"dry_run": False}
     assert (top / "a.txt").read_text() == "one\ntwo\n"
     assert "undo" in idle.out("ledger", "--all") and "whole" in idle.out("ledger", "verify")
     follow("docs/guides/undo.md", idle, tmp_path)
