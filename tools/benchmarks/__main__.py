@@ -17,6 +17,7 @@ USUAL = [
     "drill",
     "stores",
     "peers",
+    "exec",
 ]
 ON_REQUEST = [
     "models",  # It downloads 4 GB.
