@@ -163,10 +163,14 @@ class Held:
         marked = await ask(self._governor(), "tagged", tag=tag)
         return await self._under(marked["governor"]), marked["since"]
 
-    async def impatient(self, seconds: float) -> "Held":
-        return await self._under(
-            (await ask(self._governor(), "impatient", seconds=seconds))["governor"]
-        )
+    async def impatient(self, seconds: float, tag: str = "") -> "Held":
+        """With `tag`, it is also `tagged`, in the same round trip."""
+        if tag:
+            untagged = self._governor().send("impatient", {"seconds": seconds})
+            made = await ask(untagged.pipelined(), "tagged", tag=tag)
+        else:
+            made = await ask(self._governor(), "impatient", seconds=seconds)
+        return await self._under(made["governor"])
 
     def _governor(self) -> Capability:
         if self.governor is None:

@@ -198,9 +198,8 @@ class AskView:
     def call(self) -> str:
         """Exactly as it would be made, unless it says that its arguments are left out."""
         if self.omitted:
-            return (
-                f"{self.thing}.{self.method}(… {self.omitted:,} characters: `fence asks` has them)"
-            )
+            size = f"{self.omitted:,} characters, in `fence asks` and the ledger"
+            return f"{self.thing}.{self.method}(… {size})"
         args = ", ".join(f"{name}={exactly(value)}" for name, value in _parsed(self.args).items())
         return f"{self.thing}.{self.method}({args})"
 

@@ -7,7 +7,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 
 from fence.approvals.lines import MOST_CHARS, MOST_LINES, Line, barred, cut, named, quoted
 from vats.diffs import hunks
@@ -42,12 +42,12 @@ def argument_lines(
         return [Line("call", f"{name}({listed})"), *_look_alikes(args)]
     shown_as = shown_as or {}
     others = {k: v for k, v in args.items() if k not in mail and k not in shown_as}
-    parts = [
-        *(_header(label, each, args[each]) for each, label in mail.items() if label != "Body"),
-        *_members("", others),
-        *(_text(_label("Body", k), args[k]) for k, label in mail.items() if label == "Body"),
-        *map(iter, shown_as.values()),
-    ]
+    parts = chain(
+        (_header(label, each, args[each]) for each, label in mail.items() if label != "Body"),
+        _members("", others),
+        (_text(_label("Body", k), args[k]) for k, label in mail.items() if label == "Body"),
+        shown_as.values(),
+    )
     lines = (line for part in parts for line in cut(part, rest))
     shown = cut(lines, rest, 4 * MOST_LINES, 4 * MOST_CHARS)
     return [Line("call", f"{name}(…)"), *shown, *_look_alikes(args)]
@@ -75,17 +75,19 @@ def diff_lines(title: str, old: str, new: str, context: int | None = None) -> li
     """Without `context`, every line of both texts is there."""
     texts = (f"{each}\n".encode(errors="surrogatepass") for each in (old, new))
     found = hunks(next(texts), next(texts), sys.maxsize if context is None else context)
+    has_one_hunk = context is None  # Whose line numbers would say nothing.
     lines = [
         Line("note", each) if each[0] == "@" else barred(each[1:], each[0])
-        for each in found.decode(errors="surrogatepass").split("\n")[context is None : -1]
+        for each in found.decode(errors="surrogatepass").split("\n")[has_one_hunk:-1]
     ]
     added, removed = (sum(line.kind == kind for line in lines) for kind in ("added", "removed"))
     return [Line("argument", f"{title} (+{added:,} -{removed:,}):"), *lines]
 
 
 def _find(values: Values, *names: str) -> str | None:
-    plain = {re.sub("[_-]", "", each).lower(): each for each in values if each.isascii()}
-    return next((plain[name] for name in names if name in plain), None)
+    """The plainest spelling first, since that is the one that a tool is likely to read."""
+    plain = {each.replace("_", "").replace("-", "").lower(): each for each in values}
+    return next((name if name in values else plain[name] for name in names if name in plain), None)
 
 
 def _mail_in(args: Values) -> dict[str, str]:
@@ -98,8 +100,10 @@ def _mail_in(args: Values) -> dict[str, str]:
 
 
 def _edit_in(values: Values) -> tuple[str, str] | None:
-    texts = {k: v for k, v in values.items() if isinstance(v, str)}
-    for names in _EDITS:
+    texts = {
+        k: v for k, v in values.items() if isinstance(v, str) and k[:3].lower() in ("old", "new")
+    }
+    for names in _EDITS if texts else ():
         old, new = (_find(texts, name) for name in names)
         if old and new and texts[old] != texts[new]:
             return old, new
@@ -142,7 +146,8 @@ def _is_short(value: object) -> bool:
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         is_edit = isinstance(value, dict) and _edit_in(value)
-        return not is_edit and all(map(_is_short, items)) and len(quoted(value)) <= _SHORT
+        is_small = len(value) <= _SHORT and not is_edit and all(map(_is_short, items))
+        return is_small and len(quoted(value)) <= _SHORT
     return not isinstance(value, str) or (len(value) <= _SHORT and "\n" not in value)
 
 

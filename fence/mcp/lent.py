@@ -72,11 +72,11 @@ class ServedLoans:
         if self.ended or not all(map(self._is_current, self._keys)):
             await self.refresh()
 
-    async def held(self, name: str) -> Held:
+    async def held(self, name: str, tag: str = "") -> Held:
         """A capability of its own for each call, so that one that waits delays no other."""
         if name in self.ended:
             raise self.ended[name].with_traceback(None)
-        return await self._restored[name].held.impatient(self.patience)
+        return await self._restored[name].held.impatient(self.patience, tag)
 
     def _is_current(self, name: str) -> bool:
         found = self._restored.get(name)

@@ -1,6 +1,7 @@
 """The MCP server itself: its tools, and telling clients when those change."""
 
 import json
+import secrets
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import replace
@@ -20,14 +21,17 @@ from mcp.types.version import (
 
 from fence.mcp.lent import ServedLoans
 from fence.mcp.listing import DESCRIBE, RUN_CODE, Listing, output_schema_of
+from fence.mcp.progress import reporting
 from fence.owner.neighbor_client import NeighborClient
 from harness import prompt, results, tool_schemas, tools
-from harness.events import Printed
+from harness.events import Printed, Waiting
 from harness.messages import Lent
+from vats import holder
 from vats.errors import FenceError, Stale, UsageError
 from vats.interfaces import Values, suggest
 from vats.keys.redact import redact, redact_all
 from vats.rpc.plain import jsonable
+from vats.tasks import background
 from vats.things.mcp.repairs import with_object_or_text
 
 _LOOK_SECONDS = 2
@@ -126,10 +130,9 @@ class LoansServer(Server[object]):
             listed = [each["name"] for each in self._listing().rows()]
             raise UsageError(f"there is no such tool; {suggest(name, listed)}")
         if self._neighbor is not None:
-            return await self._run(self._neighbor, given)
+            return await self._run(context, self._neighbor, given)
         tool = self._served.by_any_name[name]
-        held = await self._served.held(tool.thing)
-        answered = await held.thing.send(tool.method.name, tool.arguments(given)).wait()
+        held, answered = await self._send(context, tool, given)
         answer = in_revision(tools.contents(tool, jsonable(answered)), context.protocol_version)
 
         def fits(structured: object) -> bool:
@@ -138,15 +141,31 @@ class LoansServer(Server[object]):
 
         return results.shortened(answer, self._kept, results.loans_of([held]), fits)
 
-    async def _run(self, neighbor: NeighborClient, given: Values) -> Values:
+    async def _send(
+        self, context: ServerRequestContext[object], tool: tools.Tool, given: Values
+    ) -> tuple[holder.Held, Values]:
+        """For a client that takes progress, the call is tagged, to tell its ask from others'."""
+        tag = secrets.token_hex(8) if "progress_token" in (context.meta or {}) else ""
+        held = await self._served.held(tool.thing, tag)
+        answer = held.thing.send(tool.method.name, tool.arguments(given))
+        if not tag:
+            return held, await answer.wait()
+        async with reporting(context.session) as waits, background() as nursery:
+            nursery.start_soon(holder.watch_asks, [held], lambda asks: waits() if asks else None)
+            return held, await answer.wait()
+
+    async def _run(
+        self, context: ServerRequestContext[object], neighbor: NeighborClient, given: Values
+    ) -> Values:
         if not isinstance(code := given.get("code"), str):
             raise UsageError('it takes {"code": "..."}')
         things = [Lent(name, each.key) for name, each in self._served.live().items()]
         if not things:
             raise next(iter(self._served.ended.values())).with_traceback(None)
-        printed = Printed()
         shown = self._kept.of_tenant(self._loans(), results.LONGEST)
-        ending = await neighbor.run(code, things, printed, patience=self._served.patience)
+        async with reporting(context.session) as waits:
+            printed = Printed(lambda event: waits() if isinstance(event, Waiting) else None)
+            ending = await neighbor.run(code, things, printed, patience=self._served.patience)
         if not ending.error:
             return _texts(prompt.account(printed.text, ending, shown))
         failure = ending.failure or tools.failure_of(UsageError(ending.error))

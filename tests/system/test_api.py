@@ -291,6 +291,20 @@ def test_a_call_that_waits_for_approval_delays_no_other_on_its_key(home):
         assert waiting.result() == 0
 
 
+def test_a_question_is_read_and_approved_always(home):
+    def send(to: str, body: str) -> str:
+        return to
+
+    key = home.lend(new(home, [send]), 'arg(to, equals="a@a.example", or_ask=true)')
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(home.call, key, "send", "b@b.example", "Hello\n" * 50)
+        (ask,) = home.asks(wait=True)
+        assert 'To: "b@b.example"' in ask["text"] and "Cut here" in ask["text"]
+        assert home.question(ask["id"])["text"].count("| Hello") == 50
+        home.approve(ask["id"], always=True)
+        assert waiting.result() == home.call(key, "send", "b@b.example", "") == "b@b.example"
+
+
 def test_new_methods_from_this_program_cost_its_other_loans_no_refusal(home):
     def add(number: int, more: int = 1) -> int:
         return number + more

@@ -71,6 +71,46 @@ def test_in_the_terminal_chat_only_an_answer_to_the_governor_counts(world, model
         chat.until("changed: mower.push(cells=9)\r\n")
 
 
+def test_the_chats_prompt_shows_objections_and_all_of_a_long_text_and_offers_always(world, model):
+    world.fence("new", "calendar", "chatted")
+    key = world.out("lend", "chatted", "-r", "arg(title, equals=a, or_ask=true)")
+    add = 'd.add({}, "2027-03-01", "2027-03-02")'.format
+    long, short = add('"x\\n" * 50 + "the" + "end"'), add('"b"')
+    model.script(writes(f"{short}\n{short}\n{long}"), says("Over."))
+    with in_terminal(world, "chat", f"--thing=d={key}", "Book it.") as chat:
+        chat.until("The governor asks")
+        shown = chat.until("(a: always) [y/N] ").replace("\r\n   : ", "")
+        assert 'objects to title="b": title must be "a"' in shown
+        assert 'would from now on pass add(title="b")' in shown
+        chat.type("a\n")
+        chat.until("The governor asks")  # About the third call: the second passed.
+        shown = chat.until("(v: view all of it) [y/N] ")
+        assert "Cut here" in shown and "| theend" not in shown
+        chat.type("v\n")
+        assert "| theend" in chat.until("[y/N] ")
+        chat.type("n\n")
+        chat.until("the owner refused this call")
+    assert 'always passes Calendar.add(title="b")' in world.out("inspect", key)
+
+
+def test_a_large_file_is_shown_to_the_notifier_and_approved(idle, tmp_path):
+    (top := tmp_path / "top").mkdir()
+    (tmp_path / "code").write_text('f.write("big.txt", "line é\\n" * 30_000 + "the end")')
+    told = f'cd {tmp_path}; cat > json; echo "$FENCE_ASK_CALL" > call; echo "$FENCE_ASK_TEXT" > t'
+    idle.fence("up", "--detach", "--on-ask", f"{told}; mv t text")
+    idle.fence("new", "folder", "f", top)
+    key = idle.out("lend", "f", "-r", "ask(write)")
+    with idle.started("run", f"--thing=f={key}", tmp_path / "code") as caller:
+        eventually((tmp_path / "text").exists)
+        ask = json.loads((tmp_path / "json").read_text())
+        for shown in ((tmp_path / "text").read_text(), (tmp_path / "call").read_text()):
+            assert f"`fence asks {ask['id']}`" in shown and "the end" not in shown
+        assert idle.out("asks", ask["id"]).count("| line é\n") == 30_000
+        idle.fence("approve", ask["id"])
+        assert caller.wait() == 0
+    assert (top / "big.txt").read_text() == ask["args"]["text"]
+
+
 def test_the_owner_is_notified_and_an_unanswered_call_is_refused(idle, tmp_path, monkeypatch):
     Settings(ask_seconds=3).save(idle.home)
     monkeypatch.chdir(tmp_path)

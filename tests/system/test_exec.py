@@ -220,6 +220,21 @@ def test_things_are_tools_and_petnames_and_no_key_goes_in(world, server, project
     assert not re.search(f"capnp://|{key.rpartition('/')[2][:20]}|{SECRET}", done.stderr)
 
 
+def test_a_call_that_waits_is_told_to_the_programs_mcp_client_as_progress(world, project):
+    client = _MCP_CLIENT.replace('"arguments": {}', '"_meta": {"progressToken": 7}').replace(
+        "said = answer.read().decode()",
+        "said = ''; [print(line.decode(), end='', flush=True) for line in answer"
+        " if b'notifications/progress' in line]",
+    )
+    key = world.out("lend", "mower", "--rule", "ask(start)")
+    flags = "--thing", f"m={key}", "--env", f"CLIENT={client.partition('print(said')[0]}"
+    with world.started("exec", *flags, "sh", "-c", 'python3 -c "$CLIENT"', cwd=project) as child:
+        told = json.loads(child.stdout.readline().removeprefix("data: "))["params"]
+        assert told["progressToken"] == 7 and "owner's approval" in told["message"]
+        approve(world)
+        assert child.wait() == 0
+
+
 @pytest.mark.parametrize("how", ["revoke", "close"])
 def test_an_ending_cuts_streams_and_ends_the_program_but_a_restart_does_not(
     world, server, project, how

@@ -14,6 +14,7 @@ from support import mcp_server
 from support.scripted_model import DONE, call, chunk, says
 from support.world import FENCE, NO_SUCH_THING, failure, lend, new_mower, verdict, waiting
 
+from fence.mcp.progress import MESSAGE
 from vats import holder
 
 
@@ -123,6 +124,41 @@ async def test_code_runs_as_a_tenant_and_an_ask_comes_back_with_its_id(world):
         assert ask["id"] in refusal["error"]
         world.fence("approve", ask["id"])
         assert not (await run("mower.stop()")).is_error
+
+
+async def approved_on_progress(owner, client, name, args):
+    told = []
+
+    async def approve(progress, total, message):
+        told.append(message)
+        if len(told) == 1:
+            await owner.approve((await owner.asks())[-1].id)
+
+    assert not (await client.call_tool(name, args, progress_callback=approve)).is_error
+    return set(told)
+
+
+@pytest.mark.parametrize("door", ["stdio", "code", "http"])
+async def test_a_call_that_waits_is_told_as_progress(world, owner, door):
+    key = await lend(owner, (await new_mower(owner))[0], "ask(stop)")
+    served = f"--thing=m={key.reveal()}"
+
+    async def check(client):
+        call = ("run_code", {"code": "m.stop()"}) if door == "code" else ("m_stop", {})
+        assert await approved_on_progress(owner, client, *call) == {MESSAGE}
+        if door != "code":
+            assert not await approved_on_progress(owner, client, "m_where", {})
+
+    if door != "http":
+        async with client_of(world, served, *["--code"] * (door == "code")) as client:
+            await check(client)
+        return
+    with world.started("mcp", "--http", served) as server:
+        url, headers = json.loads(server.stdout.readline()).values()
+        async with httpx2.AsyncClient(trust_env=False, headers=headers) as http:
+            for mode in ("auto", "legacy"):
+                async with Client(streamable_http_client(url, http_client=http), mode=mode) as each:
+                    await check(each)
 
 
 async def test_over_http_it_takes_its_token_and_no_foreign_origin(world):

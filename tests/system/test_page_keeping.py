@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 from support.calendars import ics
+from support.folders import sha
 from support.scripted_model import says, writes
 from support.world import NO_SUCH_THING
 
@@ -63,6 +64,22 @@ def test_an_objection_is_shown_and_its_value_approved_for_good(world, tab):
         tab.button("Approve always").click()
         assert caller.wait() == 0
     assert "always passes" in world.out("inspect", key)
+
+
+def test_a_write_is_a_diff_and_a_long_one_is_shown_whole_on_request(world, tab, tmp_path):
+    (tmp_path / "a.txt").write_text("old\n")
+    world.fence("new", "folder", "shown", tmp_path)
+    key = world.out("lend", "shown", "-r", "ask(write)")
+    text, hash_ = "<b>new</b>\n" * 4200 + "the end\n", sha(b"old\n")
+    with world.started("call", key, f"write('a.txt', {text!r}, {hash_!r})") as caller:
+        tab.sees("- old", "#asks .q-removed")
+        tab.sees("+ <b>new</b>", "#asks .q-added")
+        tab.sees("Cut here", "#asks")
+        tab.button("Show all of it").click()
+        tab.sees("+ the end", "#asks")
+        tab.button("Approve once").click()
+        assert caller.wait() == 0
+    assert (tmp_path / "a.txt").read_text() == text
 
 
 def test_a_rule_is_picked_with_a_number_for_a_value(tab):
