@@ -71,7 +71,7 @@ async def origin_lines(owner: Owner, ask: AskView, args: Values) -> list[Line]:
     whose = "this loan or its task" if tasks else "this loan"
     nowhere = f"appears nowhere in what {whose} was told" if is_complete else "was not found"
     lines = [
-        Line("origin", f"{named(name)}: {quoted(value)} {origins.get(value, nowhere)}")
+        Line("origin", f"{quoted(value)} ({named(name)}) {origins.get(value, nowhere)}")
         for value, name in values.items()
     ]
     if not is_complete:
@@ -88,7 +88,8 @@ def _values_of(ask: AskView, args: Values) -> dict[object, str]:
         with suppress(ValueError):  # It has none, or was cut.
             found.append((objection.arg, json.loads(objection.value)))
     found += recipients_in(args)
-    texts = [(k, v) for k, v in leaves(args) if isinstance(v, str) and k != "hash"]
+    known = ("hash", "path") if args.get("hash") else ()  # It has read that file, as it must.
+    texts = [(k, v) for k, v in leaves(args) if isinstance(v, str) and k not in known]
     found += ((k, v) for k, v in texts if len(v) <= _LONGEST and _NAME_LIKE.fullmatch(v))
     for name, text in texts[:MOST_VALUES]:
         links = (each for each in links_in(text[:_SCANNED]) if "://" in each)

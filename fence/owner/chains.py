@@ -1,6 +1,7 @@
 """A chain of calls, typed as `start().push(cells=2)` and sent as one pipeline."""
 
 import ast
+import json
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -78,7 +79,8 @@ async def call_chain(
 ) -> object:
     vat = (await dialer.connect(key.socket)).vat
     description = await holder.describe(vat, key.token)
-    if any(rule.name == "ask" for loan in description.loans for rule in loan.rules):
+    rules = (rule for loan in description.loans for rule in loan.rules)
+    if any(rule.name in ("ask", "script") or json.loads(rule.json).get("or_ask") for rule in rules):
         held, _ = await (await holder.restore(dialer, key))[0].tagged(secrets.token_hex(8))
         return await _send_and_wait_for_owner(held, links, on_ask)
     restoring = vat.send("restore", {"token": key.token})

@@ -131,6 +131,6 @@ async def test_the_brief_and_the_tasks_other_loans_count(owner, mail, tmp_path):
     args = {"to": "ann@a.example", "body": "See https://pay.example/1 now", "amount": 98.7}
     text = await asked(owner, key, "send", **args)
     in_bill = f'first appeared in the result of {folder.name}.read(path="bill.txt"'
-    assert 'to: "ann@a.example" is in your brief' in text and f"amount: 98.7 {in_bill}" in text
-    assert f'body: "https://pay.example/1" {in_bill}' in text
+    assert '"ann@a.example" (to) is in your brief' in text and f"98.7 (amount) {in_bill}" in text
+    assert f'"https://pay.example/1" (body) {in_bill}' in text
     assert "objects to amount" in text and "a borrower may" not in text

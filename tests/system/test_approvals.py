@@ -138,6 +138,7 @@ def test_always_is_given_shown_kept_in_a_backup_and_withdrawn_by_commands(idle, 
     idle.fence("lend", "diary", "-r", "arg(title, equals=a, or_ask=true)", "--as", "lent")
     with idle.started("call", "lent", add) as caller:
         eventually(lambda: told.exists() and 'objects to title="b' in told.read_text())
+        assert "waits for the owner" in caller.stderr.readline()
         shown = idle.out("asks")
         assert '--always would from now on pass add(title="b\\u202e")' in shown
         assert "From now on" in idle.fence("approve", shown[:8], "--always").stderr
