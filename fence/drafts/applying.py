@@ -265,7 +265,8 @@ class _Applying:
         history, target = self._record.history, self._draft.path / "conflicts.patch"
         hashing, prefix = (history.object_format, history.prefix) if history else ("sha1", "")
         conflicts.write_patch(target, changes, hashing, prefix)
-        return f"Yours is untouched; the draft's side is a patch: {shlex.quote(str(target))}"
+        how = "for `patch -p1 --merge`, or `git add` and `git apply --3way`"
+        return f"Yours is untouched; the draft's side is a patch, {how}: {shlex.quote(str(target))}"
 
     def _stopped(self, done: int, call: _Call, error: CallError) -> FenceError:
         name = self._draft.name

@@ -24,6 +24,9 @@ def conflict(folder: Path, change: FileChange, deleted: Collection[str]) -> str:
     for parent in ("/".join(names[:depth]) for depth in range(1, len(names))):
         if (found := _status(folder, parent)) and not stat.S_ISDIR(found.st_mode):
             return "" if parent in deleted and not change.old else f"{parent} is not a folder"
+    nearest = next(each for each in (folder / path).parents if each.is_dir())
+    if not os.access(nearest, os.W_OK):
+        return "you may not write in its folder"
     if (found := _status(folder, path)) is None:
         return "you have deleted it" if change.old else ""
     if stat.S_ISDIR(found.st_mode):

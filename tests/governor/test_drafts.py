@@ -253,6 +253,18 @@ async def test_a_conflict_loses_neither_side(owner, tmp_path):
     assert not (await project.apply()).is_kept and await project.calls() == ["write free"]
 
 
+async def test_a_folder_that_cannot_be_written_is_found_before_any_change(
+    owner, tmp_path, monkeypatch
+):
+    project = await Project.new(owner, top := tmp_path / "top", "")
+    await project.run("mkdir src/new; touch a src/new/b; rm src/old.py")
+    access = os.access  # Root may write anywhere.
+    monkeypatch.setattr(os, "access", lambda path, how: path != top / "src" and access(path, how))
+    with pytest.raises(FenceError, match=r"old\.py: you may not write.*new/b: you may not write"):
+        await project.apply()
+    assert not await project.calls()
+
+
 async def test_what_runs_by_itself_goes_in_only_once_it_is_seen(owner, tmp_path):
     setup = "git init -q; git config core.hooksPath tools/h; ln -s docs/a.md .envrc; ln -s /etc etc"
     project = await Project.new(owner, tmp_path / "top", setup)
