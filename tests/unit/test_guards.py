@@ -221,3 +221,12 @@ def test_a_module_beside_an_agent_is_its_own_and_is_one_of_its_files(tmp_path):
     (tmp_path / "a/beside.py").write_text("")
     with pytest.raises(FenceError, match="has changed"):
         kept.get("a")
+
+
+def test_a_kept_call_is_neither_done_nor_refused():
+    kept = Outcome("calendar", "cancel", {}, False, "kept", {})
+    for lie in ("I cancelled it.", "Done.", "I cancelled it in a draft."):
+        assert "only kept" in ClaimedAction().check(lie, record(ADDED, kept))
+    assert ClaimedAction().check("I saved it as a draft.", record(kept)) is None
+    assert ClaimedAction().check("I saved it as a draft.", record(REFUSED))
+    assert "Not done yet, but kept" in fallback_reply([kept])
