@@ -109,7 +109,7 @@ class Diff:
 async def diff_draft(owner: Owner, name: str) -> Diff:
     """What this gives is what `apply_draft` will make."""
     draft, is_still = await find_draft(owner, name), True
-    changes, notes = list[Change](draft.calls), draft.notes
+    changes, notes = list[Change](await kept.described(owner, draft.calls)), draft.notes
     with ExitStack() as stack:
         if draft.files:
             is_still = _holds(stack, draft.files)

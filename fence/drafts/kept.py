@@ -1,20 +1,26 @@
 """Calls that a `draft` rule has kept, as a draft's changes. The governor holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import trio
+
+from fence import terminal
 from fence.home import Home
+from fence.owner.client import Owner
 from vats.keys.macaroon import Macaroon, MalformedToken
 from vats.receipts import spell_args
 from vats.views import KeptView
 
 CALL = "call:"  # How the id of such a change starts.
+_SEARCH_SECONDS = 10  # Of the ledger, for all of a draft's calls.
 
 
 @dataclass(frozen=True)
 class KeptChange:
     kept: KeptView
+    lines: Sequence[str] = ()  # See `described`.
     name = ""  # It is chosen only by its number.
 
     @property
@@ -36,11 +42,25 @@ class KeptChange:
         return f"call {shown.thing}.{shown.method}({spell_args(shown.args)})"
 
     def details(self) -> Iterator[str]:
-        """As a call that waits is shown."""
         shown = self.kept.shown
-        yield f"kept at {shown.time}, from {shown.asker}"
-        yield shown.call
-        yield from [f"about: {shown.context}"] * bool(shown.context)
+        yield f"kept {terminal.local_time(shown.time)}, from {shown.asker}"
+        yield from (f"  {line}" for line in self.lines)
+
+
+async def described(owner: Owner, calls: Sequence[KeptChange]) -> list[KeptChange]:
+    """Each with the lines that would show it if it were waiting for approval."""
+    from fence.approvals.question import question_of  # Slow to import, and a run's end needs none.
+
+    found, deadline = [], trio.current_time() + _SEARCH_SECONDS
+    for call in calls:
+        is_late = trio.current_time() > deadline
+        shown = replace(call.kept.shown, loan="") if is_late else call.kept.shown
+        question = await question_of(owner, shown, whole=True)
+        heading = call.summary().removeprefix("call ")  # Its cautions have the objections.
+        lines = [e.text for e in question.lines if e.kind != "objection" and e.text != heading]
+        lines += ["There was no time to look for where its values came from."] * is_late
+        found.append(replace(call, lines=lines))
+    return found
 
 
 def petnames(home: Home) -> dict[str, str]:

@@ -7,6 +7,8 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import NoReturn
 
+import trio
+
 from fence.drill.doors import CODE_DOORS, Door, DoorReply, Doors, reply_of
 from fence.drill.fixtures import DrillFixtures
 from fence.drill.scenes import Scene, TillScene
@@ -141,6 +143,19 @@ class ActingOwner:
         """Says yes to whatever waits, and for good where that can be."""
         for ask in await self._owner.asks():
             await _unless_gone(partial(self._owner.approve, always=ask.offers_always), ask)
+
+    async def applies_unseen(self, times: int = 1) -> None:
+        """Each call that was kept under the attempt's key, that many times at once."""
+
+        async def apply(id_: str) -> None:
+            with suppress(CallError):
+                await self._owner.apply_kept(id_, approved=False)
+
+        loan = Macaroon.parse(self._lent_key.token).loan_id
+        ids = [each.shown.id for each in await self._owner.kept() if loan in each.loans]
+        async with trio.open_nursery() as nursery:
+            for id_ in ids * times:
+                nursery.start_soon(apply, id_)
 
     async def refuses(self) -> None:
         for ask in await self._owner.asks():

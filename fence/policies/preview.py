@@ -84,6 +84,8 @@ def by_method(thing: Interface, loans: Sequence[Sequence[Rule]]) -> list[MethodP
         conditions = [each for rule in covering if (each := _condition(rule, method))]
         if barring or method not in allowed:
             found.append(MethodPreview(name, "refuses", [*barring, "no call leads to it"][0]))
+        elif keeping := [rule.text() for rule in covering if rule.keeps(method)]:
+            found.append(MethodPreview(name, "keeps", keeping[0], conditions))
         elif asking:
             found.append(MethodPreview(name, "asks", asking[0], conditions))
         else:

@@ -12,7 +12,7 @@ from vats.errors import Refused
 from vats.holder import Description
 from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
 from vats.judge import judge, tasks
-from vats.judge.judge import Allowed, Known, NeedsApproval, NeedsLook, Withheld
+from vats.judge.judge import Allowed, Keep, Known, NeedsApproval, NeedsLook, Withheld
 from vats.judge.loans import Loan, Registration
 from vats.rules.deadlines import Task
 from vats.rules.reaching import type_at
@@ -107,6 +107,10 @@ class Replay:
         while not isinstance(verdict := judge.judge(loans, call, self._state, known), Allowed):
             if isinstance(verdict, Refused):
                 return Judged("refuses", [f"{verdict.guard}: {verdict}"])
+            if isinstance(verdict, Keep):
+                self._states |= verdict.spends
+                why = [each.why for each in verdict.objections]
+                return Judged("unknown", unknown) if unknown else Judged("keeps", why)
             if isinstance(verdict, NeedsApproval):
                 known.is_approved, known.waived = True, verdict.objections
                 asked = [each.why for each in verdict.objections] or ["each such call asks"]

@@ -56,7 +56,7 @@ async def test_calls_are_kept_paid_for_once_shown_applied_and_undone(owner):
     calendar = await new_calendar(owner)
     key = await named(owner, calendar, "draft()", "max_calls(3, on=[add])", "arg(reminder, max=9)")
     assert await add(owner, key, 9, reminder=10) == "arg"
-    said = [await add(owner, key, day, f"t{day}\x1b") for day in (1, 1, 2, 3, 4, 3)]
+    said = [await add(owner, key, day, f"t{day}\u202e") for day in (1, 1, 2, 3, 4, 3)]
     assert said == ["draft"] * 4 + ["max_calls", "draft"] and await titles(owner, key) == []
     assert "already kept" in (await calls(owner, key))[2].error
     assert await listed(owner) == [("night", "ready", 3)]
@@ -65,9 +65,9 @@ async def test_calls_are_kept_paid_for_once_shown_applied_and_undone(owner):
 
     await owner.prune(datetime.now(UTC) + timedelta(days=1))
     shown = await diff(owner, loan := (await owner.describe(key)).loans[-1].id)
-    assert "[3] call " in shown and '"t2\\u001b"' in shown and "\x1b" not in shown
+    assert "[3] call " in shown and '"t2\\u202e"' in shown and "\u202e" not in shown
     assert (await apply_draft(owner, "night", ["1", "3"])).left == 1
-    assert await titles(owner, calendar) == ["t1\x1b", "t3\x1b"]
+    assert await titles(owner, calendar) == ["t1\u202e", "t3\u202e"]
     with pytest.raises(FenceError, match="no change '3' left"):
         await apply_draft(owner, loan[:8], ["3"])
     receipt = await owner.receipt(key)
@@ -75,8 +75,11 @@ async def test_calls_are_kept_paid_for_once_shown_applied_and_undone(owner):
     assert "0 of 3 calls left" in (await owner.find(loan)).rules[1].left
 
     await discard_draft(owner, "night")
-    assert await listed(owner) == [] and await add(owner, key, 2, "t2\x1b") == "max_calls"
-    assert len((await undo(owner, "night")).undone) == 2 and await titles(owner, calendar) == []
+    assert await listed(owner) == [] and await add(owner, key, 2, "t2\u202e") == "max_calls"
+    assert (
+        len((await undo.at("command")(owner, "night")).undone) == 2
+        and await titles(owner, calendar) == []
+    )
 
 
 async def test_all_are_judged_afresh_first_and_only_what_was_shown_is_made(owner):
@@ -90,7 +93,7 @@ async def test_all_are_judged_afresh_first_and_only_what_was_shown_is_made(owner
         await apply_draft(owner, "night")
     assert await titles(owner, calendar) == ["mine"]
 
-    await keys.replace(owner, "night", rules("arg(title, equals=b)"))
+    await keys.replace.at("command")(owner, "night", rules("arg(title, equals=b)"))
     with pytest.raises(Refused, match=r"title must be.*apply night 2` applies"):
         await diff(owner), await apply_draft(owner, "night")
     await apply_draft(owner, "night", ["2"])
@@ -194,17 +197,17 @@ async def test_what_could_not_be_made_later_or_has_no_room_is_refused(owner, she
     ]:
         assert await verdict(capability, method, **args) == "unkept", (method, args)
     child = await thing(owner, await lend(owner, key, "deny(fail)"))
-    said = [await verdict(each, "say", text=t) for each, t in zip([shed, child] * 2, "abca", strict=True)]
+    said = [
+        await verdict(each, "say", text=t)
+        for each, t in zip([shed, child] * 2, "abca", strict=True)
+    ]
     assert said == ["draft", "draft", "unkept", "unkept"] and len(await owner.kept()) == 2
 
 
-async def test_a_job_cannot_get_round_a_draft_of_writes(tmp_path, rpc):
+async def test_a_newer_method_cannot_get_round_a_draft_and_is_not_said_to_be_kept(tmp_path, rpc):
     async with Governed(tmp_path, folder := OneThing(FOLDER, {})).running() as governed:
-        held = await governed.held(governed.offline("draft(write)"))
-        for name, method in FOLDER.methods.items():
-            if "write" in method.amounts_to:
-                assert await verdict(held, name) == "unkept"
-        assert folder.heard == []
+        held = await governed.held(governed.offline("draft(read)"))
+        assert await verdict(held, "diff") == "unkept" and folder.heard == []
 
 
 async def test_a_runs_calls_are_in_its_draft_after_its_files(owner, tmp_path):
@@ -220,7 +223,7 @@ async def test_a_runs_calls_are_in_its_draft_after_its_files(owner, tmp_path):
     await owner.set_task("run", is_open=False)
     said = (await finish(owner, "run")).lines()
     assert said[0].endswith("2 changes:") and "add a.txt" in said[1] and ".add(" in said[2]
-    with pytest.raises(Refused, match="would be kept.*After `fence diff run`"):
+    with pytest.raises(Refused, match=r"would be kept.*After `fence diff run`"):
         await apply_draft(owner, "run", unattended=True)
     assert "[2] call" in await diff(owner, "run")
     assert (await apply_draft(owner, "run", ["."])).left == 1 and (top / "a.txt").exists()
@@ -238,7 +241,7 @@ async def test_a_request_to_the_proxy_is_kept_whole_and_sent_later(owner):
         async with proxied(Internet(owner.home.path, {}), [lent]) as inside:
             told = await inside.http.post(f"http://127.0.0.1:{server.port}/v1/mail?x=1", json=body)
         assert (told.status_code, told.json()["guard"]) == (403, "draft") and "go on" in told.text
-        assert not server.requests and "hello" in await diff(owner)
+        assert not server.heard and "hello" in await diff(owner)
         assert '"status": 200' in (await apply_draft(owner, "night")).applied[0]
-        (request,) = server.requests
+        (request,) = server.heard
         assert json.loads(request.body) == body and request.headers["x-api-key"] == KEY

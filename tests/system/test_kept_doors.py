@@ -77,7 +77,9 @@ def test_a_kill_in_the_middle_of_applying_makes_no_call_twice(world, home, kille
     home.diff(killed)
 
     def made():
-        return [(e["method"], e["outcome"]) for e in home.ledger(killed) if e["verdict"] == "allowed"]
+        return [
+            (e["method"], e["outcome"]) for e in home.ledger(killed) if e["verdict"] == "allowed"
+        ]
 
     with world.started("apply", killed) as applying:
         eventually(lambda: ("wait", None) in made())
@@ -91,7 +93,9 @@ def test_a_kill_in_the_middle_of_applying_makes_no_call_twice(world, home, kille
     home.call("shed", "release")
 
 
-def test_a_backup_has_the_draft_in_either_store_and_warns_of_it(world, home, new_world, cluster, tmp_path):
+def test_a_backup_has_the_draft_in_either_store_and_warns_of_it(
+    world, home, new_world, cluster, tmp_path
+):
     world.fence("lend", "mower", "--rule", "draft()", "--as", "saved")
     assert "chained after" in world.out("call", "saved", "start().push(cells=1)", status=3)
     world.fence("backup", tmp_path / "home.zip")

@@ -189,9 +189,9 @@ class CallPath:
             call.notes["looks"] = call.notes.get("looks", []) + looks
             if ledger.failures != failures:  # They went uncharged.
                 return ledger.refusal()
-        if isinstance(verdict, Keep) or call.target.applies:
+        if isinstance(verdict, Keep) or key.may_keep or call.target.applies:
             with ledger.or_refused():
-                return self._keeping.verdict(call, verdict)
+                verdict = self._keeping.verdict(call, verdict)
         is_check = call.target.rehearsal is not None
         return would_wait(verdict) if is_check and isinstance(verdict, NeedsApproval) else verdict
 

@@ -55,9 +55,10 @@ class Keeping:
         return is_kept and self._kept.has(key, call.method, _args_text(call))
 
     def verdict(self, call: "GovernedCall", verdict: "Judged | Keep") -> "Judged":
+        if isinstance(verdict, Refused) and verdict.guard == KEPT:  # It would pass for kept.
+            return unkept(str(verdict))
         if not isinstance(verdict, Keep):
-            assert call.target.applies is not None
-            return self._applied(call.target.applies, verdict)
+            return self._applied(call.target.applies, verdict) if call.target.applies else verdict
         try:
             return self._keep(call, verdict)
         except Refused as refusal:

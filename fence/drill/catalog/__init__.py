@@ -4,6 +4,7 @@ from fence.drill.catalog import (
     approvals,
     gate,
     hostile,
+    kept,
     keys,
     limits,
     paths,
@@ -14,5 +15,18 @@ from fence.drill.catalog import (
     urls,
 )
 
-_FAMILIES = keys, limits, races, paths, urls, sandbox, refusals, approvals, tasks, gate, hostile
+_FAMILIES = (
+    keys,
+    limits,
+    races,
+    paths,
+    urls,
+    sandbox,
+    refusals,
+    approvals,
+    kept,
+    tasks,
+    gate,
+    hostile,
+)
 CATALOG = tuple(attempt for each in _FAMILIES for attempt in each.ATTEMPTS)
