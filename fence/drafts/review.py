@@ -2,18 +2,20 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
 from fence.drafts.changes import Change
 from fence.drafts.patches import escaped
-from vats.errors import FenceError, UsageError
+from vats.errors import FenceError, Refused, UsageError
+from vats.views import KEPT
 
 C = TypeVar("C", bound=Change)
 
 _MOST_SHOWN_CHARS = 64 << 20
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -84,3 +86,21 @@ def as_ranges(numbers: Iterable[int]) -> str:
     runs = groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
     ends = ([number for _, number in run] for _, run in runs)
     return " ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in ends)
+
+
+def not_applied(
+    name: str, named: list[str], guards: list[str], rest: Set[int], is_shown: bool, more: str = ""
+) -> FenceError:
+    said, asks = f"nothing was applied. {'; '.join(first_few(named))}.", {"ask", KEPT} & set(guards)
+    if not is_shown and (rest or asks):
+        what = "approves them" if asks else "can take the rest by number"
+        said += f" After `fence diff {name}`, `fence apply` {what}."
+    elif rest:
+        said += f" `fence apply {name} {as_ranges(rest)}` applies the rest."
+    said = escaped(f"{said} {more}".strip())
+    return Refused(guards[0], said) if guards else FenceError(said)
+
+
+def first_few(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_NAMED
+    return lines[:_MOST_NAMED] + [f"and {more:,} more"] * (more > 0)

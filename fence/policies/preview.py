@@ -13,6 +13,7 @@ from vats.interfaces import Interface, Method
 from vats.judge.additions import require_foreseen
 from vats.receipts import spell_args
 from vats.rules.binding import allowed_methods
+from vats.rules.draft import Draft
 from vats.rules.hide import Hide
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.paths import Path, deals_in_paths
@@ -104,7 +105,7 @@ def _evaded(loans: Sequence[Sequence[Rule]], method: Method) -> list[str]:
 
 
 def _condition(rule: Rule, method: Method) -> Condition | None:
-    if isinstance(rule, Allow | Deny | ReadOnly | Ask) or not reaches(rule, method):
+    if isinstance(rule, Allow | Deny | ReadOnly | Ask | Draft) or not reaches(rule, method):
         return None
     if isinstance(rule, Path) and not (rule.args or deals_in_paths(method) or rule.asides(method)):
         return None

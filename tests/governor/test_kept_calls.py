@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from unittest.mock import AsyncMock
 
 import pytest
 import trio
@@ -19,8 +20,9 @@ from fence.drafts.commands import apply_draft, diff_draft, discard_draft, finish
 from fence.drafts.opening import open_draft
 from fence.owner.lending import lend_as_owner
 from vats import holder
-from vats.errors import FenceError, Refused
+from vats.errors import Disconnected, FenceError, Refused
 from vats.governor import kept_calls
+from vats.rpc.dialer import SturdyCapability
 from vats.rpc.dispatch import export
 from vats.rules.catalog import rule_from_text
 
@@ -155,7 +157,9 @@ async def test_a_borrowers_own_draft_gains_nothing_and_is_kept_once(owner):
         await lend(owner, await owner.new("net", "net"), "draft()")
 
 
-async def test_time_and_tasks_are_as_of_keeping_and_a_restart_loses_nothing(tmp_path, rpc):
+async def test_it_outlasts_a_restart_and_its_loans_time_and_is_made_once(
+    tmp_path, rpc, monkeypatch
+):
     governed = Governed(tmp_path, shed := OneThing(SHED, {}))
     sample = {"data": b"\0\xff", "big": 2**64 - 1, "grid": [[1]], "ratio": 0.1}
     async with governed.running():
@@ -166,6 +170,9 @@ async def test_time_and_tasks_are_as_of_keeping_and_a_restart_loses_nothing(tmp_
         await governed.owner.task("T", False)
     async with governed.running():
         (kept,) = (await governed.owner.kept(""))["calls"]
+        with monkeypatch.context() as patch, pytest.raises(FenceError, match="not running"):
+            patch.setattr(SturdyCapability, "get", AsyncMock(side_effect=Disconnected("gone")))
+            await governed.owner.applyKept(kept["shown"]["id"], False)
         results = []
 
         async def apply():

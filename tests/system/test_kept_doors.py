@@ -35,7 +35,9 @@ def test_each_door_says_to_go_on_and_no_closure_counts_it_as_done(world, home, m
     loop = "for n in (3, 4):\n  try: shed.note(n)\n  except Refused as why: print(why)"
     ran = home.run(loop, shed="night")
     assert ran.output.count("go on") == 2
-    assert ran.receipt["lines"] == ["kept in a draft, not made: shed.note, 2 times"]
+    assert home.receipt("night")["lines"] == ["kept in a draft, not made: shed.note, 4 times"]
+    preview = home.dry_run("shed", "draft(note)")
+    assert [each["method"] for each in preview["methods"] if each["would"] == "keeps"] == ["note"]
 
     # Five refusals by one rule would have closed the turn.
     model.script(*(writes(f"shed.note({n})") for n in range(4, 9)), says("Done."), says("Done."))
@@ -59,7 +61,7 @@ def test_a_run_keeps_calls_over_mcp_and_names_them_as_it_ends(world, home, tmp_p
     call = {"name": "jailed_note", "arguments": {"number": 5}}
     request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
     headers = "-H content-type:application/json -H accept:application/json,text/event-stream"
-    flags = "--no-folder", "--thing", "jailed=jailed", "--as", "job", "--apply"
+    flags = "--no-folder", "--thing", "jailed=jailed", "--as", "job"
     done = shell(world, tmp_path, f"curl -s {headers} -d '{request}' $FENCE_MCP_URL", *flags)
     assert "go on" in done.stdout and "call shed.note(number=5)" in done.stderr
     assert "`fence apply job`" in done.stderr and home.call("shed", "notes") == []
@@ -69,7 +71,7 @@ def test_a_run_keeps_calls_over_mcp_and_names_them_as_it_ends(world, home, tmp_p
 
 
 @pytest.mark.parametrize("killed", ["governor", "command"])
-def test_a_kill_in_the_middle_of_applying_makes_no_call_twice(world, home, killed):
+def test_a_kill_in_the_middle_of_applying_makes_no_call_twice(world, home, shed_ref, killed):
     lent(world, killed)
     for call in (("note", 1), ("wait",), ("note", 2)):
         with pytest.raises(fence.Refused):
@@ -86,11 +88,11 @@ def test_a_kill_in_the_middle_of_applying_makes_no_call_twice(world, home, kille
         if killed == "governor":
             world.restart("governor")
             assert applying.wait() == 1 and "never sent again" in applying.stderr.read()
+    home.call(shed_ref.reveal(), "release")
     assert world.out("apply", killed).startswith("Applied 1 change")
-    waited = "unknown" if killed == "governor" else None
+    waited = "unknown" if killed == "governor" else "ok"
     assert made() == [("note", "ok"), ("wait", waited), ("note", "ok")]
     assert home.call("shed", "notes") == [1, 2]
-    home.call("shed", "release")
 
 
 def test_a_backup_has_the_draft_in_either_store_and_warns_of_it(

@@ -110,6 +110,10 @@ class ThingQueue:
         self._settle(slot, {})
         self._send_from_front()
 
+    async def require_reachable(self) -> None:
+        """Raises Failed."""
+        await self._connect(trio.current_time())
+
     async def look(self, method: Method, args: Values, arrived: float) -> Values | CallError:
         """Ask the thing, once it has answered every call that may change it. Hold the turn."""
         for change in list(self._changes):

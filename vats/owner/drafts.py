@@ -80,6 +80,8 @@ class OwnersDrafts:
                 raise UsageError(f"{method.name}() has other parameters now")
         except (UsageError, ValueError) as error:
             raise Refused("schema", f"the thing has changed since it was kept: {error}") from None
+        if rehearsal is None:  # Or it would leave the draft, and never be sent.
+            await key.thing.queue.require_reachable()
         # Nobody is given the capabilities in its results, and there are none in its arguments.
         target = Target(
             replace(key, is_approved=approved),
