@@ -230,7 +230,7 @@ class KeptView:
 
     @classmethod
     def from_wire(cls, kept: Values) -> "KeptView":
-        return cls(**kept | {"shown": AskView.from_wire(kept["shown"])})
+        return replace(cls(**kept), shown=AskView.from_wire(kept["shown"]))
 
 
 @dataclass(frozen=True)

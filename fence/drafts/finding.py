@@ -68,7 +68,7 @@ async def find_draft(owner: Owner, name: str, *, may_be_empty: bool = False) -> 
     if not (has_files or calls or may_be_empty):
         raise FenceError(_missing(name, [*store.names(home), *kept.by_draft(home, every)]))
     shown = store.shown_path(home, loan or name)
-    return Draft(name, files if has_files else None, list(map(KeptChange, calls)), notes, shown)
+    return Draft(name, files if has_files else None, kept.as_changes(calls), notes, shown)
 
 
 def _loan_named(owner: Owner, name: str, calls: list[KeptView]) -> str:

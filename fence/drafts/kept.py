@@ -1,5 +1,6 @@
 """Calls that a `draft` rule has kept, as a draft's changes. The governor holds them."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ _SEARCH_SECONDS = 10  # Of the ledger, for all of a draft's calls.
 @dataclass(frozen=True)
 class KeptChange:
     kept: KeptView
+    is_twin: bool = False  # Another loan, as of a later conversation, made the same call earlier.
     lines: Sequence[str] = ()  # See `described`.
     name = ""  # It is chosen only by its number.
 
@@ -33,6 +35,7 @@ class KeptChange:
         return (
             *["its loan has been revoked, so it cannot be applied"] * kept.revoked,
             *["it is from a backup, and may have been made since that was taken"] * kept.restored,
+            *["an earlier call in this draft is the very same"] * self.is_twin,
             *["an `ask` rule wants your approval, which applying gives"] * kept.asks,
             *kept.shown.reasons(),
         )
@@ -45,6 +48,16 @@ class KeptChange:
         shown = self.kept.shown
         yield f"kept {terminal.local_time(shown.time)}, from {shown.asker}"
         yield from (f"  {line}" for line in self.lines)
+
+
+def as_changes(calls: Sequence[KeptView]) -> list[KeptChange]:
+    found, seen = [], set[str]()
+    for call in calls:
+        shown = call.shown
+        same = json.dumps([shown.thing, shown.method, json.loads(shown.args)], sort_keys=True)
+        found.append(KeptChange(call, same in seen))
+        seen |= set() if call.revoked else {same}
+    return found
 
 
 async def described(owner: Owner, calls: Sequence[KeptChange]) -> list[KeptChange]:

@@ -8,6 +8,7 @@ from support.scripted_model import says, writes
 from support.world import eventually, optional
 
 import fence
+from harness.agents.claims import ClaimedAction
 from vats.sandbox.programs import why_no_isolation
 
 
@@ -23,7 +24,9 @@ def home(world, shed_key):
 
 
 def lent(world, name):
-    world.fence("lend", "shed", "--rule", "draft(note, wait)", "--as", name)
+    world.fence(
+        "lend", "shed", "--rule", "draft(note, wait)", "--rule", "allow(note, wait)", "--as", name
+    )
 
 
 def test_each_door_says_to_go_on_and_no_closure_counts_it_as_done(world, home, model):
@@ -41,16 +44,17 @@ def test_each_door_says_to_go_on_and_no_closure_counts_it_as_done(world, home, m
 
     # Five refusals by one rule would have closed the turn.
     model.script(*(writes(f"shed.note({n})") for n in range(4, 9)), says("Done."), says("Done."))
-    spec = fence.AgentSpec(purpose="Take notes.", things=["shed"], guards=[fence.ClaimedAction()])
+    spec = fence.AgentSpec(purpose="Take notes.", things=["shed"], guards=[ClaimedAction()])
     reply = home.converse(spec, shed="night").say("Note them.")
     assert "Not done yet, but kept for the owner to review: note on shed." in reply.text
     assert [each["guard"] for each in reply.interventions] == ["claimed_action"] * 2
     assert "try: ... except Refused" in model.requests[1]["messages"][-1]["content"]
 
-    assert "8 in night" in world.out("status") and home.call("shed", "notes") == []
+    assert "9 in night" in world.out("status") and home.call("shed", "notes") == []
     assert "kept: this call" in world.out("ledger", "--loan", "night")
-    assert [(each["name"], each["calls"]) for each in home.drafts()] == [("night", 8)]
-    assert len(home.diff("night")["changes"]) == 8 and home.apply("night", "2-3")["left"] == 6
+    assert [(each["name"], each["calls"]) for each in home.drafts()] == [("night", 9)]
+    assert [each["number"] for each in home.diff("night")["changes"] if each["cautions"]] == [5]
+    assert home.apply("night", "2-3")["left"] == 7
     assert home.call("shed", "notes") == [2, 3]
     home.discard("night")
 

@@ -66,7 +66,7 @@ class KeptCalls:
         if not (state := self._ledger.state(f"kept-call/{id_}")):
             return None
         objections = tuple(Objection(**each) for each in state["objections"])
-        return KeptCall(**state | {"objections": objections})
+        return replace(KeptCall(**state), objections=objections)
 
     def has(self, key: VerifiedKey, method: Method, args: str) -> bool:
         digest = _digest(key, method, args)
@@ -99,7 +99,8 @@ class KeptCalls:
             self.last_restore(), keep.loan, keep.paid, keep.asks, keep.objections,
         )  # fmt: skip
         size = len(json.dumps(state := asdict(call)))
-        index = self._index(key.account) | {call.id: [_digest(key, method, text), size]}
+        index: Values = {call.id: [_digest(key, method, text), size]}
+        index = self._index(key.account) | index
         if len(index) > MOST_CALLS or sum(size for _, size in index.values()) > MOST_CHARS:
             raise unkept("that is full until the owner applies or discards it")
         return {f"kept/{key.account}": index, f"kept-call/{call.id}": state}
