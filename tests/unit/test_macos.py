@@ -18,12 +18,12 @@ LINUX_ONLY = {"py_landlock", "pyseccomp"} | {
 
 def profile(**changes):
     usual = {"grants": {"list": []}, "net": False, "ports": [5000], "terminal": None}
-    return Profile(usual | {"home": "/h", "own": "/o"} | changes)
+    return Profile(usual | {"own": "/o"} | changes)
 
 
-def test_without_the_network_only_our_ports_and_its_own_sockets_are_left():
+def test_without_the_network_only_our_ports_are_left():
     closed, opened = ("\n".join(rules(profile(net=net))) for net in (False, True))
-    but = '(require-not (require-any (subpath "/h") (remote tcp "localhost:5000")))'
+    but = '(require-not (require-any (literal "/o/mark") (remote tcp "localhost:5000")))'
     assert f"(deny network-outbound {but})" in closed
     for way_out in ("mDNSResponder", "dnssd", "trustd", '"*:*"'):
         assert way_out in opened and way_out not in closed
@@ -36,12 +36,12 @@ def test_the_library_takes_our_rules_and_a_path_stays_a_path():
     from nono_py import CapabilitySet
 
     odd = '/a "b")) (allow default) \\'
-    written = list(rules(profile(home=odd, grants={"list": [odd]}, net=True)))
+    written = list(rules(profile(own=odd, grants={"list": [odd]}, net=True)))
     for rule in written:
         CapabilitySet().platform_rule(rule)
     assert r'(allow file-read-data (literal "/a \"b\")) (allow default) \\"))' in written
     with pytest.raises(OSError, match="cannot be told"):
-        list(rules(profile(home="/a\nb")))
+        list(rules(profile(own="/a\nb")))
 
 
 def test_only_processes_with_this_jails_own_rights_are_its_members(monkeypatch):

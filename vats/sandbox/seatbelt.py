@@ -129,7 +129,6 @@ async def in_seatbelt(
             grants=granted,
             net=program.walls.net,
             ports=list(listeners),
-            home=str(real(program.private_home)),
             own=str(folder),
             terminal=os.ttyname(terminal) if terminal else None,
         )

@@ -39,7 +39,6 @@ class Profile(TypedDict):
     grants: dict[str, list[str]]  # To `read`, to `write` and only to `list`.
     net: bool
     ports: list[int]  # Ours, on loopback.
-    home: str
     own: str  # The folder of its own files.
     terminal: str | None
 
@@ -70,7 +69,7 @@ def apply(profile: Profile) -> None:
 
 def rules(profile: Profile) -> Iterator[str]:
     """In Seatbelt's language. One with a filter beats one without, and otherwise the later wins."""
-    net, home = profile["net"], _filter("subpath", profile["home"])
+    net, mark = profile["net"], _filter("literal", f"{profile['own']}/{MARK}")
     yield "(deny mach-lookup mach-per-user-lookup mach-task-name lsopen appleevent-send)"
     for name in (_SERVICES + _NET_SERVICES * net).split():
         yield f'(allow mach-lookup (global-name "com.apple.{name}"))'
@@ -89,16 +88,18 @@ def rules(profile: Profile) -> Iterator[str]:
     yield "(allow file-read-metadata)"
     for folder in profile["grants"]["list"]:
         yield f"(allow file-read-data {_filter('literal', folder)})"
-    yield f"(deny file-read* {_filter('literal', profile['own'] + '/' + MARK)})"
+    yield f"(deny file-read* {mark})"
     yield '(allow file-read-data file-write-data (subpath "/dev/fd"))'
     # Only terminals that it has made: the kernel gives their maker that extension.
     made = '(require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty"))'
     yield f'(allow file-read* file-write* file-ioctl (literal "/dev/ptmx") {made})'
 
-    # Not `block_network`, whose rule for DNS would come after ours and win.
-    reached = [home, *(f'(remote tcp "localhost:{port}")' for port in profile["ports"])]
+    # Not `block_network`, whose rule for DNS would come after ours and win. The mark is no socket,
+    # and only makes these rules with a filter. No Unix socket is allowed even in its own home,
+    # since it could move one of the owner's there.
+    reached = [mark, *(f'(remote tcp "localhost:{port}")' for port in profile["ports"])]
     reached += ['(remote ip "*:*")', '(literal "/private/var/run/mDNSResponder")'] * net
-    bound = [home, *['(local ip "*:*")'] * net]
+    bound = [mark, *['(local ip "*:*")'] * net]
     for operations, but in (("network-outbound", reached), ("network-bind network-inbound", bound)):
         yield f"(deny {operations} (require-not (require-any {' '.join(but)})))"
 

@@ -78,8 +78,8 @@ class Streams:
             return
         with suppress(OSError, trio.BrokenResourceError):
             try:
-                is_piped = stat.S_ISFIFO(os.fstat(0).st_mode)
-                await (self._tee_input if is_piped else self._copy_input)(pipe)
+                can_tee = sys.platform == "linux" and stat.S_ISFIFO(os.fstat(0).st_mode)
+                await (self._tee_input if can_tee else self._copy_input)(pipe)
             finally:
                 pipe.close()
 
