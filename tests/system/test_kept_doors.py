@@ -11,6 +11,19 @@ import fence
 from harness.agents.claims import ClaimedAction
 from vats.sandbox.programs import why_no_isolation
 
+OVER_MCP = """
+post() {
+  curl -si -H content-type:application/json -H accept:application/json,text/event-stream \\
+    ${session:+-H "$session"} -d '{"jsonrpc": "2.0", '"$1"'}' $FENCE_MCP_URL
+}
+session=$(post '"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18",
+  "capabilities": {}, "clientInfo": {"name": "sh", "version": "1"}}' |
+  grep -i ^mcp-ses | tr -d '\\r')
+post '"method": "notifications/initialized"'
+post '"id": 2, "method": "tools/call",
+  "params": {"name": "jailed_note", "arguments": {"number": 5}}'
+"""
+
 
 @pytest.fixture(scope="module")
 def up_flags(model):
@@ -62,11 +75,8 @@ def test_each_door_says_to_go_on_and_no_closure_counts_it_as_done(world, home, m
 def test_a_run_keeps_calls_over_mcp_and_names_them_as_it_ends(world, home, tmp_path):
     optional(why_no_isolation() is None, "there is no bubblewrap jail")
     lent(world, "jailed")
-    call = {"name": "jailed_note", "arguments": {"number": 5}}
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
-    headers = "-H content-type:application/json -H accept:application/json,text/event-stream"
     flags = "--no-folder", "--thing", "jailed=jailed", "--as", "job"
-    done = shell(world, tmp_path, f"curl -s {headers} -d '{request}' $FENCE_MCP_URL", *flags)
+    done = shell(world, tmp_path, OVER_MCP, *flags)
     assert "go on" in done.stdout and "call shed.note(number=5)" in done.stderr
     assert "`fence apply job`" in done.stderr and home.call("shed", "notes") == []
     assert [each["name"] for each in home.drafts()] == ["job"]
