@@ -1,11 +1,14 @@
 """What a jail's proxy is given of the owner's loans."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 
 from fence.owner.client import Owner
 from vats.errors import UsageError
 from vats.holder import Description
+from vats.interfaces import Values
+from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.proxy import LentApi, LentHosts
 
@@ -20,9 +23,23 @@ async def lent_api(owner: Owner, name: str, key: Webkey, description: Descriptio
     thing = await owner.details(owner_key)
     if not (isinstance(thing.options, HttpOptions) and thing.place):
         raise UsageError(f"{name} is not a web API of this home's, with a base URL")
-    return LentApi(
-        name, thing.place, thing.options, owner.home.secrets, partial(owner.act_for, key)
-    )
+    act_for, filtered = partial(owner.act_for, key), _filter_of(key, description)
+    return LentApi(name, thing.place, thing.options, owner.home.secrets, act_for, filtered)
+
+
+def _filter_of(key: Webkey, description: Description) -> Callable[[str, Values], Values]:
+    """The governor's own, for events, which go on before their call has results to give it."""
+    caveats, interface = Macaroon.parse(key.token).caveats, description.interface
+
+    def filtered(name: str, reply: Values) -> Values:
+        from vats.governor import evaluation  # Few runs come to need these.
+        from vats.judge.loans import read_loan
+
+        loans = [read_loan("", caveat, interface, description.base) for caveat in caveats]
+        method = interface.method(name)
+        return dict(evaluation.filtered(loans, method.results, {"reply": reply}, method)["reply"])
+
+    return filtered
 
 
 def lent_hosts(owner: Owner, key: Webkey, description: Description) -> LentHosts:

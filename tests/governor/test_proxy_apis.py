@@ -273,14 +273,59 @@ async def test_a_rule_that_reads_answers_gets_them_whole(owner, server, internet
         assert [json.loads(each)["email"] for each in lines] == [None, None]
         text = json.dumps(person)
         server.script(
-            answer(f"data: {text}\n\n", type_=EVENTS),
             answer(text[:-5], type_="application/json"),
             answer(b"\0" + text.encode()),
         )
-        for _ in range(3):
+        for _ in range(2):
             got = await http.get(BASE)
             assert got.status_code == 403 and "has to read its answer" in got.json()["error"]
         assert guard(await http.get(f"{BASE}/short")) == "arg"
+
+
+async def test_hide_holds_for_each_event_as_it_comes(owner, server, internet):
+    key, _ = await api(owner, BASE, "hide(email)")
+    _, lent = await loan_of(owner, key, 'hide("user.id", location)')
+    step = threading.Semaphore(0)
+    passed = {
+        ('id: 1\ndata: {"em', 'ail": "a@b"}\n', "\n"): 'id: 1\ndata: {"email": null}\n\n',
+        ('data: {"user":\r\n', 'data: {"id": 7}}\r\n\r\n'): (
+            'data: {"user":\r\ndata: {"id": null}}\r\n\r\n'
+        ),
+        (f'data: "{{\\"email\\": 1}} {KEY}"\n\n',): (
+            'data: "{\\"email\\": null} {secret:api}"\n\n'
+        ),
+    }
+
+    def events():
+        for pieces in [*passed, ("data: ", "x " * 600_000)]:
+            step.acquire(timeout=60)
+            yield from map(str.encode, pieces)
+
+    server.script(answer(events(), type_=EVENTS, location="/there"))
+    async with proxied(internet, [lent]) as inside:
+        async with inside.http.stream("POST", BASE) as got:
+            chunks = got.aiter_text()
+            assert got.headers["content-type"] == EVENTS and "location" not in got.headers
+            for expected in passed.values():
+                step.release()
+                assert await anext(chunks) == expected
+            step.release()
+            with pytest.raises(httpx2.TransportError):
+                await anext(chunks)
+        server.script(answer('data: 1\n\ndata: {"email": "a@', type_=EVENTS))
+        assert (await inside.http.get(BASE)).text == 'data: 1\n\ndata: {"email": null'
+
+
+async def test_a_refusal_is_repeated_only_for_what_it_was_about(owner, server, internet):
+    rules = [
+        f'url("https://a.example/**", args=["{arg}"], on=[{method}])'
+        for arg, method in (("body.link", "post"), ("query.link", "get"))
+    ]
+    _, lent = await api(owner, BASE, *rules)
+    async with proxied(internet, [lent]) as inside:
+        for link, status in (("https://b.example/", 403), ("https://a.example/", 200)):
+            assert (await inside.http.post(BASE, json={"link": link})).status_code == status
+            assert (await inside.http.get(BASE, params={"link": link})).status_code == status
 
 
 async def test_events_arrive_as_sent_without_the_secret_until_the_loan_ends(

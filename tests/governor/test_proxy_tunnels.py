@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -22,6 +24,7 @@ from support.web_server import WebServer, answer
 from support.world import failure, lend, thing, waiting
 
 from fence.owner.proxying import lent_hosts
+from fence.supervisor import vat_process
 from vats.errors import Failed
 from vats.proxy import ListedHosts, Refusal
 
@@ -167,19 +170,30 @@ async def test_plain_http_is_held_to_its_host_too(owner, tmp_path):
             assert (await rest_of(tunnel)).endswith(upgrade + b"frames")
 
 
-@pytest.mark.parametrize("end", ["revoke", "task"])
-async def test_the_end_of_a_loan_cuts_its_tunnels(owner, tmp_path, echo, end):
+@pytest.fixture
+def clock(monkeypatch):
+    """The governor's, if it is asked for before `owner`."""
+    clock = SimpleNamespace(ahead=timedelta())
+    monkeypatch.setattr(vat_process, "clock_in", lambda *_: lambda: datetime.now(UTC) + clock.ahead)
+    return clock
+
+
+@pytest.mark.parametrize("end", ["revoke", "task", "until"])
+async def test_the_end_of_a_loan_cuts_its_tunnels(clock, owner, tmp_path, echo, end):
     await owner.set_task("T", is_open=True)
-    key, hosts = await net(owner, 'host("example.com:22")', "task(T)")
+    key, hosts = await net(owner, 'host("example.com:22")', "task(T)", 'until("1h")')
     loan = (await owner.describe(key)).loans[-1].id
     async with proxied(Internet(tmp_path, {22: echo[0]}), hosts=hosts) as inside:
         tunnel = await inside.tunnel("example.com:22")
-        await (owner.revoke(key) if end == "revoke" else owner.set_task("T", is_open=False))
+        if end == "until":
+            clock.ahead = timedelta(hours=3)
+        else:
+            await (owner.revoke(key) if end == "revoke" else owner.set_task("T", is_open=False))
         assert await rest_of(tunnel) == b""
         assert (await outcome(owner, loan))["tunnel"]["cut"].startswith("the loan ended")
         assert (await inside.refusal("example.com:22"))[0] == 403
         await owner.set_task("T", is_open=True)
-        assert (await inside.refusal("example.com:22"))[0] == (403 if end == "revoke" else 200)
+        assert (await inside.refusal("example.com:22"))[0] == (200 if end == "task" else 403)
 
 
 async def test_the_owner_is_not_asked_twice(owner, tmp_path):

@@ -137,7 +137,7 @@ class GovernedCalls:
 
     async def make(self, method: str, args: Values, work: Work) -> Values:
         """Gives the results as the rules have left them, once the outcome is recorded."""
-        place = _digest(method, [str(args.get(name)).partition("?")[0] for name in _PLACE])
+        place = _digest(method, [args.get(name) for name in _PLACE])
         whole, call = _digest(method, args), _Call()
         async with background() as nursery:
             # Twins are judged in turn, so that one refusal does for all of them.
@@ -157,6 +157,9 @@ class GovernedCalls:
                     call.done.set()
                     raise
                 if not call.is_admitted and isinstance(call.answer, Refused):
+                    concerns = session.concerns.get(method)
+                    if call.answer.guard == "url" and concerns and concerns.body:
+                        place = whole  # It may be about a link in the body.
                     self._remember(place, whole, call.answer, trio.current_time() >= impatient_at)
             if call.is_admitted:
                 self._refused.pop(whole, None)

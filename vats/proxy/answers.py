@@ -1,7 +1,8 @@
 """An API's answer on its way to the program: streamed, or held whole for a rule that reads it."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import h11
@@ -18,6 +19,9 @@ from vats.urls import Url
 
 _READING_SECONDS = 60
 _LINES = ("ndjson", "jsonl")
+_EVENTS = "text/event-stream"
+_EVENT_END = re.compile(rb"(?>\r\n|\r|\n){2}")
+_MAX_EVENT_BYTES = 1_000_000
 
 
 @dataclass
@@ -29,7 +33,11 @@ class Answer:
     is_head: bool
     credentials: Credentials
     listed: Sequence[str]  # The thing's `--pass-header`.
+    filtered: Callable[[Values], Values]  # What the key's rules leave of a reply.
     reply: Values = field(default_factory=dict)  # The schema's, once there is a status.
+
+    def suited_to(self, head: h11.Response) -> "Answer":
+        return self
 
     async def take(self, server: Peer, head: h11.Response) -> None:
         given, status = wire.headers_of(head), head.status_code
@@ -64,8 +72,41 @@ class Answer:
         ]
 
 
+@dataclass
+class FilteredEvents(Answer):
+    """Each event goes on once it is whole, as the rules would leave a reply with that text."""
+
+    _unsent: bytearray = field(default_factory=bytearray)
+
+    async def take(self, server: Peer, head: h11.Response) -> None:
+        await super().take(server, head)
+        await self._give_event(len(self._unsent))
+
+    async def _give(self, data: bytes) -> None:
+        start = max(0, len(self._unsent) - 3)
+        self._unsent += data
+        while end := _EVENT_END.search(self._unsent, start, _MAX_EVENT_BYTES):
+            await self._give_event(end.start(), end.end())
+            start = 0
+        if len(self._unsent) > _MAX_EVENT_BYTES:
+            raise _withheld(f"an event is over {_MAX_EVENT_BYTES:,} bytes")
+
+    async def _give_event(self, end: int, next_start: int = 0) -> None:
+        event, blank_line = self._unsent[:end], self._unsent[end:next_start]
+        del self._unsent[: end + len(blank_line)]
+        kept = self.filtered({"text": event.decode(errors="replace")})["text"]
+        await super()._give(kept.encode(errors="replace") + blank_line)
+
+    def _passing(self, head: h11.Response) -> list[tuple[str, str]]:
+        return [("content-type", _EVENTS)]  # The rules have not seen the others.
+
+
 class HeldAnswer(Answer):
     """Is read as a tenant's is, and the program gets what the rules leave of that."""
+
+    def suited_to(self, head: h11.Response) -> Answer:
+        type_ = wire.headers_of(head).get("content-type", "").partition(";")[0].strip().lower()
+        return FilteredEvents(**vars(self)) if type_ == _EVENTS else self
 
     async def take(self, server: Peer, head: h11.Response) -> None:
         # These are slow to import, and few loans need them.
@@ -73,8 +114,6 @@ class HeldAnswer(Answer):
         from vats.things.http.replies import BodyOptions, Replies
 
         download = Download(head.status_code, list(head.headers), MAX_READ_BYTES)
-        if download.media_type == "text/event-stream":
-            raise _withheld("it is an event stream; ask for the answer whole")
         async for chunk in server.body():
             if not download.take(chunk):
                 raise _withheld(download.unfinished)

@@ -38,7 +38,7 @@ class Api:
         self, lent: LentApi, network: Network, tally: Tally, nursery: trio.Nursery
     ) -> None:
         self.name, self.base, self._options = lent.name, lent.base, lent.options
-        self._location = lent.location
+        self._location, self._filtered = lent.location, lent.filtered
         self._credentials, self._tally = Credentials(lent.secrets), tally
         self.calls = GovernedCalls("Http", lent.act_for, nursery)
         self._pool, self._held = Pool(self.base, network, nursery), HeldBodies()
@@ -71,12 +71,14 @@ class Api:
                 any_type = is_listed("content-type", listed)
                 body = bodies.streamed(client, headers, own_type, any_type=any_type)
             kind = HeldAnswer if concerns.answer else Answer
-            answer = kind(client, url, method == "HEAD", self._credentials, listed)
+            filtered = partial(self._filtered, name)
+            answer = kind(client, url, method == "HEAD", self._credentials, listed, filtered)
             passing = self._passing(headers, is_answer_read=concerns.answer)
             work = _Exchange(self, method, url, passing, body, answer)
             args: Values = {"path": str(url), "limit": NO_LIMIT}
             args |= {"readable": False} if name == "get" else {"body": body.shown}
-            await answer.finish((await self.calls.make(name, args, work))["reply"])
+            results = await self.calls.make(name, args, work)
+            await work.answer.finish(results["reply"])
 
     async def send(self, work: "_Exchange") -> None:
         """Only for a call that has been admitted: this is where it gets the credential."""
@@ -133,6 +135,7 @@ class _Exchange:
     async def take(self, server: Peer, head: h11.Response | h11.InformationalResponse) -> None:
         if not isinstance(head, h11.Response):
             raise BrokeOff(f"{server.name} left HTTP")
+        self.answer = self.answer.suited_to(head)
         await self.answer.take(server, head)
 
     def results(self, cut: str) -> Values:

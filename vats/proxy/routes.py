@@ -32,6 +32,7 @@ class LentApi:
     options: "HttpOptions"
     secrets: Secrets
     act_for: ActFor
+    filtered: Callable[[str, Values], Values]  # What the key's rules leave of that method's reply.
 
     @cached_property
     def location(self) -> Location:

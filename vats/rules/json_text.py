@@ -11,10 +11,12 @@ from collections.abc import Callable
 _LONGEST_PATH = 256  # A rule's names are shorter, and are compared with a path's end.
 _DEEPEST = 8  # Of JSON in a string in JSON.
 _STRING = r"""(?:"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|'(?:[^'\\]++|\\.)*+(?:'|\\?\Z))"""
+_SPACE = r"(?:\s++|(?<=[\r\n])data:)*+"  # Each line of an event stream starts so.
 # Prose has stray quotes, so a string counts only where JSON would have one.
 _TOKEN = re.compile(
-    r"""(?<!\\)(?P<name>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')\s*+:\s*+"""
-    rf"|(?:\A|(?<=[\[,\n]))[ \t\ufeff]*+(?P<text>{_STRING})(?=\s*+[,}}\]]|[ \t\r]*+(?:\n|\Z))"
+    rf"""(?<!\\)(?P<name>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'){_SPACE}:{_SPACE}"""
+    r"|(?:\A|(?<=[\[,\n]))[ \t\ufeff]*+(?:data: *+)?"
+    rf"(?P<text>{_STRING})(?=\s*+[,}}\]]|[ \t\r]*+(?:\n|\Z))"
     r"|(?P<opens>[{\[])|(?P<closes>[}\]])",
     re.DOTALL,
 )
