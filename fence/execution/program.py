@@ -1,5 +1,6 @@
 """A run's program in its jail, with the proxy and the gateway as its only ways out."""
 
+import json
 import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -9,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from fence.drafts.opening import OpenDraft
-from fence.execution import gateway, homes, watch
+from fence.execution import gateway, homes, runs, watch
 from fence.execution.loans import Loan
 from fence.execution.other_hosts import ProjectHosts
 from fence.execution.request import Request
@@ -18,7 +19,9 @@ from fence.owner.client import Owner
 from fence.owner.proxying import lent_api, lent_hosts
 from fence.profiles import Hosts, Plan
 from vats.files import private_folder
+from vats.interfaces import Values
 from vats.proxy import Proxy, Tally
+from vats.proxy.network import system_roots
 from vats.sandbox.programs import (
     Isolation,
     JailedProgram,
@@ -114,7 +117,11 @@ class Program:
             hosts = replace(hosts, others=others)
         environment, quiet = self.request.environment, self.plan.quiet_hosts
         [port] = own_ports([_PROXY_PORT])
-        return Proxy(apis, hosts, environment, quiet, port, own_loopback=has_namespaces())
+
+        async def note(body: Values) -> None:
+            await runs.record(owner, "note", json.dumps(body), [net.last_id])
+
+        return Proxy(apis, hosts, environment, quiet, port, None, has_namespaces(), note)
 
     @contextmanager
     def _private_home(
@@ -164,7 +171,9 @@ class Program:
             **request.variables,
         }
         files = {command: things.command()}
-        files |= {certificates: proxy.certificates} if proxy.certificates else {}
+        # Some programs, such as wget, heed no variable, and trust only the system's file.
+        trusted = [certificates, *(system_roots() if has_namespaces() else ())]
+        files |= dict.fromkeys(trusted, proxy.certificates) if proxy.certificates else {}
         # It would reset the PATH in a login shell, which some agents run each command in.
         files |= {real(_LOGIN_SCRIPT): b""} if has_namespaces() and _LOGIN_SCRIPT.is_file() else {}
         read = (*request.read, *self.plan.read, *self.hosts.read)

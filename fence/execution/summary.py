@@ -25,7 +25,7 @@ def of_network(tally: Tally, *, with_flags: bool) -> list[str]:
         )
         lines.append(f"Refused: {_counted(refusal.what, count)}{how}")
     if (more := len(refused) - _MOST) > 0:
-        lines.append(f"Refused: {more} more, which `fence ledger --verdict refused` shows")
+        lines.append(f"Refused: {more} more, which `fence ledger --all` shows")
     return lines
 
 

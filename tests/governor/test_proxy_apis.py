@@ -316,6 +316,24 @@ async def test_hide_holds_for_each_event_as_it_comes(owner, server, internet):
         assert (await inside.http.get(BASE)).text == 'data: 1\n\ndata: {"email": null'
 
 
+async def test_what_the_proxy_refuses_by_itself_is_noted_once_up_to_a_bound(
+    owner, internet, monkeypatch
+):
+    monkeypatch.setattr("vats.proxy.router._MOST_NOTED", 2)
+    notes, (_, lent) = [], await api(owner, BASE, "allow(get)")
+
+    async def note(body):
+        notes.append(body)
+
+    async with proxied(internet, [lent], note=note) as inside:
+        assert guard(await inside.http.post(BASE)) == "allow" and not notes
+        for path, noted in zip("aabc", (1, 1, 2, 2), strict=True):
+            assert guard(await inside.http.options(f"{BASE}/{path}?private")) == "proxy"
+            assert len(notes) == noted
+    assert notes[0]["request"] == f"OPTIONS {BASE}/a" and "takes only GET" in notes[0]["why"]
+    assert "later" in notes[1] and inside.tally.refused.total() == 5
+
+
 async def test_a_refusal_is_repeated_only_for_what_it_was_about(owner, server, internet):
     rules = [
         f'url("https://a.example/**", args=["{arg}"], on=[{method}])'

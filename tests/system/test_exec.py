@@ -19,6 +19,7 @@ from support.web_server import WebServer, answer
 from support.world import eventually, is_gone, optional
 
 import fence
+from vats.proxy.network import system_roots
 from vats.sandbox.programs import why_no_isolation
 
 SECRET = "the-real-credential-0123"
@@ -139,7 +140,7 @@ def test_rules_hold_for_curl_and_budgets_last(world, server, project):
     post = f"curl -s -H 'content-type: application/json' {url} -d"
     script = f"""{post} '{{"amount": 51}}'; {post} '{{"amount": 5}}'; echo
         curl -s -X DELETE {url}
-        curl -s http://unlent.invalid/ >/dev/null"""
+        curl -s -X TRACE {url} http://unlent.invalid/ >/dev/null"""
     with world.started("exec", *flags, "sh", "-c", script, cwd=project) as child:
         assert json.loads(child.stdout.readline())["guard"] == "arg"
         assert json.loads(child.stdout.readline()) == {
@@ -155,6 +156,7 @@ def test_rules_hold_for_curl_and_budgets_last(world, server, project):
     assert [each.headers["x-key"] for each in server.heard] == [SECRET] * 2
     assert "Reached: shop (2 times)" in told and f"Refused: POST {url}, by arg" in told
     assert "Refused: unlent.invalid; --host unlent.invalid allows it" in told
+    assert f"TRACE {url}" in world.fence("ledger", "--all", "--task", "shopper").stdout
     again = shell(world, project, f"""{post} '{{"amount": 5}}'""", *flags)
     assert json.loads(again.stdout)["guard"] == "max_calls"
     assert world.json("receipt", "shopper", "--json")["refusals"] == {
@@ -343,6 +345,14 @@ def test_a_model_on_loopback_and_a_home_that_lasts(world, server, project, tmp_p
     assert "the-models-key" not in world.out("ledger", "--all", "--json")
     world.fence("backup", backup := tmp_path / "backup")
     assert not [name for name in zipfile.ZipFile(backup).namelist() if "homes/" in name]
+
+
+def test_a_program_that_heeds_no_variable_trusts_a_lent_api(world, project):
+    world.fence("new", "http", "secure", "https://localhost:9443/v1")
+    system = f"--cacert {system_roots()[0]} --capath /nonexistent"
+    script = f"env -i curl -s {system} https://localhost:9443/other"
+    ran = shell(world, project, script, "--no-folder", "--thing", "secure")
+    assert json.loads(ran.stdout)["guard"] == "proxy"
 
 
 def test_writing_in_place_says_that_it_is_ungoverned(world, tmp_path):

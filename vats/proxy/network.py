@@ -24,6 +24,11 @@ _SYSTEM_ROOTS = (
 )
 
 
+def system_roots() -> list[Path]:
+    """The files of the authorities that this machine trusts, past any links."""
+    return [Path(each).resolve() for each in _SYSTEM_ROOTS if Path(each).is_file()]
+
+
 async def system_resolver(host: str) -> list[str]:
     found = await trio.socket.getaddrinfo(host.encode(), None, type=trio.socket.SOCK_STREAM)
     return [str(each[4][0]) for each in found]
@@ -57,7 +62,7 @@ class Network:
     def roots(self) -> Path | None:
         """The file of the authorities that the owner trusts."""
         own = self.environment.get("SSL_CERT_FILE"), ssl.get_default_verify_paths().cafile
-        files = map(Path, filter(None, (*own, *_SYSTEM_ROOTS)))
+        files = map(Path, filter(None, (*own, *system_roots())))
         return next(filter(Path.is_file, files), None)
 
     def trust(self) -> ssl.SSLContext:

@@ -13,7 +13,7 @@ import trio
 
 from vats.hosts import LOOPBACK, Endpoint
 from vats.proxy.network import Network
-from vats.proxy.routes import LentApi, LentHosts, ListedHosts, Routes
+from vats.proxy.routes import LentApi, LentHosts, ListedHosts, Note, Routes
 from vats.proxy.tally import Tally
 from vats.sandbox.running_program import Admits, is_admitted
 from vats.tasks import background
@@ -45,10 +45,13 @@ class Proxy:
         port: int = 3128,
         network: Network | None = None,
         own_loopback: bool = True,
+        note: Note | None = None,
     ) -> None:
         """`quiet` hosts are refused with no record and no mention, unless they are among `hosts`.
         `port` is its own in the jail, or the next that is free. Without `own_loopback` the jail
-        shares the machine's, where the ports that are lent are taken."""
+        shares the machine's, where the ports that are lent are taken. `note` records what the proxy
+        refuses by itself, which no governor hears of."""
+        self._note = note
         self.tally, self._network = Tally(), network or Network(environment or {})
         self._routes = Routes(apis, hosts, quiet)
         # Programs skip their proxy for loopback, so those ports are ours in the jail too.
@@ -89,7 +92,9 @@ class Proxy:
         def router() -> "Router":
             from vats.proxy.router import Router
 
-            return Router(self._routes, self._network, self._context_for, self.tally, nursery)
+            return Router(
+                self._routes, self._network, self._context_for, self.tally, self._note, nursery
+            )
 
         async def accept(listener: trio.SocketListener, to: Endpoint | None) -> None:
             while True:

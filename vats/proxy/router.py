@@ -1,23 +1,26 @@
 """Hands each request on a connection to a lent API, or to the tunnels."""
 
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import h11
 import trio
 
-from vats.errors import CallError, Failed, Refused
+from vats.errors import CallError, Failed, FenceError, Refused
 from vats.hosts import Endpoint, HostPattern, endpoint_of
 from vats.proxy.apis import Api
 from vats.proxy.network import STREAM_ERRORS, Network
-from vats.proxy.routes import Routes
+from vats.proxy.routes import Note, Routes
 from vats.proxy.tally import Refusal, Tally
 from vats.proxy.targets import request_target, tunnel_target
 from vats.proxy.tunnels import Tunnel, Tunnels, flag_for
 from vats.proxy.wire import Barred, Client, Denied, response
 from vats.urls import Url
+
+_MOST_NOTED = 100  # Different refusals. The rest are only counted.
+_NOTE_SECONDS = 5
 
 
 class Router:
@@ -27,11 +30,13 @@ class Router:
         network: Network,
         context_for: Callable[[str], ssl.SSLContext],
         tally: Tally,
+        note: Note | None,
         nursery: trio.Nursery,
     ) -> None:
         """`context_for` gives what it takes to answer as a host."""
         self._routes, self._network, self._context_for = routes, network, context_for
         self._schemes, self._tally = routes.schemes, tally
+        self._note, self._noted = note, set[tuple[str, str]]()
         apis = [Api(each, network, tally, nursery) for each in routes.apis]
         self._apis = sorted(apis, key=lambda api: -len(api.base.path.rstrip("/")))
         self._tunnels = Tunnels(routes, network, tally, nursery)
@@ -73,7 +78,7 @@ class Router:
                 if request.method == b"CONNECT" and to is None:
                     await self._connect(client, tunnel_target(request))
                 else:
-                    with self._counted(str(HostPattern.only_for(to)) if to else "a request"):
+                    async with self._counted(str(HostPattern.only_for(to)) if to else "a request"):
                         url = request_target(request, scheme, to)
                     await self._request(client, request, url)
             except CallError as error:
@@ -94,9 +99,9 @@ class Router:
 
     async def _request(self, client: Client, request: h11.Request, url: Url) -> None:
         if (to := endpoint_of(url)) in self._schemes:
-            with self._counted(f"{request.method.decode()} {url.origin}{url.path}"[:200]):
+            async with self._counted(_named(request, url)):
                 api, url = self._api_for(url)
-            with self._counted(f"{request.method.decode()} {url.origin}{url.path}"[:200]):
+            async with self._counted(_named(request, url)):
                 await client.while_there(partial(api.serve, client, request, url))
         elif url.scheme == "http":
             await self._tunnel(to, lambda tunnel: tunnel.forward(client, request, url))
@@ -114,11 +119,11 @@ class Router:
     async def _tunnel(self, to: Endpoint, use: Callable[[Tunnel], Awaitable[None]]) -> None:
         if self._routes.is_quiet(to):
             raise Denied(f"{to} is not an allowed host")
-        with self._counted(str(HostPattern.only_for(to)), flag_for(to)):
+        async with self._counted(str(HostPattern.only_for(to)), flag_for(to)):
             await self._tunnels.open(to, use)
 
-    @contextmanager
-    def _counted(self, what: str, flag: str = "") -> Iterator[None]:
+    @asynccontextmanager
+    async def _counted(self, what: str, flag: str = "") -> AsyncIterator[None]:
         try:
             yield
         except Barred as error:
@@ -128,4 +133,18 @@ class Router:
             if getattr(error, "status", 403) == 403:  # A program goes on from the others.
                 flag = flag if error.guard in ("host", "ask") else ""
                 self._tally.refuse(Refusal(what, error.guard, str(error), flag))
+            if error.guard == "proxy":
+                await self._record(what, str(error))
             raise
+
+    async def _record(self, what: str, why: str) -> None:
+        """Once, and before the program hears of it. It stands even if it cannot be recorded."""
+        if self._note and (what, why) not in self._noted and len(self._noted) < _MOST_NOTED:
+            self._noted.add((what, why))
+            last = {"later": "only counted"} if len(self._noted) == _MOST_NOTED else {}
+            with suppress(FenceError), trio.move_on_after(_NOTE_SECONDS):
+                await self._note({"request": what, "refused": True, "why": why} | last)
+
+
+def _named(request: h11.Request, url: Url) -> str:
+    return f"{request.method.decode()} {url.origin}{url.path}"[:200]

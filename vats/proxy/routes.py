@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from vats.credentials import Secrets
 from vats.holder import Held
@@ -15,6 +15,8 @@ from vats.urls import Url, resolve
 
 if TYPE_CHECKING:
     from vats.things.http.kind import HttpOptions
+
+Note: TypeAlias = Callable[[Values], Awaitable[object]]  # Records it, or raises `CallError`.
 
 
 class ActFor(Protocol):
@@ -65,7 +67,7 @@ class ListedHosts:
     """The hosts that a server or a job may reach."""
 
     hosts: Sequence[str]
-    note: Callable[[Values], Awaitable[object]]  # Records it, or raises `CallError`.
+    note: Note
 
 
 class Routes:

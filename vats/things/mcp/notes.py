@@ -1,14 +1,15 @@
 """A server's notes in the ledger: its tunnels, and why it was stopped.
 
-It is started when its thing is made or changed, which can be before any governor has handed over a
-journal. Notes then wait in a file, so that each is still on the disk before its tunnel opens.
+A governor hands over a journal with its first call, and a server runs before that: when its thing
+is made or changed, and after the governor has restarted. Notes then wait in a file, so that each is
+still on the disk before its tunnel opens.
 """
 
 import json
 from contextlib import suppress
 from pathlib import Path
 
-from vats.errors import CallError, Failed
+from vats.errors import CallError, Disconnected, Failed
 from vats.files import write_private
 from vats.interfaces import Values
 from vats.rpc.capability import Capability
@@ -22,16 +23,11 @@ class ServerNotes:
         self._file, self._moving = file, FifoLock()
         self.journal: Capability | None = None
 
-    async def write(self, note: Values, *, may_wait: bool) -> None:
-        """It `may_wait` even if there is a journal, which may be of a governor that has gone."""
-        body = json.dumps(note)
+    async def write(self, note: Values) -> None:
         if self.journal is not None:
-            try:
-                await self.journal.call("write", kind="note", body=body)
+            with suppress(Disconnected):
+                await self.journal.call("write", kind="note", body=json.dumps(note))
                 return
-            except CallError:
-                if not may_wait:
-                    raise
         if len(waiting := self._waiting()) >= _MOST_WAITING:
             raise Failed("it cannot be recorded until the thing has had a call")
         self._keep([*waiting, json.dumps(note | {"earlier": True})])

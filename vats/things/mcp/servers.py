@@ -116,7 +116,7 @@ class _McpThing:
         self._pinned: Interface | None = None
         self._offered: Values = {}  # What `accept` would change in the record.
         self._initialize_first = server.initialize_first
-        self.notes, self._is_offering = ServerNotes(servers.folder / f"{name}.notes"), False
+        self.notes = ServerNotes(servers.folder / f"{name}.notes")
         self._jailed: JailedRun | None = None  # Its latest.
         self.program = LazyProgram(
             self._connected, server.settings, self._credentials, servers.nursery
@@ -137,12 +137,8 @@ class _McpThing:
         """It starts the server again, which is how an upgrade takes effect."""
         self._initialize_first = False
         await self.program.stopped()
-        self._is_offering = True
-        try:
-            run = await self.program.get()
-            self._offered = await run.call(self._offer, self._servers.patience)
-        finally:
-            self._is_offering = False
+        run = await self.program.get()
+        self._offered = await run.call(self._offer, self._servers.patience)
         return _interface(self.server.model_copy(update=self._offered))
 
     async def _offer(self, session: Session) -> Values:
@@ -264,7 +260,7 @@ class _McpThing:
     @asynccontextmanager
     async def _started(self, filled: dict[str, str]) -> AsyncIterator[JailedRun]:
         async def note(values: Values) -> None:
-            await self.notes.write(self._credentials.scrub(values), may_wait=self._is_offering)
+            await self.notes.write(self._credentials.scrub(values))
 
         program = self._program(self.server.host_variables | filled)
         async with self._servers.jailer.running(program, self.server.hosts, note) as self._jailed:
