@@ -18,7 +18,7 @@ from support.world import failure, optional, thing
 
 from fence.owner import changing
 from vats.credentials import Secrets
-from vats.errors import Failed, FenceError, UsageError
+from vats.errors import Disconnected, Failed, FenceError, UsageError
 from vats.files import private_folder
 from vats.sandbox.programs import why_no_isolation, why_no_jail
 from vats.things import jailing
@@ -124,8 +124,8 @@ def notes(world, name):
 
 @pytest.fixture
 def shown():
-    """Not in /tmp, where a jail with a /tmp of its own cannot keep a named pipe read-only."""
-    with TemporaryDirectory(dir="/var/tmp") as folder:
+    """In /tmp, where the jail's own, if it could be written, would let a named pipe be too."""
+    with TemporaryDirectory(dir="/tmp") as folder:
         yield plant(Path(folder).resolve(), {"a": "shown"})
 
 
@@ -137,6 +137,7 @@ async def test_a_stored_server_reaches_no_more_and_is_watched(
     os.mkfifo(shown / "pipe")
     sh, journal = stored_server(tmp_path, nursery, read=[shown], write=[desk])
     assert await sh(f"cat {shown}/a {desk}/a; touch {desk}/b") == "showndesk"
+    assert await sh('echo mine > "$TMPDIR/a"; cat "$TMPDIR/a"') == "mine\n"
     assert bool(await sh("echo $HTTPS_PROXY | tr -d '\n'")) == (jail == "bubblewrap")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(desk / "socket"))
@@ -159,13 +160,16 @@ async def test_a_stored_server_reaches_no_more_and_is_watched(
     assert await sh("echo again") == "again\n" and {"stopped": why} in journal
 
 
-async def test_grants_that_only_landlock_keeps_to_stay_there(tmp_path, nursery):
+async def test_grants_that_only_landlock_keeps_to_stay_there(tmp_path, nursery, monkeypatch):
     sh, _ = stored_server(tmp_path, nursery, write=[plant(tmp_path / "outer", {"a": "seen"})])
     assert await sh(f"cat {tmp_path}/outer/a") == "seen"
     for command in (f"ls {tmp_path}/outer", f"touch {tmp_path}/outer/.profile"):
         assert "Permission denied" in (await failure(sh(command)))["error"]
     sh, _ = stored_server(tmp_path, nursery, read=["/dev"])
     assert await sh("ls -d /dev/null") == "/dev/null\n"
+    monkeypatch.setattr("vats.sandbox.running._landlock_abi", lambda: 1)
+    sh, _ = stored_server(tmp_path, nursery)
+    assert await sh("echo no $HTTPS_PROXY") == "no\n"
 
 
 async def test_a_stored_job_loses_sight_of_what_its_caller_hides(jail, tmp_path, nursery):
@@ -214,6 +218,14 @@ async def test_a_tunnel_opens_only_once_it_is_on_record(tmp_path, nursery, sites
     journal.call = full
     await failure(sh(get(port)))
     assert len(sites[0].hits) == 1
+
+    async def gone(*_, **__):
+        raise Disconnected("the governor has restarted")
+
+    journal.call, waiting = gone, tmp_path / "outer/home/mcp/s.notes"
+    sites[0].look = waiting.read_text
+    assert "hello" in await sh(get(port))
+    assert json.loads(sites[0].hits[1].splitlines()[-1])["port"] == port
 
 
 async def test_a_server_has_hosts_from_its_start_and_is_given_more(world, owner, sites):

@@ -79,6 +79,8 @@ def _orders(
         resource.RLIMIT_CPU: program.limits.cpu_seconds,
     }
     terminal = streams.terminal
+    if layout.entries[TMP] == Empty() and environment["TMPDIR"] == str(TMP):
+        environment = {**environment, "TMPDIR": str(DEV / "shm")}
     return {
         "command": list(program.command),
         "environment": dict(environment),

@@ -79,6 +79,9 @@ class Layout:
         for mount in [entry for entry in self.entries.values() if isinstance(entry, Mount)]:
             self._hide_in(mount)
         self.entries.update(asked.files)
+        read = (e.at for e in self.entries.values() if isinstance(e, Mount) and e.how == "read")
+        if not asked.needs_tmp and any(TMP in at.parents for at in read):
+            self.entries[TMP] = Empty() if self.entries[TMP] == Empty(True) else self.entries[TMP]
 
         cwd = program.cwd.absolute()
         named = (*system, *own.named, *asked.tools, *allowed.read, *allowed.write, cwd)
@@ -100,7 +103,7 @@ class Layout:
 
         Mounts alone leave two gaps: a named pipe can be written on a read-only one, and what covers
         a hidden file falls off when the owner replaces that file. Landlock closes both,
-        except beneath a writable path.
+        except beneath a writable path, such as /tmp.
         """
         covers = [at for at, entry in self.entries.items() if entry in (b"", Empty())]
         paths = {PROC: False}

@@ -52,6 +52,8 @@ class Isolation:
     tools: tuple[Path, ...] = ()  # To read, as its installation is: a mount over one hides it.
     home_at: Path | None = None  # Where its private home is shown, if not at its own path.
     files_in: Path | None = None  # From `own_files`.
+    # If not, /tmp is read-only when something beneath it is. See `Layout.openable`.
+    needs_tmp: bool = True
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,15 @@ from vats.sandbox.program_spec import (
     within,
 )
 from vats.sandbox.registries import fetch_settings
-from vats.sandbox.running import NoJail, Output, output_of, running, why_no_isolation, why_no_jail
+from vats.sandbox.running import (
+    NoJail,
+    Output,
+    is_landlock_tighter,
+    output_of,
+    running,
+    why_no_isolation,
+    why_no_jail,
+)
 from vats.sandbox.running_program import Admits, RunningProgram, is_admitted, shell_status
 from vats.sandbox.seatbelt import has_namespaces, own_files, own_ports
 from vats.sandbox.toolchains import Toolchains, toolchains
@@ -50,6 +58,7 @@ __all__ = [
     "has_overlays",
     "hint",
     "is_admitted",
+    "is_landlock_tighter",
     "notes",
     "output_of",
     "own_files",

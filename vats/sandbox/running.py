@@ -83,6 +83,11 @@ def why_no_isolation() -> NoIsolation | None:
     return bubblewrap.why_no_isolation()
 
 
+def is_landlock_tighter() -> bool:
+    """Before Linux 5.19 it cannot be used inside bubblewrap's jail. See `Layout.openable`."""
+    return not why_no_jail() and _landlock_abi() < 2
+
+
 def _settled(program: JailedProgram) -> tuple[dict[str, str], Installation | None]:
     """Makes its private home. Gives its whole environment and, if it is jailed, its own files."""
     if not program.command:

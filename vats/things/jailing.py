@@ -5,16 +5,15 @@ only it can keep to. On macOS it is always Seatbelt.
 """
 
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import trio
 
 from vats.errors import CallError
-from vats.interfaces import Values
 from vats.sandbox.programs import (
     Isolation,
     JailedProgram,
@@ -22,6 +21,7 @@ from vats.sandbox.programs import (
     Mount,
     RunningProgram,
     has_namespaces,
+    is_landlock_tighter,
     own_files,
     own_ports,
     real,
@@ -34,8 +34,7 @@ from vats.tasks import background
 
 if TYPE_CHECKING:
     from vats.proxy import Refusal
-
-Note: TypeAlias = Callable[[Values], Awaitable[object]]  # Records it, or raises `CallError`.
+    from vats.proxy.routes import Note
 
 _PROXY_PORT = 31280  # One that a program's own tests are unlikely to want.
 _THE_JAILS_OWN = (Path("/dev"), Path("/proc"))
@@ -78,7 +77,7 @@ class Jailer:
         self,
         program: JailedProgram,
         hosts: Sequence[str],
-        note: Note,
+        note: "Note",
     ) -> AsyncIterator[JailedRun]:
         """`note` is told of each tunnel before it opens, and of why the program was stopped."""
         from vats.proxy import ListedHosts, Proxy  # The command line needs only the rest.
@@ -86,7 +85,7 @@ class Jailer:
         # With no hosts it admits nothing, and serves to name what the program wanted.
         environment = self.environment if hosts else {}
         listed, [port] = ListedHosts(hosts, note), own_ports([_PROXY_PORT])
-        proxy = Proxy((), listed, environment, port=port, own_loopback=has_namespaces())
+        proxy = Proxy((), listed, environment, port=port, own_loopback=has_namespaces(), note=note)
         walls = program.walls
         isolates = await trio.to_thread.run_sync(self._suits_isolation, walls)
         if walls and (hosts or isolates):
@@ -96,7 +95,11 @@ class Jailer:
                 program,
                 environment={**proxy.variables(str(certificates)), **program.environment},
                 isolation=Isolation(
-                    self._overlays(walls), proxy.ports, files, files_in=certificates.parent
+                    self._overlays(walls),
+                    proxy.ports,
+                    files,
+                    files_in=certificates.parent,
+                    needs_tmp=False,
                 ),
             )
         async with running(program) as process, background() as nursery:
@@ -119,7 +122,7 @@ class Jailer:
         granted = [real(path) for path in (*walls.read, *walls.write)]
         is_wide = any(within(real(path), granted) for path in self.closed)
         is_special = is_wide or any(within(path, _THE_JAILS_OWN) for path in granted)
-        return not is_special or bool(why_no_jail())
+        return not (is_special or is_landlock_tighter()) or bool(why_no_jail())
 
     def _overlays(self, walls: JailGrants) -> tuple[Mount, ...]:
         """For what is read and has files hidden in it. A mount over a hidden file is lost when an
