@@ -28,6 +28,7 @@ annotation aside(param) :Void;
 annotation loan(param) :Void;
 # On a text `$aside`: the governor gives the id of the key's last loan, for the thing to name in its
 # `Journal`. It is empty for an owner's key. On a list: the ids of all its loans, oldest first.
+# On a Bool: whether its first loan was made offline, so that it may be older than its listing.
 
 annotation entry(param) :Void;
 # On a UInt64 `$aside`: the governor gives the number of the call's entry in the ledger.

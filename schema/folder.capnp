@@ -124,7 +124,7 @@ interface Folder @0x9f63d84be17a20c5
 
   start @8 (name :Text $Say.required, args :Text $Say.json $Say.optional $Say.added(""),
             scopes :List(PathScope) $Say.path $Say.aside,
-            loans :List(Text) $Say.aside $Say.loan)
+            loans :List(Text) $Say.aside $Say.loan, offline :Bool $Say.aside $Say.loan)
       -> (run :Text)
       $Say.like("read")
       $Say.doc("Starts a job on a copy of the files as they are now, and gives the run's id. args is an object with a text for each argument that jobs lists.");

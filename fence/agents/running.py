@@ -19,6 +19,7 @@ from fence.owner.briefs import add_to_briefs
 from fence.owner.client import Owner
 from fence.owner.lending import rules_of
 from fence.owner.neighbor_client import NeighborClient
+from fence.owner.replacing import is_owners
 from harness.agents.brief import Brief, outcome_of
 from harness.agents.guards import Outcome, Record
 from harness.agents.spec import AgentSpec
@@ -193,13 +194,14 @@ class Runner:
         rules: list[Rule],
         conversation: str | None,
     ) -> Webkey:
-        """A loan that concerns a task is registered. Any other is made offline."""
+        """A loan that concerns a task is registered, and one from an owner's key is listed, so
+        that its age is known. Any other is made offline."""
         registers = any(isinstance(rule, Task) or rule.reads_task(thing) for rule in rules)
         salt = conversation and hashlib.sha256(conversation.encode()).hexdigest()[:16]
         if salt and registers and self.owner.governs(key):
             salt = self.owner.salt_for(salt)
         caveat = Caveat(agent.spec.name, tuple(rule.as_json() for rule in rules)).salted(salt)
-        if registers:
+        if registers or (self.owner.governs(key) and is_owners(key)):
             try:
                 await self.owner.list_loan(key, caveat)
             except UsageError as error:

@@ -12,9 +12,9 @@ import pytest
 import trio
 from support.folders import Lent, plant
 from support.guides import follow
-from support.world import FENCE, ROOT, eventually, failure, is_gone, optional, verdict
+from support.world import FENCE, ROOT, eventually, failure, is_gone, optional, thing, verdict
 
-from fence.owner import changing
+from fence.owner import changing, lending, replacing
 from vats.errors import Failed
 from vats.sandbox.programs import why_no_jail
 from vats.sandbox.resource_watch import ResourceWatch
@@ -254,6 +254,7 @@ async def test_arguments_are_bound_by_rules_and_are_not_for_older_loans(make, ow
     folder = await make(say=["printf", "<%s>", "{what}", "{more?}"])
     older = await folder.under("deny(write)")
     assert await said(older) == "<{what}><{more?}>"
+    unused_key = lending.lend_offline(folder.key, [], "")
     await change(job_arg={"what": "", "more": "[a-z]+"})
     assert (await older.call("jobs"))[0]["args"] == [
         {"name": "what", "pattern": "", "optional": False},
@@ -267,7 +268,10 @@ async def test_arguments_are_bound_by_rules_and_are_not_for_older_loans(make, ow
     assert "must match" in await newer.error(
         "start", name="say", args={"what": "test_", "more": "B"}
     )
-    for lent in (older, await older.under("max_calls(9)")):
+    unused = Lent(owner, unused_key, await thing(owner, unused_key), folder.top)
+    renewed = (await replacing.replace(owner, lending.lend_offline(folder.key, [], ""))).key
+    assert await said(Lent(owner, renewed, await thing(owner, renewed), None), what="a") == "<a>"
+    for lent in (older, await older.under("max_calls(9)"), unused, await unused.under()):
         assert "newer than this loan" in await lent.error("start", name="say", args={"what": "a"})
 
 

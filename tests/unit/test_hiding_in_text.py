@@ -1,6 +1,7 @@
 """`hide` finds a field in JSON however a tool prints it."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -57,6 +58,8 @@ def test_a_python_tools_text_and_a_web_apis_are_searched_and_a_folders_is_not():
     assert Lent(FOLDER, "hide(line)").shows("read", {"text": text}) == {"text": text}
 
 
+# What follows is blanked too, but as text that was cut.
+OPENS_A_STRING = re.compile(r"""[\[\n] *["']""")
 NAMES = st.sampled_from(["a", "b", "email", "é", '"', "{"])
 VALUES = st.recursive(
     st.none() | st.integers() | st.text("ab\"'{}[],\\\n \U0001f600", max_size=6),
@@ -80,7 +83,7 @@ def without(value, name, path=""):
     st.dictionaries(NAMES, VALUES),
     st.sampled_from(["email", "a.email"]),
     st.sampled_from([None, 1]),
-    st.text("a \"'{}[]\n", max_size=8),
+    st.text("a \"'{}[]\n", max_size=8).filter(lambda prose: not OPENS_A_STRING.search(prose)),
 )
 def test_it_blanks_what_a_parser_would_whatever_comes_before(value, name, indent, prose):
     text, rule = json.dumps(value, indent=indent), f"hide({name})"

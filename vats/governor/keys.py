@@ -182,6 +182,8 @@ class Keys:
                     changes = self._listing(so_far, {})
                     if offline:
                         changes.states |= self._revocations.suspensions.first_seen(so_far)
+                        if not listed.loans:
+                            changes.states[f"offline/{loan.id}"] = {"made": True}
                     self._ledger.change(changes)
                 row, batch = self._ledger.listed(loan.id)
                 if batch is not None:
@@ -213,6 +215,8 @@ class Keys:
 def as_listed(loan: Loan, row: LoanRow, state_of: StateOf) -> Loan:
     """With its registration, and the states that it has taken over if it replaces another."""
     loan = registrations.as_registered(loan, state_of)
+    if row.parent is None and state_of(f"offline/{loan.id}"):
+        loan = replace(loan, is_offline=True)
     if row.origin is None or len(ids := json.loads(row.seats or "[]")) != len(loan.rules):
         return loan
     return replace(loan, state_ids=tuple(ids), origin=row.origin)

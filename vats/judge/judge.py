@@ -16,7 +16,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from vats.errors import Failed, Refused
-from vats.interfaces import ListOf, Method, Struct, Values
+from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
 from vats.judge import tasks
 from vats.judge.additions import require_foreseen
 from vats.judge.loans import Loan, crashed, guarded
@@ -226,7 +226,7 @@ def _require_timely(loans: Sequence[Loan], call: Call, known: Known) -> None:
 def told_aside(loans: Sequence[Loan], method: Method) -> Values:
     """Which loan the call comes by, and what its rules tell the thing."""
     told: Values = {
-        name: [loan.id for loan in loans] if isinstance(aside.type, ListOf) else loans[-1].id
+        name: _of_loans(loans, aside.type)
         for name, aside in method.params.asides.items()
         if aside.is_loan and loans
     }
@@ -235,6 +235,13 @@ def told_aside(loans: Sequence[Loan], method: Method) -> Values:
             for name, item in rule.asides(method).items():
                 told.setdefault(name, []).append(item)
     return told
+
+
+def _of_loans(loans: Sequence[Loan], type_: Type) -> object:
+    """See `$loan` in annotations.capnp."""
+    if isinstance(type_, ListOf):
+        return [loan.id for loan in loans]
+    return loans[0].is_offline if type_ == Scalar("bool") else loans[-1].id
 
 
 def may_need_approval(loans: Sequence[Loan], method: Method) -> bool:

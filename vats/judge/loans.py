@@ -93,6 +93,7 @@ class Loan:
     unheld: Mapping[Method, tuple[Rule, str]] = field(default_factory=dict)
     task_rules: tuple[Rule, ...] = ()  # Those that read their task.
     registration: Registration | None = None
+    is_offline: bool = False  # Known of a key's first loan only: the others are no older.
 
     @functools.cached_property
     def stateful_rules(self) -> list[tuple[Rule, str]]:

@@ -35,6 +35,7 @@ class JobArgument(BaseModel):
     pattern: str = ""  # RE2, for the whole value.
     optional: bool = False
     older_loans: tuple[str, ...] = ()  # Made before the job took it. They gain no power.
+    is_added: bool = False  # To a folder that may have had loans which no governor knew of.
 
 
 def settings_of(words: Sequence[str]) -> list[str]:
@@ -77,8 +78,9 @@ def filled(
     arguments: Mapping[str, JobArgument],
     given: object,
     loans: Sequence[str],
+    offline: bool = False,
 ) -> tuple[str, ...]:
-    """`loans` are those of the caller's key."""
+    """`loans` are those of the caller's key, and `offline` is whether the first was made so."""
     if not isinstance(given := given or {}, dict):
         raise Failed('args is an object, like {"test": "tests/test_a.py"}')
     for name in given.keys() - arguments.keys():
@@ -87,7 +89,7 @@ def filled(
     values: dict[str, list[str]] = {}
     for name, argument in arguments.items():
         if (value := given.get(name)) not in (None, ""):
-            if why := next(_objections(argument, value, loans), ""):
+            if why := next(_objections(argument, value, loans, offline), ""):
                 raise Failed(f"the argument {name} {why}")
             values |= {mark: [str(value)] for mark in _marks(name)}
         elif argument.optional:
@@ -101,9 +103,13 @@ def _marks(name: str) -> tuple[str, str]:
     return f"{{{name}}}", f"{{{name}?}}"
 
 
-def _objections(argument: JobArgument, value: object, loans: Sequence[str]) -> Iterator[str]:
+def _objections(
+    argument: JobArgument, value: object, loans: Sequence[str], offline: bool
+) -> Iterator[str]:
     if not set(loans).isdisjoint(argument.older_loans):
         yield "is newer than this loan; its owner can lend it with `fence lend --replace`"
+    if offline and argument.is_added:
+        yield "may be newer than this loan, made offline; `fence lend --replace` renews it"
     if type(value) not in (str, int):
         yield "is text or a whole number"
     if len(text := str(value)) > MAX_VALUE_CHARS or not text.isprintable():

@@ -76,7 +76,8 @@ def revised(
         had = jobs[name].arguments if name in jobs else {}
         for each, argument in own.items():
             older = had[each].older_loans if each in had else tuple(loans)
-            own[each] = argument.model_copy(update={"older_loans": older})
+            is_added = each not in had or had[each].is_added
+            own[each] = argument.model_copy(update={"older_loans": older, "is_added": is_added})
     return {name: made[name].model_copy(update={"arguments": arguments[name]}) for name in wanted}
 
 

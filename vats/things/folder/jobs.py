@@ -17,6 +17,7 @@ from vats.atomic_files import PENDING
 from vats.errors import Failed
 from vats.files import private_folder
 from vats.interfaces import Values, suggest
+from vats.proxy.routes import Note
 from vats.rpc.capability import Capability
 from vats.rules.scopes import scope_of
 from vats.things.folder import copies
@@ -26,7 +27,7 @@ from vats.things.folder.job_specs import JobSpec
 from vats.things.folder.limits import KEPT_RUNS, MAX_RUNS_AT_ONCE, MAX_WAIT_SECONDS, CallTimer
 from vats.things.folder.runs import JobRun
 from vats.things.folder.tree import Tree
-from vats.things.jailing import Jailer, Note
+from vats.things.jailing import Jailer
 
 log = logging.getLogger(__name__)
 Prepared = tuple[JobRun, list[Path]]  # With what is hidden of the files that it reads in place.
@@ -70,11 +71,12 @@ class Jobs:
         args: object = None,
         scopes: Sequence[Values] = (),
         loans: Sequence[str] = (),
+        offline: bool = False,
     ) -> str:
         """`as_a_read` does blocking work in its turn among the folder's calls."""
         if (spec := self._specs.get(name.strip())) is None:
             raise Failed(f"there is no job {name[:50]!r}; {suggest(name, self._specs)}")
-        command = filled(spec.command, spec.arguments, args, loans)
+        command = filled(spec.command, spec.arguments, args, loans, offline)
         spec = spec.model_copy(update={"command": command})
         if self._at_once >= MAX_RUNS_AT_ONCE:
             raise Failed(f"{MAX_RUNS_AT_ONCE} runs are under way; start it when one has ended")

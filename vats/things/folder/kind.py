@@ -101,7 +101,7 @@ class FolderOptions(Options):
     def warnings(self, change: Change, closed: tuple[Path, ...]) -> tuple[list[str], list[str]]:
         changed = change.changed if self.job else frozenset()
         seen = "A borrower can read all that a run sees, less what its `path` rules hide."
-        older = "They cannot give a job a new argument until `fence lend --replace` renews them."
+        older = "Its loans can give a new argument only once `fence lend --replace` renews them."
         return (
             ([_UNJAILED_WARNING] if self.unjailed and "unjailed" in changed else [])
             + _about(chosen_hosts(change.given.get("host") or [], change.shell)),

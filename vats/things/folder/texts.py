@@ -44,7 +44,9 @@ def edited(data: bytes, old: str, new: str, *, every: bool = False) -> bytes:
         hint = "it is there with other spacing" if loosely else "it has to be exact"
         raise Failed(f"old is not in the file: {hint}, so read the file and copy it")
     if not every and plain.find(wanted, at + 1) >= 0:
-        raise Failed(f"{_places(plain, wanted)}; add lines round it until it stands only once")
+        raise Failed(
+            f"{_places(plain, wanted)}; add lines round it until it stands once, or give all=true"
+        )
     replacement = _with_line_ends_of(data, new.encode())
     if (count := plain.count(wanted)) > MAX_EDITED_PLACES:
         raise Failed(f"old is in the file over {MAX_EDITED_PLACES:,} times; use write")

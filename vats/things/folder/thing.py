@@ -147,9 +147,14 @@ class Folder:
         return self._jobs.listed()
 
     async def start(
-        self, name: str, args: object = None, scopes: Scopes = (), loans: Sequence[str] = ()
+        self,
+        name: str,
+        args: object = None,
+        scopes: Scopes = (),
+        loans: Sequence[str] = (),
+        offline: bool = False,
     ) -> str:
-        return await self._jobs.start(name, self._read, args, scopes, loans)
+        return await self._jobs.start(name, self._read, args, scopes, loans, offline)
 
     async def result(self, run: str, wait: int, scopes: Scopes = ()) -> Values:
         return await self._jobs.result(run, wait, scopes)
