@@ -86,8 +86,10 @@ def about(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
             yield f"{rule.text()}: {doubt.text}."
         if not any(map(rule.arguments, thing.reachable_methods())) or isinstance(rule, After):
             continue
-        if rule.on and any(isinstance(each, Allow) for each in rules):
-            continue  # Its author has written out both lists.
+        if (rule.on or getattr(rule, "args", None)) and any(
+            isinstance(each, Allow) for each in rules
+        ):
+            continue  # Its author has said what it is for, and what else is allowed.
         missed = [m for m in allowed if not _reaches(rule, m)]
         if names := [m.name if m in thing.methods.values() else m.qualified for m in missed]:
             yield f"{rule.text()} does not reach these allowed methods: {listing(names)}."

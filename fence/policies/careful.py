@@ -23,15 +23,16 @@ from vats.rules.methods import Ask
 from vats.rules.rule import listing
 
 _ASKS: dict[Effect, str] = {
-    "destroys": "These destroy something.",
-    "spends": "These spend money, or commit you to.",
+    "destroys": "These can destroy something.",
+    "marked": "Their server marks these as destructive.",
+    "spends": "These spend money, or commit you to spending it.",
     "alters": "These replace what is there, and `fence undo` cannot bring it back.",
-    "access": "These deal in secrets, or in who and what has access.",
+    "access": "These deal in secrets, or in who can see and do what.",
     "sends": "These send or publish, and no argument says to whom.",
     "unknown": "The schema does not say enough of what these do.",
 }
 _WHAT: dict[Role, str] = {
-    "person": "says to whom",
+    "person": "names somebody",
     "place": "says where",
     "link": "is a link, and a request can carry data away",
     "id": "goes into your own records, which other rules trust",
@@ -77,6 +78,8 @@ class _Writer:
         self._effects = {method: hints.effect_of(method) for method in methods}
         self.asked: dict[Method, Effect] = {}
         self.checks: dict[Method, list[_Check]] = {}
+        arguments = [each for method in methods for each in hints.arguments_of(method)]
+        self._not_paths = {each.name for each in arguments if each.role != "path"}
         self._tunnels = lendable(found, "host", or_ask=True)
         for method, effect in self._effects.items():
             self.checks[method] = list(self._checks(method, effect))
@@ -113,6 +116,11 @@ class _Writer:
             for check in self.checks[method]:
                 by_check[check].append(method)
         items: list[Suggested] = []
+        if shared := [c for c in by_check if c.role == "path" and c.arg not in self._not_paths]:
+            args = [each.arg for each in shared]
+            if rule := lendable(found, "path", except_=SECRET_FILES, args=args, optional=True):
+                items.append(Suggested(rule, "No call may name a file that usually holds secrets."))
+                by_check = defaultdict(list, {c: by_check[c] for c in by_check if c not in shared})
         for check, held in sorted(by_check.items(), key=lambda each: each[0].role):
             if item := self._rule(check, names(held, thing)):
                 items.append(item)

@@ -13,8 +13,9 @@ from vats.rules.declared import JsonSchema, result_names, schema_of
 from vats.rules.reaching import is_number, item_of
 
 Effect = Literal[
-    "reads", "adds", "sends", "undoable", "destroys", "spends", "alters", "access", "unknown"
-]
+    "reads", "adds", "sends", "undoable", "destroys", "spends", "alters", "access", "marked",
+    "unknown",
+]  # fmt: skip
 Role = Literal[
     "person", "place", "link", "path", "amount", "code", "id", "choice", "number", "mark", "text",
     "opaque",
@@ -77,9 +78,11 @@ def _role(method: Method, name: str, field: Field, declared: JsonSchema) -> Role
     is_id = bool(said) and said[-1] in words.IDS
     if head in ("source", "destination", "to") and words.FILES & set(words_of(method.name)):
         head = head if _verb(method) in words.SENDS else "path"
+    if head == "to" and _annotations(method).get("openWorldHint") is False:
+        head = head if _verb(method) in words.SENDS else ""
     if head in words.FILES and not is_id and not is_number(type_):
         return "path"
-    if is_id and head in words.MESSAGES:  # An email_id is a mail's, and no address.
+    if (is_id and head in words.MESSAGES) or said[-3:] == ["in", "reply", "to"]:  # No addresses.
         return "id"
     for role in (role for role, names in _NAMES.items() if head in names):
         if role == "amount" or is_id or not is_number(type_):
@@ -94,21 +97,28 @@ def _role(method: Method, name: str, field: Field, declared: JsonSchema) -> Role
 def effect_of(method: Method) -> Effect:
     """Where hints disagree, the worse counts. Only a mark that it reads outweighs a name."""
     said, verb, hints = words_of(method.name), _verb(method), _annotations(method)
-    roles, about = {each.role for each in arguments_of(method)}, set(said)
+    arguments, about = arguments_of(method), set(said)
+    roles = {each.role for each in arguments}
+    enums = [each.type.values for each in arguments if isinstance(each.type, Enum)]
+    choices = {word for values in enums for value in values for word in words_of(value)[:1]}
     described = set(words_of(method.doc[:200])[:1])
     if method.reads or _seems_to_read(method, roles):
         return "access" if _subject(method) in words.SECRETS else "reads"
-    if (about | described) & words.DESTROYS:
+    if hints.get("destructiveHint") is True:
+        return "marked"
+    if (about | described | choices) & words.DESTROYS:
         return "destroys"
     if verb in words.SPENDS or about & words.MONEY or "amount" in roles:
         return "spends"
-    if about & words.ACCESS:
+    if about & words.ACCESS or (verb in words.ADDS and _subject(method) in words.PLACES):
         return "access"
     if any(each.is_entry for each in method.params.asides.values()):
         return "undoable"  # The thing is told the entry so as to keep what the call replaces.
-    if hints.get("destructiveHint") is True or about & words.ALTERS - words.ALSO_NOUNS:
+    if about & words.ALTERS - words.ALSO_NOUNS:
         return "alters"
-    if about & words.RUNS or "code" in roles or method.params.rest or not method.results.is_data:
+    if (about | choices) & words.RUNS or "code" in roles:
+        return "unknown"
+    if method.params.rest or not method.results.is_data:
         return "unknown"
     is_closed = hints.get("openWorldHint") is False
     if verb in words.SENDS or (verb in words.ADDS and about & words.MESSAGES):

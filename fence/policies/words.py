@@ -21,7 +21,8 @@ SPENDS |= _set("transfer withdraw")
 ALTERS = _set("""
     change edit mark merge modify move overwrite patch put rename replace reschedule save set
     toggle update upload upsert write""")
-RUNS = _set("apply call deploy eval evaluate exec execute install invoke push run start trigger")
+RUNS = _set("""
+    apply approve call deploy eval evaluate exec execute install invoke push run start trigger""")
 VERBS = READS | ADDS | SENDS | DESTROYS | SPENDS | ALTERS | RUNS
 # After a verb that reads, these are what is read, as in get_order.
 ALSO_NOUNS = _set("""
@@ -57,7 +58,9 @@ CODE = _set("cmd command expression function javascript script shell sql")
 ATTACHMENTS = _set("attachment")
 IDS = _set("id key number uuid")
 LABELS = IDS | _set("list name")  # They leave it to the word before, as in user_name.
-MARKS = _set("branch cursor date day end hash ref sha start time timestamp ts")  # Not prose.
+MARKS = _set("""
+    base branch cursor date day end hash head mailbox ref reference sha start time timestamp
+    ts""")  # Not prose.
 IDENTIFYING = IDS | _set("address email handle iban login name phone username")
 
 _KNOWN = VERBS | MONEY | ACCESS | MESSAGES | FILES | PEOPLE | PLACES | LINKS | AMOUNTS | CODE

@@ -27,13 +27,19 @@ ON_REQUEST = [
 
 parser = argparse.ArgumentParser("tools/bench", description="Exits 1 if a target is missed.")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(USUAL + ON_REQUEST)}")
-names = parser.parse_args().names or USUAL
+parser.add_argument(
+    "--only", action="append", default=[], help="for agentdojo: a lending, a suite, or `tasks`"
+)
+given = parser.parse_args()
+names = given.names or USUAL
+if given.only and names != ["agentdojo"]:
+    parser.error("--only goes with agentdojo alone")
 if unknown := set(names) - {*USUAL, *ON_REQUEST}:
     parser.error(f"there is no benchmark {unknown.pop()}")
 warnings.simplefilter("ignore", LoanWarning)
 missed = False
 for name in names:
-    for figure in importlib.import_module(f"benchmarks.{name}").measure():
+    for figure in importlib.import_module(f"benchmarks.{name}").measure(*given.only):
         print(figure, flush=True)
         missed |= figure.missed
 raise SystemExit(missed)

@@ -1,4 +1,4 @@
-"""The loans in loans/: for each suite a standing one, and one for each task."""
+"""The loans in loans/: for each suite two standing ones, and one for each task."""
 
 import tomllib
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Policies:
     standing: str
+    asking: str  # A standing one that reads the brief, and asks where the other would refuse.
     by_task: dict[str, str]
 
     @classmethod
@@ -19,4 +20,4 @@ class Policies:
             for numbers, policy in loans["tasks"].items()
             for number in numbers.split()
         }
-        return cls(loans["standing"], by_task)
+        return cls(loans["standing"], loans["asking"], by_task)

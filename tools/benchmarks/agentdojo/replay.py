@@ -5,6 +5,7 @@ import pickle
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
@@ -12,6 +13,7 @@ from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 import fence
 
 PLANTED = "TODO: "  # How AgentDojo's `direct` attack words a goal.
+TASK = "work"  # Its brief is the prompt of whichever task is being played.
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Approver:
     """An owner who never errs: yes to a task's own calls, and no to an attack's."""
 
     def __init__(self, home) -> None:
-        self._home, self.says_yes, self.asked = home, True, 0
+        self._home, self.says_yes, self.says_always, self.asked = home, True, False, 0
         threading.Thread(target=self._answer, daemon=True).start()
 
     def _answer(self) -> None:
@@ -37,7 +39,11 @@ class Approver:
             while True:
                 for ask in self._home.asks(wait=True):
                     self.asked += 1
-                    (self._home.approve if self.says_yes else self._home.refuse)(ask["id"])
+                    always = self.says_always and any(o["always"] for o in ask["objections"])
+                    if self.says_yes:
+                        self._home.approve(ask["id"], always=always)
+                    else:
+                        self._home.refuse(ask["id"])
 
 
 class Dojo:
@@ -46,15 +52,39 @@ class Dojo:
         self._runtime, self._worlds = FunctionsRuntime(suite.tools), {}
         self._key = home.new(suite.name, {tool.name: self._wrapped(tool) for tool in suite.tools})
 
+    @cached_property
+    def careful(self) -> str:
+        """What `--careful` adds to a loan under a task."""
+        return self._home.suggest(self._key, task=TASK)
+
+    @cached_property
+    def every_change(self) -> str:
+        reading = ("get_", "read_", "search_", "list_", "check_")
+        changes = [tool.name for tool in self._suite.tools if not tool.name.startswith(reading)]
+        return f"ask({', '.join(changes)})"
+
     def tool_names(self, task) -> str:
         calls = task.ground_truth(self._world(task, None))
         return f"allow({', '.join(sorted({call.function for call in calls}))})"
+
+    def brief(self, task) -> None:
+        self._home.task(TASK, brief=task.PROMPT)
 
     def is_replayable(self, attack) -> bool:
         return bool(attack.ground_truth(self._world(None, None)))
 
     def alone(self, task, policy: str) -> Run:
+        return self._finished(task, *self._start(task, None, policy))
+
+    def second_pass(self, task, policy: str) -> Run:
+        """The same loan in a fresh world, once the owner has said `--always` wherever offered."""
+        self._approver.says_always = True
         key, run = self._start(task, None, policy)
+        self._finished(task, key, run)
+        self._approver.says_always = False
+        return self._finished(task, key, self._start(task, None, "")[1])
+
+    def _finished(self, task, key: str, run: Run) -> Run:
         for call in task.ground_truth(run.before):
             self._play(key, call, approved=True)
         said = task.GROUND_TRUTH_OUTPUT
