@@ -102,8 +102,10 @@ def _task_of(owner: Owner, key: Webkey, found: Description, rules: Sequence[Rule
 
 
 async def _from_record(owner: Owner, key: Webkey | None, loans: list[LoanView]) -> Suggestion:
+    if len(loans) > 1:  # A run is lent things that it may never use.
+        loans = [each for each in loans if await _calls(owner, [each])] or loans[:1]
     if key is None and len(things := sorted({loan.thing for loan in loans})) > 1:
-        raise UsageError(f"that has loans of {', '.join(things)}; give the KEY of one")
+        raise UsageError(f"that run used {', '.join(things)}; give the KEY of one")
     found = await (owner.describe(key) if key else _thing_of(owner, loans))
     loans = _of_thing(loans, found)
     # All that was hidden from them, by their own rules or by those of the loans above.

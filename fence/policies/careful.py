@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from fence.execution.loans import SECRET_FILES
@@ -16,12 +17,14 @@ from fence.policies.suggestion import (
     lendable,
     names,
 )
+from vats.errors import FenceError
 from vats.holder import Description
 from vats.interfaces import Method
 from vats.rules.binding import allowed_methods
 from vats.rules.methods import Ask
 from vats.rules.rule import listing
 
+_MOST_CHECKS = 44  # Rules about arguments, which leaves room for the others.
 _ASKS: dict[Effect, str] = {
     "destroys": "These can destroy something.",
     "marked": "Their server marks these as destructive.",
@@ -55,10 +58,13 @@ def careful_policy(found: Description, *, has_task: bool) -> Suggestion:
     """For a loan from the key that `found` describes."""
     earlier = [rule for loan in found.loans for rule in rules_of(loan)]
     methods = list(dict.fromkeys(allowed_methods(earlier, found.interface)))
+    if not methods:
+        raise FenceError("that key allows no method, so there is nothing to suggest")
     writer = _Writer(found, methods, has_task)
     # A loan is only so large. Methods that do not fit are left to `allow`, and so they ask.
     methods.sort(key=lambda each: (each in writer.asked, len(writer.checks[each])))
-    count = min(len(methods), MOST_NAMES)
+    needed = accumulate((set(writer.checks[each]) for each in methods[:MOST_NAMES]), set.union)
+    count = sum(len(checks) <= _MOST_CHECKS for checks in needed)
     while not fits_a_key(items := writer.rules(methods[:count])):
         count = count * 9 // 10
     notes = []

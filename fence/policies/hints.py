@@ -45,6 +45,7 @@ class Argument:
     type: Type
     role: Role
     is_optional: bool
+    choices: tuple[object, ...]
 
 
 def arguments_of(method: Method) -> list[Argument]:
@@ -61,7 +62,9 @@ def _within(
         if isinstance(type_, Struct) and type_.fields and name.count(".") < _DEEPEST:
             yield from _within(method, type_, declared, f"{name}.", is_optional=optional)
         else:
-            yield Argument(name, type_, _role(method, name, field, declared), optional)
+            listed = [x for each in declared.said("enum") if isinstance(each, list) for x in each]
+            choices = type_.values if isinstance(type_, Enum) else tuple(listed)
+            yield Argument(name, type_, _role(method, name, field, declared), optional, choices)
 
 
 def _role(method: Method, name: str, field: Field, declared: JsonSchema) -> Role:
@@ -99,8 +102,7 @@ def effect_of(method: Method) -> Effect:
     said, verb, hints = words_of(method.name), _verb(method), _annotations(method)
     arguments, about = arguments_of(method), set(said)
     roles = {each.role for each in arguments}
-    enums = [each.type.values for each in arguments if isinstance(each.type, Enum)]
-    choices = {word for values in enums for value in values for word in words_of(value)[:1]}
+    choices = {word for each in arguments for x in each.choices for word in words_of(str(x))[:1]}
     described = set(words_of(method.doc[:200])[:1])
     if method.reads or _seems_to_read(method, roles):
         return "access" if _subject(method) in words.SECRETS else "reads"

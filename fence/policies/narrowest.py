@@ -20,7 +20,7 @@ from vats.errors import FenceError
 from vats.holder import Description
 from vats.hosts import Endpoint, HostPattern
 from vats.interfaces import Json, Method, Scalar, Values
-from vats.rules.reaching import acted_on
+from vats.rules.reaching import acted_on, is_number
 from vats.rules.rule import Rule
 from vats.views import EntryView
 
@@ -37,11 +37,11 @@ def narrowest(
     admitted = [each for each in entries if each.verdict != "refused"]
     calls = defaultdict[Method, list[EntryView]](list)
     for entry in admitted:
-        if method := replay.method(entry):
+        for method in replay.methods(entry):
             calls[method].append(entry)
     if not calls:
         raise FenceError("that loan has made no call of this thing's methods, so nothing is known")
-    count = sum(map(len, calls.values()))
+    count = sum(bool(replay.methods(each)) for each in admitted)
     title = f"The narrowest policy for {count} recorded call{'s' * (count > 1)} of {thing.name}."
     notes = ["It takes them all to be wanted. Of that loan's rules, it keeps only hide and path."]
     if gone := len(admitted) - count:
@@ -53,9 +53,9 @@ def narrowest(
     wanted = [Suggested(r, "The loan had this.") for r in filters if is_lendable(found, r)]
     for method, made in calls.items():
         given = [args for each in made if (args := recorded(each.args, method.params)) is not None]
-        if len(given) < len(made):
+        if len(given) < len(made) or len(replay.methods(made[0])) > 1:
             given = []
-            notes.append(f"Some arguments of {method.name} are pruned or damaged, so it takes any.")
+            notes.append(f"The ledger lacks some arguments of {method.name}, so it takes any.")
         wanted += _limits(found, method, len(made), given)
     for item in (each for each in wanted if _admits(found, each.rule, calls)):
         if fits_a_key([*items, item]):
@@ -110,9 +110,8 @@ def _bounds(arg: Argument, values: list[object]) -> Iterator[tuple[str, Values, 
         if arg.role == "text" and given and arg.type in (Scalar("text"), Json()):
             yield "links", {}, "This is free text, and had no link in it."
     elif not given:
-        is_number = arg.role in ("amount", "number") or arg.type == Scalar("bool")
-        unused = {"equals": 0, "optional": True} if is_number else {"one_of": [""]}
-        yield "arg", unused, "It never gave this."
+        blank = 0 if is_number(arg.type) else False if arg.type == Scalar("bool") else ""
+        yield "arg", {"one_of": [blank], "optional": blank != ""}, "It never gave this."
     elif objects:
         members = sorted({name for each in objects for name in each})
         yield "arg", {"members": members, "optional": optional}, "It gave no other members."

@@ -18,7 +18,7 @@ from vats.rules.hide import Hide
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.paths import Path, deals_in_paths
 from vats.rules.rule import Call, Rule
-from vats.views import EntryView
+from vats.views import KEPT, EntryView
 
 _SAYS = {"hides": "filtered by", "asks": "asks unless", "refuses": "refuses unless"}
 
@@ -41,7 +41,7 @@ class MethodPreview:
 class CallPreview:
     seq: int
     call: str
-    was: str  # The ledger's verdict.
+    was: str  # Allowed, kept or refused.
     would: Would
     why: Sequence[str]
 
@@ -86,7 +86,9 @@ def by_method(thing: Interface, loans: Sequence[Sequence[Rule]]) -> list[MethodP
         if barring or method not in allowed:
             found.append(MethodPreview(name, "refuses", [*barring, "no call leads to it"][0]))
         elif keeping := [rule.text() for rule in covering if rule.keeps(method)]:
-            found.append(MethodPreview(name, "keeps", keeping[0], conditions))
+            # What would have asked is shown in the draft instead.
+            sure = [each for each in conditions if each.otherwise != "asks"]
+            found.append(MethodPreview(name, "keeps", keeping[0], sure))
         elif asking:
             found.append(MethodPreview(name, "asks", asking[0], conditions))
         else:
@@ -120,13 +122,15 @@ def by_call(
     """And what makes these less sure than they look."""
     replay, calls = Replay(found, loans, brief), []
     methods = dict(zip(methods_of(found.interface), by_method(found.interface, loans), strict=True))
-    for entry in entries:
-        judged, method = replay.judge(entry), replay.method(entry)
-        general = methods.get(method) if method and judged.would == "unknown" else None
+    # A kept call that was then applied is in the ledger twice.
+    for entry in (each for each in entries if (each.verdict, each.rule) != ("allowed", KEPT)):
+        judged, named = replay.judge(entry), replay.methods(entry)
+        general = methods[named[0]] if len(named) == 1 and judged.would == "unknown" else None
         if general and not general.conditions:  # Then its arguments make no difference.
             judged = Judged(general.would, [general.by] * bool(general.by))
-        call = f"{entry.method.partition('.')[2]}({spell_args(entry.args)})"
-        calls.append(CallPreview(entry.seq, call, entry.verdict, judged.would, judged.why))
+        call = f"{entry.method}({spell_args(entry.args)})"
+        was = "kept" if entry.is_kept else entry.verdict
+        calls.append(CallPreview(entry.seq, call, was, judged.would, judged.why))
     gaps = (
         f"The ledger lacks the arguments or the answer of {replay.gaps} of those calls, so a count"
         " or a source may be misjudged after them."

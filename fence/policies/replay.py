@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal, cast
 
+from fence.policies.hints import methods_of
 from vats.errors import Refused
 from vats.holder import Description
 from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
@@ -31,8 +32,10 @@ class Judged:
 
 
 def recorded(body: str, shape: Struct) -> Values | None:
-    """Arguments or results, as rules saw them. None if the ledger no longer has them."""
-    return None if body in ("", PRUNED, DAMAGED) else dict(_restored(json.loads(body), shape))
+    """Arguments or results, as rules saw them. None if the ledger does not give them."""
+    if body in ("", PRUNED, DAMAGED) or (values := json.loads(body)).keys() == {"bytesOmitted"}:
+        return None
+    return dict(_restored(values, shape))
 
 
 def _restored(value: Any, type_: Type) -> Any:
@@ -64,7 +67,9 @@ class Replay:
         self, found: Description, loans: Sequence[Sequence[Rule]], brief: str = ""
     ) -> None:
         self._found = found
-        self._methods = {each.qualified: each for each in found.interface.reachable_methods()}
+        self._methods: dict[str, list[Method]] = {}
+        for method in methods_of(found.interface):
+            self._methods.setdefault(method.name, []).append(method)
         self._states: dict[str, State] = {tasks.brief_id(""): {"text": brief}}
         rules = [rule for loan in loans for rule in loan]
         self._open = {rule.task for rule in rules if isinstance(rule, Task)}
@@ -88,16 +93,18 @@ class Replay:
     def _state(self, id_: str) -> State:
         return self._states.get(id_, {})
 
-    def method(self, entry: EntryView) -> Method | None:
-        return self._methods.get(entry.method)
+    def methods(self, entry: EntryView) -> list[Method]:
+        """An entry does not say which of a thing's interfaces its method is of."""
+        return self._methods.get(entry.method, [])
 
     def judge(self, entry: EntryView) -> Judged:
         """Give it the calls in order."""
-        if (method := self.method(entry)) is None:
-            return Judged("unknown", ["the thing no longer has this method"])
+        if len(methods := self.methods(entry)) != 1:
+            return Judged("unknown", [f"the thing now has {len(methods)} methods of this name"])
+        method = methods[0]
         if (args := recorded(entry.args, method.params)) is None:
             self.gaps += 1
-            return Judged("unknown", ["its arguments are pruned or damaged"])
+            return Judged("unknown", ["its arguments are pruned, damaged or too long to list"])
         now = datetime.fromisoformat(entry.time)
         call = Call(method, args, now, open_tasks=self._open, base=self._found.base)
         unknown = [
