@@ -1,5 +1,6 @@
 """A starting policy, from a thing's schema alone. It refuses next to nothing: it asks."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -63,7 +64,7 @@ def careful_policy(found: Description, *, has_task: bool) -> Suggestion:
     writer = _Writer(found, methods, has_task)
     # A loan is only so large. Methods that do not fit are left to `allow`, and so they ask.
     methods.sort(key=lambda each: (each in writer.asked, len(writer.checks[each])))
-    needed = accumulate((set(writer.checks[each]) for each in methods[:MOST_NAMES]), set.union)
+    needed = accumulate((set(writer.checks[each]) for each in methods[:MOST_NAMES]), operator.or_)
     count = sum(len(checks) <= _MOST_CHECKS for checks in needed)
     while not fits_a_key(items := writer.rules(methods[:count])):
         count = count * 9 // 10
@@ -131,7 +132,7 @@ class _Writer:
             if item := self._rule(check, names(held, thing)):
                 items.append(item)
             else:
-                asked = dict.fromkeys(held, "unknown") | asked
+                asked |= {each: "unknown" for each in held if each not in asked}
         for effect, why in _ASKS.items():
             if group := names((each for each in asked if asked[each] == effect), thing):
                 if not (rule := lendable(found, "ask", methods=group)):
@@ -166,7 +167,7 @@ class _Writer:
             why = f"is read by others, so a link in it asks{', unless the brief has it' * brief}"
         else:
             return self._sourced(check, on)
-        return rule and Suggested(rule, f"{arg} {why}.")
+        return Suggested(rule, f"{arg} {why}.") if rule else None
 
     def _sourced(self, check: _Check, on: list[str]) -> Suggested | None:
         found, arg = self._found, check.arg
@@ -175,7 +176,7 @@ class _Writer:
         what = f"{arg} {_WHAT.get(check.role, 'could carry anything')}"
         if not (records or brief):
             rule = lendable(found, "arg", arg=arg, one_of=[""], on=on, or_ask=True)
-            return rule and Suggested(rule, f"{what}. Any value asks.")
+            return Suggested(rule, f"{what}. Any value asks.") if rule else None
         declared = list(map(hints.identifying_fields, records))
         rule = lendable(
             found,
@@ -189,4 +190,4 @@ class _Writer:
             or_ask=True,
         )
         sources = listing(["the brief"] * brief + ["your own records"] * bool(records), "or")
-        return rule and Suggested(rule, f"{what}. It comes from {sources}, or else asks.")
+        return Suggested(rule, f"{what}. It comes from {sources}, or else asks.") if rule else None

@@ -17,6 +17,7 @@ def test_the_guide_runs_and_python_has_the_same(world, tmp_path):
         assert [each["would"] for each in shown["calls"]] == ["allows"]  # By the brief.
         done = world.fence("lend", "office", "--careful", "--dry-run", "--json", "--as", "none")
         assert "no brief" in done.stderr and json.loads(done.stdout)["calls"] is None
+        assert "does not reach" not in done.stderr  # Its `allow` says what else may be called.
         assert len(home.ledger(all=True)) == entries and "none" not in world.home.keyring
 
         # It takes the task from the key, and needs no key that still works for a record.
