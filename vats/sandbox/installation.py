@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from vats.sandbox.commands import found, head, own_path, script_index, shebang
-from vats.sandbox.program_spec import is_hidden, real, within
+from vats.sandbox.program_spec import is_hidden, last_link, real, within
 
 _SIGNS_OF_A_HOME = (".ssh", ".profile", ".bashrc", ".zshrc", ".local")
 _MANIFESTS = ("package.json", "pyproject.toml")
@@ -29,15 +29,13 @@ _SIGNS_OF_A_PREFIX = ("lib/py*3*/os.py", "conda-meta", "include/node", "lib/node
 
 def redirected(path: Path, writable: Sequence[Path], depth: int = 40) -> bool:
     """Whether the way to `path` passes a link that the program could have made."""
-    for step in (path, *path.parents):
-        if os.path.islink(step):  # noqa: PTH114 (Path's raises where it may not look)
-            folder = real(step.parent)
-            if not depth or within(folder, writable):
-                return True
-            return redirected(folder / step.readlink(), writable, depth - 1) or redirected(
-                step.parent, writable, depth - 1
-            )
-    return False
+    if (step := last_link(path)) is None:
+        return False
+    folder = real(step.parent)
+    if not depth or within(folder, writable):
+        return True
+    ways = folder / step.readlink(), step.parent
+    return any(redirected(way, writable, depth - 1) for way in ways)
 
 
 def is_a_home(folder: Path) -> bool:

@@ -28,6 +28,7 @@ from vats.sandbox.program_spec import (
     Mount,
     NotStarted,
     is_hidden,
+    last_link,
     real,
     within,
 )
@@ -109,7 +110,7 @@ class Layout:
         paths = {PROC: False}
         for at, entry in self.entries.items():
             if isinstance(entry, Mount) and entry.how == "read":
-                hidden = [entry.source / c.relative_to(at) for c in covers if at in c.parents]
+                hidden = [entry.source / c.relative_to(at) for c in covers if within(c, [at])]
                 for path in around(self._code.get(at, [entry.source]), hidden):
                     paths.setdefault(at / path.relative_to(entry.source), False)
             elif not isinstance(entry, Link) and entry != Empty():
@@ -231,9 +232,7 @@ class Layout:
 
 def _links_to(path: Path, depth: int = 40) -> Iterator[Path]:
     """Each link that is followed on the way to it."""
-    for step in (path, *path.parents) if depth else ():
-        if os.path.islink(step):
-            yield (link := real(step.parent) / step.name)
-            yield from _links_to(link.parent / link.readlink(), depth - 1)
-            yield from _links_to(step.parent, depth - 1)
-            return
+    if depth and (step := last_link(path)):
+        yield (link := real(step.parent) / step.name)
+        yield from _links_to(link.parent / link.readlink(), depth - 1)
+        yield from _links_to(step.parent, depth - 1)

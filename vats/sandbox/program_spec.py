@@ -93,7 +93,17 @@ def real(path: Path | str) -> Path:
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    parts = path.parts  # `is_relative_to` is ten times as slow, and a start asks this often.
+    return any(parts[: len(folder.parts)] == folder.parts for folder in folders if folder.parts)
+
+
+def last_link(path: Path) -> Path | None:
+    """The longest start of an absolute path that is a link."""
+    step = str(path)
+    while not os.path.islink(step):  # noqa: PTH114 (Path's raises where it may not look)
+        if step == (step := os.path.dirname(step)):  # noqa: PTH120
+            return None
+    return Path(step)
 
 
 def is_hidden(name: str) -> bool:
