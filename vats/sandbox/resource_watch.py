@@ -5,16 +5,23 @@ Memory and disk are judged by what is left too, since it has many ways to hide w
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
 from vats.sandbox.program_spec import ProcessLimits
 
+if TYPE_CHECKING:
+    import psutil
+
 SPARE_DISK_BYTES, SPARE_FILES, SPARE_MEMORY_BYTES = 1 << 30, 10_000, 512 << 20
 _LOOK_SECONDS = 0.2
+_LOOKS_A_SEARCH = 25  # At most, since one of its processes may take the id of another's that ended.
 _NO_MEMORY = "the machine is nearly out of memory"
 _SPARE = {
     "a disk that it writes to is nearly full": SPARE_DISK_BYTES,
@@ -36,9 +43,10 @@ class ResourceWatch:
 
         `inside` is an isolated one's /proc, and then its file systems that are in memory.
         """
+        use = partial(_use_inside, *inside) if inside else _Descendants(monitor).use
         while True:
             await trio.sleep(_LOOK_SECONDS)
-            if why := await trio.to_thread.run_sync(self._look, monitor, inside):
+            if why := await trio.to_thread.run_sync(self._look, use):
                 return why
 
     def _left(self) -> dict[tuple[str, Path | None], int]:
@@ -50,12 +58,12 @@ class ResourceWatch:
                 left |= {(why, folder): each for why, each in zip(_SPARE, amounts, strict=True)}
         return left | {(_NO_MEMORY, None): _available_memory()}
 
-    def _look(self, monitor: int, inside: Sequence[int]) -> str:
+    def _look(self, use: Callable[[], tuple[int, int, int]]) -> str:
         for what, left in self._left().items():
             if left < self._least.get(what, 0):
                 return what[0]
         limits = self._limits
-        processes, threads, memory = _use_inside(*inside) if inside else _use_beneath(monitor)
+        processes, threads, memory = use()
         if processes > limits.processes:
             return f"it had over {limits.processes:,} processes"
         if threads > limits.threads:
@@ -90,14 +98,37 @@ def _use_inside(proc: int, *in_memory: int) -> tuple[int, int, int]:
     return len(processes) - 1, threads - 1, memory  # The first is ours.
 
 
-def _use_beneath(monitor: int) -> tuple[int, int, int]:
-    import psutil
+class _Descendants:
+    """A search for them looks at every process on the machine, so it waits for a sign of more."""
 
-    processes, threads, memory = [], 0, 0
-    with suppress(psutil.Error):
-        processes = psutil.Process(monitor).children(recursive=True)
-    for process in processes:
+    def __init__(self, monitor: int) -> None:
+        self._monitor, self._looks = monitor, count()
+        self._found: list[psutil.Process] = []
+        self._others: set[int] = set()
+
+    def use(self) -> tuple[int, int, int]:
+        import psutil
+
+        everyone = set(psutil.pids())
+        if next(self._looks) % _LOOKS_A_SEARCH == 0 or not self._are_others(everyone):
+            self._found = []
+            with suppress(psutil.Error):
+                self._found = psutil.Process(self._monitor).children(recursive=True)
+        else:
+            self._found = [each for each in self._found if each.pid in everyone]
+        self._others = everyone - {self._monitor, *(each.pid for each in self._found)}
+        threads = memory = 0
+        for process in self._found:
+            with suppress(psutil.Error):
+                threads += process.num_threads()
+                memory += process.memory_info().rss
+        return len(self._found), threads, memory
+
+    def _are_others(self, everyone: set[int]) -> bool:
+        """Whether each new process descends from one that is known not to be the program's."""
+        import psutil
+
+        new = everyone - self._others - {self._monitor, *(each.pid for each in self._found)}
         with suppress(psutil.Error):
-            threads += process.num_threads()
-            memory += process.memory_info().rss
-    return len(processes), threads, memory
+            return {psutil.Process(pid).ppid() for pid in new} <= self._others | new
+        return False
