@@ -22,6 +22,7 @@ _parser = capnp.SchemaParser()
 _foreign: dict[tuple[int, tuple[bytes, ...]], tuple[Any, Interface]] = {}
 
 
+@functools.cache
 def _folder() -> Path:
     spec = importlib.util.find_spec("vats.schema")
     assert spec is not None and spec.origin is not None
@@ -33,6 +34,7 @@ def _parse(path: Path) -> Any:
     return _parser.load(str(path), imports=[str(_folder().parent), str(_package().parent)])
 
 
+@functools.cache
 def _package() -> Path:
     return Path(capnp.__file__).resolve().parent
 
