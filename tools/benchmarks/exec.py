@@ -6,6 +6,7 @@ import random
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -28,6 +29,7 @@ from vats.sandbox.programs import PYTHON
 
 _PEER = "@anthropic-ai/sandbox-runtime"
 _GIT = ["git", "-c", "user.name=Owner", "-c", "user.email=owner@example.com", "-c", "gc.auto=0"]
+_FLOOR = "import gc, os; gc.disable(); import typer, trio, capnp; os._exit(0)"
 _REQUESTS = 15  # In a sample.
 
 
@@ -89,13 +91,14 @@ class _Race:
                 await shell.wait()
 
     async def starts(self) -> list[Figure]:
-        commands = [FENCE, "exec"], self._under_srt("plain")
+        commands = [FENCE, "exec"], self._under_srt("plain"), [sys.executable, "-c", _FLOOR]
         sides = [partial(ms, partial(self._run, *each, "true")) for each in commands]
-        ours, peers = await in_turn(15, *sides)
+        ours, peers, floors = await in_turn(15, *sides)
         return [
             Figure("fence exec true", ours, "ms"),
             Figure("srt true", peers, "ms"),
             Figure("starting: ratio", ratios(ours, peers), "", under=1),
+            Figure("starting: our libraries' imports alone, ratio", ratios(floors, peers), ""),
         ]
 
     async def downloads(self) -> list[Figure]:
@@ -127,17 +130,18 @@ class _Race:
         key = await owner.new("folder", "large", needs=[str(large)])
         key = lent(key, ['path(except_=[".env", ".ssh"])'])
 
-        async def draft() -> None:
+        async def draft() -> float:
             times = [time.perf_counter()]
             told = lambda *_: times.append(time.perf_counter())  # noqa: E731
             async with open_draft(owner, f"draft-{next(names)}", key, progress=told):
                 told()
             silences.append(max(b - a for a, b in pairwise(times)))
+            return (times[-1] - times[0]) * 1000
 
         async def copy() -> None:
             await self._run("cp", "-a", large, self._top / f"copy-{next(names)}")
 
-        ours, copies = await in_turn(5, partial(ms, draft), partial(ms, copy))
+        ours, copies = await in_turn(5, draft, partial(ms, copy))
         return [
             Figure("a draft of 10,000 files", ours, "ms"),
             Figure("cp -a of them", copies, "ms"),
