@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from fence.owner.client import Owner
-from vats.errors import UsageError
+from vats.errors import Failed, UsageError
 from vats.holder import Description
 from vats.interfaces import Values
 from vats.keys.macaroon import Macaroon
@@ -33,9 +33,11 @@ def _filter_of(key: Webkey, description: Description) -> Callable[[str, Values],
 
     def filtered(name: str, reply: Values) -> Values:
         from vats.governor import evaluation  # Few runs come to need these.
-        from vats.judge.loans import read_loan
+        from vats.judge.loans import Unusable, read_loan
 
         loans = [read_loan("", caveat, interface, description.base) for caveat in caveats]
+        if any(isinstance(rule, Unusable) for loan in loans for rule in loan.rules):
+            raise Failed("the request was made, but its loan's rules cannot be read here")
         method = interface.method(name)
         return dict(evaluation.filtered(loans, method.results, {"reply": reply}, method)["reply"])
 

@@ -11,7 +11,8 @@ from collections.abc import Callable
 _LONGEST_PATH = 256  # A rule's names are shorter, and are compared with a path's end.
 _DEEPEST = 8  # Of JSON in a string in JSON.
 _STRING = r"""(?:"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|'(?:[^'\\]++|\\.)*+(?:'|\\?\Z))"""
-_SPACE = r"(?:\s++|(?<=[\r\n])data:)*+"  # Each line of an event stream starts so.
+# Each line of an event stream starts so. Not `*+`, which before Python 3.11.5 loses its place here.
+_SPACE = r"(?>\s*(?:(?<=[\r\n])data:\s*)*)"
 # Prose has stray quotes, so a string counts only where JSON would have one.
 _TOKEN = re.compile(
     rf"""(?<!\\)(?P<name>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'){_SPACE}:{_SPACE}"""
