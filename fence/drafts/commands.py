@@ -54,7 +54,7 @@ class Drafts:
     def lines(self) -> list[str]:
         width = max((len(each.name) for each in self.drafts), default=0)
         none = ["No drafts; `fence exec` or a `draft` rule makes one."]
-        return ([each.line(width) for each in self.drafts] or none) + self.notes
+        return [each.line(width) for each in self.drafts] + self.notes or none
 
 
 async def list_drafts(owner: Owner) -> Drafts:

@@ -61,12 +61,15 @@ async def find_draft(owner: Owner, name: str, *, may_be_empty: bool = False) -> 
         every = await owner.kept()
     except CallError as error:
         if not has_files and not may_be_empty:
-            raise FenceError(f"{_missing(name, store.names(home))}. {error}") from None
+            no_files = f"no run's files are named {name}{_hint(name, store.names(home))}"
+            raise FenceError(f"{no_files}. Kept calls need the governor: {error}") from None
         every, notes = [], [NO_GOVERNOR]
     loan = "" if has_files or home.has_run(name) else _loan_named(owner, name, every)
     calls = [each for each in every if (loan in each.loans if loan else name in each.tasks)]
     if not (has_files or calls or may_be_empty):
-        raise FenceError(_missing(name, [*store.names(home), *kept.by_draft(home, every)]))
+        there = [*store.names(home), *kept.by_draft(home, every)]
+        hint = _hint(name, there) or "; `fence exec` or a `draft` rule makes one"
+        raise FenceError(f"there is no draft named {name}{hint}")
     shown = store.shown_path(home, loan or name)
     return Draft(name, files if has_files else None, kept.as_changes(calls), notes, shown)
 
@@ -81,6 +84,5 @@ def _loan_named(owner: Owner, name: str, calls: list[KeptView]) -> str:
     return min(ids, default="")
 
 
-def _missing(name: str, there: list[str]) -> str:
-    hint = suggest(name, there) if there else "`fence exec` or a `draft` rule makes one"
-    return f"there is no draft named {name}; {hint}"
+def _hint(name: str, there: list[str]) -> str:
+    return f"; {suggest(name, there)}" if there else ""

@@ -79,7 +79,7 @@ async def test_calls_are_kept_paid_for_once_shown_applied_and_undone(owner):
     await discard_draft(owner, "night")
     assert await listed(owner) == [] and await add(owner, key, 2, "t2\u202e") == "max_calls"
     assert (
-        len((await undo.at("command")(owner, "night")).undone) == 2
+        len((await undo.at("command")(owner, key)).undone) == 2
         and await titles(owner, calendar) == []
     )
 
