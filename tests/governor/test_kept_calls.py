@@ -226,7 +226,7 @@ async def test_a_runs_calls_are_in_its_draft_after_its_files(owner, tmp_path):
     assert await add(owner, key, 1) == "draft" and await titles(owner, key) == []
     assert await add(owner, await lend(owner, calendar, "task(run)", "draft()"), 2) == "draft"
     async with open_draft(owner, "run", await lend(owner, folder, "draft()"), mounts=False) as run:
-        (run.folder / "a.txt").write_text("one\n")
+        (run.mounts[0].at / "a.txt").write_text("one\n")
     await owner.set_task("run", is_open=False)
     said = (await finish(owner, "run")).lines()
     assert said[0].endswith("2 changes:") and "add a.txt" in said[1] and ".add(" in said[2]
