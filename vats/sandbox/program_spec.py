@@ -93,7 +93,7 @@ def real(path: Path | str) -> Path:
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
-    parts = path.parts  # `is_relative_to` is ten times as slow, and a start asks this often.
+    parts = path.parts  # `is_relative_to` is far slower, and a start asks this often.
     return any(parts[: len(folder.parts)] == folder.parts for folder in folders if folder.parts)
 
 
