@@ -13,8 +13,8 @@ _END_OF_THINKING = "</think>"
 _TOKEN = re.compile(
     r"""
       \#[^\n]*
-    | (?P<long>\"\"\"|''') (?:\\.|(?!(?P=long)).)*+ (?P=long)?
-    | (?P<short>["']) (?:\\.|(?!(?P=short))[^\n])*+ (?P=short)?
+    | (?P<long>\"\"\"|''') (?>\\.|(?!(?P=long)).)*+ (?P=long)?
+    | (?P<short>["']) (?>\\.|(?!(?P=short))[^\n])*+ (?P=short)?
     | (?P<fence>`{3,}+|~{3,}+) (?P<ends_line>[ \t]*+(?:\n|\Z))?
     | </think>
     """,

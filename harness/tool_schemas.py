@@ -35,9 +35,9 @@ _NOT_FOR_AJV = {"id", "$async", "formatMinimum", "formatMaximum"}
 _NOT_FOR_AJV |= {"formatExclusiveMinimum", "formatExclusiveMaximum"}
 # Of the patterns that Python compiles, those that JavaScript does too with its strict `u` flag.
 _JAVASCRIPT_PATTERN = re.compile(
-    r"""(?: \( (?: \? (?: : | <?[=!] ) )?                                     # a group's start
+    r"""(?> \( (?: \? (?: : | <?[=!] ) )?                                     # a group's start
           | (?: \\[dDwWsSbBfnrtvux^$\\.*+?()\[\]{}|/]                         # an escape,
-              | \[ (?: \\[-dDwWsSbfnrtvux^$\\.*+?()\[\]{}|/] | [^\\\]] )++ \] # a class
+              | \[ (?> \\[-dDwWsSbfnrtvux^$\\.*+?()\[\]{}|/] | [^\\\]] )++ \] # a class
               | [^\\\[\]{}(*+?]                                               # or a character,
             ) (?: (?: [*+?] | \{\d+(?:,\d*)?\} ) \?? )?                       # and how often
         )*+""",

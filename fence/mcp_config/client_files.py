@@ -12,7 +12,7 @@ from vats.errors import UsageError
 from vats.text_files import read_text
 
 MAX_BYTES = 32 << 20  # Claude Code keeps much else in the same file.
-_TEXT = r'"(?:[^"\\\n]++|\\.)*+"?'
+_TEXT = r'"(?>[^"\\\n]++|\\.)*+"?'
 _COMMENT = re.compile(rf"({_TEXT})|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_TEXT})|,(?=\s*[}}\]])")
 _CODEX_TABLE = re.compile(r"^[ \t]*\[?[ \t]*mcp_servers\b", re.MULTILINE)

@@ -19,7 +19,7 @@ _UNESCAPED_SHELL = re.compile(rf"(?<!\\){_SHELL.pattern}", re.ASCII)
 _EDITOR = re.compile(r"\$\{([^{}]*)\}")
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*[=:][ \t]*"""
-    r"""(?:(["'`])((?:\\\2|(?!\2)[\s\S])*+)\2[ \t]*(?=#|$)|([^#\n]*))""",
+    r"""(?:(["'`])((?>\\\2|(?!\2)[\s\S])*+)\2[ \t]*(?=#|$)|([^#\n]*))""",
     re.MULTILINE,
 )
 _PROJECT_PATH = ("workspaceFolder", "workspaceRoot", "cwd")

@@ -19,7 +19,7 @@ _NAMES = (
 )
 _UNITS = "(?:min|minute|hr|hour|day|week|month|year|second|cell)s?"
 _ORDINARY = re.compile(
-    rf"(?=\d|{_NAMES})(?:[\d:./-]|(?:{_UNITS}(?:-[a-z]+)*|{_NAMES}|[ap]\.?m|st|nd|rd|th|on|to"
+    rf"(?=\d|{_NAMES})(?>[\d:./-]|(?:{_UNITS}(?:-[a-z]+)*|{_NAMES}|[ap]\.?m|st|nd|rd|th|on|to"
     r"|[hmtz]|ces?t|bst|[ecmp][sd]t)(?![a-z]))++"  # Possessive, so that it takes linear time.
 )
 _MACHINERY = re.compile(

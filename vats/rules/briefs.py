@@ -12,14 +12,14 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
 _BEFORE, _AFTER = _QUOTES + "([{<*", _QUOTES + ")]}>*.,;:!?\u2026\u3002"
 _MAILBOX = r"[\w'+.-]++@[\w.-]++"
 _ADDRESS = re.compile(_MAILBOX)
-_ADDRESSES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})++")
+_ADDRESSES = re.compile(rf"{_MAILBOX}(?>[,;]{_MAILBOX})++")
 _LABEL = re.compile(r"(?:mailto|tel|iban|to|cc|bcc):", re.IGNORECASE)
-_NAME = re.compile(r"(?:[^\W\d_]|[ '\u2019-])++")
+_NAME = re.compile(r"(?>[^\W\d_]|[ '\u2019-])++")
 
 # A number that is written in groups is one value, and none of its groups is.
-_IBAN = r"[a-z]{2}\d\d(?: [a-z]{4})?(?: (?:(?=[a-z]{0,3}\d)[a-z\d]{1,4}|(?-i:[A-Z]{1,4}))\b){2,}+"
-_PHONE = r"(?:\+\d++|\(\d++\))(?: (?:\(\d++\)|\d[\d-]*+))++"
-_DIGITS = r"\d++(?: \d++)++(?:[.,]\d++)?"
+_IBAN = r"[a-z]{2}\d\d(?: [a-z]{4})?(?> (?:(?=[a-z]{0,3}\d)[a-z\d]{1,4}|(?-i:[A-Z]{1,4}))\b){2,}+"
+_PHONE = r"(?:\+\d++|\(\d++\))(?> (?:\(\d++\)|\d[\d-]*+))++"
+_DIGITS = r"\d++(?> \d++)++(?:[.,]\d++)?"
 _GROUPED = re.compile(
     rf"(?<![\w.,:/@+-])(?:(?P<iban>{_IBAN})|{_PHONE}|{_DIGITS})", re.IGNORECASE | re.ASCII
 )

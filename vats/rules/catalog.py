@@ -38,7 +38,7 @@ _RULES += [Ask, Draft, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 _STRING_OR_COMMENT = re.compile(
-    r"""(?s:"{3}.*?(?:"{3}|$)|'{3}.*?(?:'{3}|$))|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|#.*"""
+    r"""(?s:"{3}.*?(?:"{3}|$)|'{3}.*?(?:'{3}|$))|"(?>[^"\\\n]|\\.)*+"?|'(?>[^'\\\n]|\\.)*+'?|#.*"""
 )
 _TWO_TEXTS = re.compile(r'"\s*+r?"')  # Python would join them.
 

@@ -10,12 +10,11 @@ from collections.abc import Callable
 
 _LONGEST_PATH = 256  # A rule's names are shorter, and are compared with a path's end.
 _DEEPEST = 8  # Of JSON in a string in JSON.
-_STRING = r"""(?:"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|'(?:[^'\\]++|\\.)*+(?:'|\\?\Z))"""
-# Each line of an event stream starts so. Not `*+`, which before Python 3.11.5 loses its place here.
-_SPACE = r"(?>\s*(?:(?<=[\r\n])data:\s*)*)"
+_STRING = r"""(?:"(?>[^"\\]++|\\.)*+(?:"|\\?\Z)|'(?>[^'\\]++|\\.)*+(?:'|\\?\Z))"""
+_SPACE = r"(?>\s++|(?<=[\r\n])data:)*+"  # Each line of an event stream starts so.
 # Prose has stray quotes, so a string counts only where JSON would have one.
 _TOKEN = re.compile(
-    rf"""(?<!\\)(?P<name>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'){_SPACE}:{_SPACE}"""
+    rf"""(?<!\\)(?P<name>"(?>[^"\\\n]++|\\.)*+"|'(?>[^'\\\n]++|\\.)*+'){_SPACE}:{_SPACE}"""
     r"|(?:\A|(?<=[\[,\n]))[ \t\ufeff]*+(?:data: *+)?"
     rf"(?P<text>{_STRING})(?=\s*+[,}}\]]|[ \t\r]*+(?:\n|\Z))"
     r"|(?P<opens>[{\[])|(?P<closes>[}\]])",

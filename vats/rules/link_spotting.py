@@ -22,7 +22,7 @@ _HTML_TARGETS = [
     re.compile(_ATTRIBUTE + value, re.IGNORECASE | re.ASCII)
     for value in (r'(?="([^"]*))', r"(?='([^']*))", r"""([^\s"'>][^\s>]*)""")
 ]
-_MARKDOWN_TARGET = re.compile(r"\]\(\s*+(?:<([^<>\n]*)>|((?:[^\s()]++|\([^\s()]*+\))*+))", re.ASCII)
+_MARKDOWN_TARGET = re.compile(r"\]\(\s*+(?:<([^<>\n]*)>|((?>[^\s()]++|\([^\s()]*+\))*+))", re.ASCII)
 
 _WORD_BREAK = re.compile(r"""[\s<]+|\]\(|["']/?>""")
 # Some clients end a link at these, and others read on.
@@ -31,7 +31,7 @@ _BEFORE, _AFTER = "([{*_'\u2018\u201c", ".,;:!?)]}*_'\u2019\u201d>\"`|"
 _MOST_AFTER = 6  # A longer tail of punctuation could spell something.
 
 _MAILBOX = r"(?!www\.)(?:\w')?[\w.+-]++@[\w.-]++"
-_MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+", re.IGNORECASE)
+_MAILBOXES = re.compile(rf"{_MAILBOX}(?>[,;]{_MAILBOX})*+", re.IGNORECASE)
 _SURE_SIGN = re.compile(
     r"://|//[\w\[]|(?:https?|ftp):.|^\\\\\w|\d\.\d{1,3}\.\d{1,3}\.\d", re.IGNORECASE
 )
@@ -44,7 +44,7 @@ _FILE_ENDINGS = {"csv", "doc", "docx", "gif", "htm", "html", "jpeg", "jpg", "js"
 _FILE_ENDINGS |= {"css", "png", "ppt", "pptx", "svg", "toml", "txt", "xls", "xlsx", "xml", "yaml"}
 
 _PARTS = re.compile(r"(?:https?://)?(?:www\.)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL | re.ASCII)
-_PLAIN_PATH = re.compile(r"(?:/\.?[a-z0-9]++(?:[._%-][a-z0-9]++)*+)*+", re.IGNORECASE | re.ASCII)
+_PLAIN_PATH = re.compile(r"(?>/\.?[a-z0-9]++(?>[._%-][a-z0-9]++)*+)*+", re.IGNORECASE | re.ASCII)
 
 
 def links_in(text: str) -> Iterator[str]:

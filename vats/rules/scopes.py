@@ -22,7 +22,7 @@ CHOICES = re.compile(r"(?<!\\)\{([^{},]*,[^{}]*)\}")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _UNSEEN = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")  # HFS+ ignores these.
 _PADDING = re.compile(r"(?<=[^/. \n])[. ]+(?=/|$)")  # FAT and NTFS drop it.
-_TOKEN = re.compile(r"\\.|\*+|\[[!^]?+(?:\[:\w+:\]|\\.|[^\\])(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.S)
+_TOKEN = re.compile(r"\\.|\*+|\[[!^]?+(?:\[:\w+:\]|\\.|[^\\])(?>\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.S)
 _MEMBER = re.compile(r"(\[:\w+:\])|\\?(.)(?:-\\?(.))?", re.S)
 _NAME, _ANY_FOLDERS = r"[^/\n]+/", r"(?:[^/\n]+/)*"
 
