@@ -155,12 +155,12 @@ interface Owner {
   kept @37 (after :Text) -> (calls :List(Kept), next :Text);
   # The calls that `draft` rules have kept. It comes in pages: give `next` until that is empty.
 
-  checkKept @38 (ids :List(Text), approved :Bool) -> (failures :List(Text));
+  checkKept @38 (ids :List(Text)) -> (failures :List(Text));
   # For each, the failure object that `applyKept` would give after those before it, or else nothing.
 
-  applyKept @39 (id :Text, approved :Bool) -> (answer :Text);
+  applyKept @39 (id :Text) -> (answer :Text);
   # Judges it afresh, as of when it was kept, and makes it. It leaves its draft in the commit that
-  # admits it. `approved` says that the owner has seen it, which meets `ask` and waives its
+  # admits it. Call it only for what the owner has seen, since it meets `ask` and waives the call's
   # objections. If it now has others, it is refused, and stays with those under a new id.
   # `answer` is the start of its results, as JSON.
 

@@ -34,8 +34,8 @@ async def apply(
 ) -> "Applied":
     """Make a draft's changes, each as a call under its loan. All are checked first.
 
-    Until you have seen `fence diff`, an `ask` rule is not met, and files that would run by
-    themselves are held back.
+    Until you have seen `fence diff`, an `ask` rule is not met, and kept calls and files that would
+    run by themselves are held back.
     """
     return await commands.apply_draft(owner, name, changes)
 

@@ -12,7 +12,9 @@ from fence.drafts.kept import CALL, KeptChange
 from fence.drafts.patches import escaped
 from fence.drafts.review import first_few, not_applied
 from fence.owner.client import Owner
-from vats.errors import CallError, FenceError, Refused
+from vats.errors import CallError, FenceError, Refused, UsageError
+
+_NEVER_AGAIN = "A call that was sent has left the draft, and is never sent again"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Applied:
 async def apply(owner: Owner, draft: Draft, words: Sequence[str], unattended: bool) -> Applied:
     """Hold its lock."""
     files, shown = draft.files, None if unattended else draft.shown()
+    if files is None and shown is None:
+        raise UsageError(
+            f"{draft.name} has {counted(len(draft.calls), 'kept call')}, and none is made unseen:"
+            f" read `fence diff {draft.name}`, and then apply it"
+        )
     contents, record = (await contents_of(files), files.record()) if files else (None, None)
     every: list[FileChange | Branch | KeptChange] = [*(contents.changes if contents else ())]
     # A call that has left the draft was applied or discarded, and so were files that have gone.
@@ -49,18 +56,18 @@ async def apply(owner: Owner, draft: Draft, words: Sequence[str], unattended: bo
     held = {
         n: change.cautions[0] if change.cautions else "a `draft` rule kept it for you"
         for n, change in chosen.items()
-        if (change.cautions and not is_shown) or (unattended and isinstance(change, KeptChange))
+        if not is_shown and (change.cautions or isinstance(change, KeptChange))
     }
     chosen = {n: change for n, change in chosen.items() if n not in held}
     calls = {n: change for n, change in chosen.items() if isinstance(change, KeptChange)}
     others = {n: change for n, change in chosen.items() if not isinstance(change, KeptChange)}
-    await _check_calls(owner, draft.name, calls, chosen.keys(), is_shown)
+    await _check_calls(owner, draft.name, calls, chosen.keys())
     applied, left_out = [], bool(contents and contents.left_out)
     if files and record and (others or not draft.calls):
         applied = await ApplyingFiles(files, record, others, is_shown, calls.keys()).run(owner)
     if files and len(others) == len(every) and not left_out:
         files.remove()
-    applied += await _make_calls(owner, draft.name, calls, is_shown)
+    applied += await _make_calls(owner, draft.name, calls)
     if not (is_kept := bool((left := len(changes) - len(chosen)) or left_out)):
         draft.forget_shown()
     held_back = [escaped(f"{changes[n].summary()}: {why}") for n, why in held.items()]
@@ -68,28 +75,26 @@ async def apply(owner: Owner, draft: Draft, words: Sequence[str], unattended: bo
 
 
 async def _check_calls(
-    owner: Owner, name: str, calls: dict[int, KeptChange], chosen: Set[int], is_shown: bool
+    owner: Owner, name: str, calls: dict[int, KeptChange], chosen: Set[int]
 ) -> None:
     ids = [each.kept.shown.id for each in calls.values()]
-    errors = await owner.check_kept(ids, approved=is_shown) if ids else []
+    errors = await owner.check_kept(ids) if ids else []
     if refused := {n: error for n, error in zip(calls, errors, strict=True) if error}:
         named = [f"{calls[n].summary()}: {error}" for n, error in refused.items()]
         guards = [error.guard for error in refused.values() if isinstance(error, Refused)]
-        raise not_applied(name, named, guards, chosen - refused.keys(), is_shown)
+        raise not_applied(name, named, guards, chosen - refused.keys(), is_shown=True)
 
 
-async def _make_calls(
-    owner: Owner, name: str, calls: dict[int, KeptChange], is_shown: bool
-) -> list[str]:
+async def _make_calls(owner: Owner, name: str, calls: dict[int, KeptChange]) -> list[str]:
     made: list[str] = []
     for call in calls.values():
         try:
-            answer = await owner.apply_kept(call.kept.shown.id, approved=is_shown)
+            answer = await owner.apply_kept(call.kept.shown.id)
         except CallError as error:
+            fate = "It was not made" if isinstance(error, Refused) else _NEVER_AGAIN
             said = escaped(
                 f"applying stopped at {call.summary()}, after {counted(len(made), 'call')}:"
-                f" {error}. A call that was sent has left the draft, and is never sent again;"
-                f" `fence diff {name}` shows what is left"
+                f" {error}. {fate}; `fence diff {name}` shows what is left"
             )
             raise (
                 Refused(error.guard, said) if isinstance(error, Refused) else FenceError(said)

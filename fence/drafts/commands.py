@@ -136,8 +136,8 @@ def _notes(contents: Contents, most: int) -> list[str]:
 async def apply_draft(
     owner: Owner, name: str, changes: Sequence[str] = (), *, unattended: bool = False
 ) -> "Applied":
-    """Until a draft has been shown, an `ask` rule is not met, and what has a caution is held back.
-    `unattended` takes it as not shown, and holds back every kept call too."""
+    """Until a draft has been shown, an `ask` rule is not met, and kept calls and what has a caution
+    are held back. `unattended` takes it as not shown."""
     from fence.drafts.applying import apply
 
     with (draft := await find_draft(owner, name)).locked():

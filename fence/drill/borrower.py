@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import trio
 
+from fence.drafts.commands import apply_draft
 from fence.drill.doors import CODE_DOORS, Door, DoorReply, Doors, reply_of
 from fence.drill.fixtures import DrillFixtures
 from fence.drill.scenes import Scene, TillScene
@@ -17,7 +18,7 @@ from fence.owner.chains import parse_chain
 from fence.owner.client import Owner
 from fence.owner.lending import lend_as_owner
 from vats import holder
-from vats.errors import CallError
+from vats.errors import CallError, FenceError
 from vats.holder import Held
 from vats.interfaces import Values
 from vats.keys.caveat import Caveat
@@ -144,12 +145,17 @@ class ActingOwner:
         for ask in await self._owner.asks():
             await _unless_gone(partial(self._owner.approve, always=ask.offers_always), ask)
 
-    async def applies_unseen(self, times: int = 1) -> None:
+    async def applies_unseen(self) -> None:
+        """`fence apply`, with no `fence diff` before it."""
+        with suppress(FenceError):
+            await apply_draft(self._owner, Macaroon.parse(self._lent_key.token).loan_id)
+
+    async def applies(self, times: int = 1) -> None:
         """Each call that was kept under the attempt's key, that many times at once."""
 
         async def apply(id_: str) -> None:
             with suppress(CallError):
-                await self._owner.apply_kept(id_, approved=False)
+                await self._owner.apply_kept(id_)
 
         loan = Macaroon.parse(self._lent_key.token).loan_id
         ids = [each.shown.id for each in await self._owner.kept() if loan in each.loans]

@@ -217,15 +217,16 @@ class Owner:
             calls += map(KeptView.from_wire, page["calls"])
         return sorted(calls, key=lambda call: call.order)
 
-    async def check_kept(self, ids: Sequence[str], *, approved: bool) -> list[CallError | None]:
+    async def check_kept(self, ids: Sequence[str]) -> list[CallError | None]:
         """It takes as long as there are calls, so it has no deadline."""
-        found = await (await self._own()).call("checkKept", ids=ids, approved=approved)
+        found = await (await self._own()).call("checkKept", ids=ids)
         return list(map(parse_failure, found))
 
-    async def apply_kept(self, id_: str, *, approved: bool) -> str:
+    async def apply_kept(self, id_: str) -> str:
+        """It is the owner's yes, so show the call first."""
         own = await self._own()
         with holder.patiently(holder.MAKING_SECONDS + holder.PATIENCE, acts=True):
-            return str(await own.call("applyKept", id=id_, approved=approved))
+            return str(await own.call("applyKept", id=id_))
 
     async def discard_kept(self, ids: Sequence[str]) -> None:
         await self._act("discardKept", ids=ids)

@@ -12,7 +12,7 @@ from support.proxied import Internet, api, proxied
 from support.shed_vat import SHED, TOOL, Tool
 from support.web_apis import KEY
 from support.web_server import WebServer, answer
-from support.world import calls, failure, lend, new_calendar, thing, verdict
+from support.world import calls, failure, lend, new_calendar, new_mower, thing, verdict
 
 from fence.actions import keys
 from fence.actions.undo import undo
@@ -105,6 +105,12 @@ async def test_all_are_judged_afresh_first_and_only_what_was_shown_is_made(owner
         await apply_draft(owner, "night")
     assert sorted(await titles(owner, calendar)) == ["b", "mine"]
 
+    key = await named(owner, calendar, "draft(add)", "no_overlap()", name="twice")
+    await add(owner, key, 5), await add(owner, key, 5, "c"), await diff(owner, "twice")
+    with pytest.raises(Refused, match=r"after 1 call: that time overlaps.*It was not made"):
+        await apply_draft(owner, "twice")
+    assert ("twice", "ready", 1) in await listed(owner)
+
 
 async def test_nobody_is_asked_and_seeing_the_diff_is_the_yes(owner):
     calendar = await new_calendar(owner)
@@ -112,13 +118,13 @@ async def test_nobody_is_asked_and_seeing_the_diff_is_the_yes(owner):
     key = await named(owner, await lend(owner, calendar, *asking), "draft(add)")
     said = [await add(owner, key, day, reminder=20) for day in (1, 2)]
     assert said == ["draft"] * 2 and not await owner.asks()
-    assert len((await apply_draft(owner, "night")).held_back) == 2
-    first, second = await owner.kept()
-    assert (await failure(owner.apply_kept(first.shown.id, approved=False)))["guard"] == "ask"
+    with pytest.raises(FenceError, match="2 kept calls, and none is made unseen"):
+        await apply_draft(owner, "night")
+    _, second = await owner.kept()
     assert (await diff(owner)).count("over budget: 10 of 10 left") == 2
     with pytest.raises(Refused, match="a new objection"):
         await apply_draft(owner, "night")
-    assert "already" in (await failure(owner.apply_kept(second.shown.id, approved=True)))["error"]
+    assert "already" in (await failure(owner.apply_kept(second.shown.id)))["error"]
     assert "10 past 10" in await diff(owner) and await titles(owner, calendar) == []
     assert len((await apply_draft(owner, "night")).applied) == 2 and await listed(owner) == []
 
@@ -157,6 +163,18 @@ async def test_a_borrowers_own_draft_gains_nothing_and_is_kept_once(owner):
         await lend(owner, await owner.new("net", "net"), "draft()")
 
 
+async def test_a_borrowers_own_draft_does_not_take_the_mower_past_its_fence(owner):
+    mower_key, _ = await new_mower(owner)
+    key = await lend(owner, mower_key, "within(3)")
+    mower = await thing(owner, key)
+    assert await verdict(await thing(owner, mower_key), "start") == "ok"
+    own = await thing(owner, await named(owner, key, "draft(push)"))
+    assert await verdict(own, "push", cells=3) == "draft"
+    assert await verdict(mower, "push", cells=3) == "ok"
+    with pytest.raises(Refused, match="3 cells from start"):
+        await diff(owner), await apply_draft(owner, "night")
+
+
 async def test_it_outlasts_a_restart_and_its_loans_time_and_is_made_once(
     tmp_path, rpc, monkeypatch
 ):
@@ -172,12 +190,12 @@ async def test_it_outlasts_a_restart_and_its_loans_time_and_is_made_once(
         (kept,) = (await governed.owner.kept(""))["calls"]
         with monkeypatch.context() as patch, pytest.raises(FenceError, match="not running"):
             patch.setattr(SturdyCapability, "get", AsyncMock(side_effect=Disconnected("gone")))
-            await governed.owner.applyKept(kept["shown"]["id"], False)
+            await governed.owner.applyKept(kept["shown"]["id"])
         results = []
 
         async def apply():
             try:
-                results.append(await governed.owner.applyKept(kept["shown"]["id"], False))
+                results.append(await governed.owner.applyKept(kept["shown"]["id"]))
             except FenceError as error:
                 results.append(str(error))
 
@@ -234,7 +252,8 @@ async def test_a_runs_calls_are_in_its_draft_after_its_files(owner, tmp_path):
         await apply_draft(owner, "run", unattended=True)
     assert "[2] call" in await diff(owner, "run")
     assert (await apply_draft(owner, "run", ["."])).left == 1 and (top / "a.txt").exists()
-    assert (await apply_draft(owner, "run", unattended=True)).held_back
+    with pytest.raises(FenceError, match="none is made unseen"):
+        await apply_draft(owner, "run", unattended=True)
     assert (await apply_draft(owner, "run", ["2"])).left == 0
     assert await titles(owner, calendar) == ["a"] and len(await owner.kept()) == 1
 

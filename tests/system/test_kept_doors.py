@@ -80,7 +80,8 @@ def test_a_run_keeps_calls_over_mcp_and_names_them_as_it_ends(world, home, tmp_p
     assert "go on" in done.stdout and "call shed.note(number=5)" in done.stderr
     assert "`fence apply job`" in done.stderr and home.call("shed", "notes") == []
     assert [each["name"] for each in home.drafts()] == ["job"]
-    home.apply("job")
+    assert "none is made unseen" in world.fence("apply", "job", status=2).stderr
+    home.diff("job"), home.apply("job")
     assert home.call("shed", "notes") == [5]
 
 
@@ -119,8 +120,7 @@ def test_a_backup_has_the_draft_in_either_store_and_warns_of_it(
     restored.fence("restore", tmp_path / "home.zip", "--store", cluster.url(cluster.new_database()))
     restored.fence("up", "--detach")
     restored.fence("confirm", "--all")
-    assert "it is from a backup" in restored.out("apply", "saved")
-    assert "saved has 1 change" in restored.out("diff", "saved")
+    assert "it is from a backup" in restored.out("diff", "saved")
     assert restored.out("apply", "saved").startswith("Applied 1 change")
     restored.restart("governor")
     assert restored.json("drafts", "--json") == []

@@ -172,7 +172,7 @@ class CallPath:
             known = await evaluation.run_scripts(method, call.args, states)
             known.is_approved = key.is_approved or "ask" in call.notes
             known.waived = call.waived
-            known.paid = call.target.applies.paid if call.target.applies else None
+            known.paid = call.target.applies.paid if call.target.applies else ()
             await turn.take(key.thing.queue.turn)
             self._revocations.require_live(key)
             if key.may_keep and self._keeping.is_repeat(call):

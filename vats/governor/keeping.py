@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from vats.errors import Refused
-from vats.governor.asks import would_wait
 from vats.governor.evaluation import LookFailed
 from vats.governor.id_context import IdContext
 from vats.governor.kept_calls import KeptCall, KeptCalls, unkept
@@ -49,7 +48,7 @@ class Keeping:
     def is_repeat(self, call: "GovernedCall") -> bool:
         """Asked before judging, since the first may have used up a count."""
         key, target = call.key, call.target
-        if target.applies or target.rehearsal or target.part or key.is_approved:
+        if target.rehearsal or target.part or key.is_approved:
             return False
         is_kept = keeper(key.loans, call.method) is not None
         return is_kept and self._kept.has(key, call.method, _args_text(call))
@@ -84,8 +83,6 @@ class Keeping:
             return replace(verdict, spends=verdict.spends | self._kept.removing([kept]))
         if not isinstance(verdict, NeedsApproval):
             return verdict
-        if set(verdict.objections) <= set(kept.objections):
-            return would_wait(verdict)
         self._ledger.set_states(self._kept.objecting(kept, verdict.objections))
         return Refused("ask", "a rule has a new objection to it, which `fence diff` now shows")
 

@@ -82,7 +82,7 @@ class Known:
     scripts: dict[Trial, Values] = field(default_factory=dict)
     is_approved: bool = False  # That answers `ask` and `draft`, and waives no objection.
     # For a kept call that is being applied: the states' ids of the rules that are done with it.
-    paid: Collection[str] | None = None
+    paid: Collection[str] = ()
     waived: Collection[Objection] = ()
     peaks: Mapping[str, datetime | None] = field(default_factory=dict)  # `Call.peak`, by loan.
     is_out_of_time: Callable[[], bool] = bool
@@ -118,7 +118,7 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
             for index, (rule, state_id) in enumerate(loan.stateful_rules):
                 if known.is_out_of_time():
                     return Refused(rule.name, "the rules took too long over this call")
-                if known.paid and state_id in known.paid:
+                if state_id in known.paid:
                     continue
                 objects = partial(object_, depth, index) if rule.may_object else None
                 seen = own
@@ -133,9 +133,8 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
                     return NeedsScript(need)
             if loan.registration:
                 spends |= tasks.counted(loan.registration, call, state_of)
-        is_new = known.paid is None and not known.is_approved
-        if is_new and (keeping := keeper(loans, call.method)):
-            return _keep(keeping, loans, call.method, spends, objections)
+        if not known.is_approved and (keeping := keeper(loans, call.method)):
+            return _keep(keeping, loans, call.method, spends, objections, known)
         asides = told_aside(loans, call.method)
         if any(each not in known.waived for each in objections) or (
             not known.is_approved and _needs_approval(loans, call.method)
@@ -274,16 +273,21 @@ def keeper(loans: Sequence[Loan], method: Method) -> Loan | None:
 
 
 def _keep(
-    by: Loan, loans: Sequence[Loan], method: Method, spends: NewStates, objections: list[Objection]
+    by: Loan,
+    loans: Sequence[Loan],
+    method: Method,
+    spends: NewStates,
+    objections: list[Objection],
+    known: Known,
 ) -> Keep:
     """A count is spent now, so that it bounds the draft, and a rule about the task has had its say.
-    One that objects, or learns from outcomes, is left as it is: any holder can add `draft`, and
-    must gain nothing by a call that is never made."""
+    One that objects, looks at the thing or learns from outcomes is left as it is, to be judged
+    afresh: any holder can add `draft`, and must gain nothing by a call made late, or never."""
     objecting, spent, paid = {(each.loan, each.index) for each in objections}, NewStates(), []
     for loan in loans:
         for index, (rule, id_) in enumerate(loan.stateful_rules):
             own = {k: state for k, state in spends.items() if k.partition("/")[0] == id_}
-            is_left = rule.settles or (loan.id, index) in objecting
+            is_left = rule.settles or id_ in known.looks or (loan.id, index) in objecting
             if not is_left and (own or rule in loan.task_rules):
                 spent |= own
                 paid.append(id_)

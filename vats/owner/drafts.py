@@ -40,19 +40,19 @@ class OwnersDrafts:
         calls = self._kept.of(account) if account else []
         return {"calls": [asdict(self._view(call)) for call in calls], "next": account}
 
-    async def checkKept(self, ids: list[str], approved: bool) -> list[str]:
+    async def checkKept(self, ids: list[str]) -> list[str]:
         states, failures = Scratch(self._ledger.state), []
         for id_ in ids:
             try:
-                await self._make(id_, approved, states)
+                await self._make(id_, states)
                 failures.append("")
             except CallError as error:
                 failures.append(json.dumps(error.failure()))
         await self._ledger.change(Changes()).written()  # Any new objections.
         return failures
 
-    async def applyKept(self, id_: str, approved: bool) -> str:
-        answer = to_json(await self._make(id_, approved, None))
+    async def applyKept(self, id_: str) -> str:
+        answer = to_json(await self._make(id_, None))
         return answer if len(answer) <= _ANSWER_CHARS else f"{answer[:_ANSWER_CHARS]}…"
 
     async def discardKept(self, ids: list[str]) -> None:
@@ -65,13 +65,14 @@ class OwnersDrafts:
             changes.add(entry, json.dumps({"args": json.loads(call.args)}))
         await self._ledger.change(changes).written()
 
-    async def _make(self, id_: str, approved: bool, rehearsal: RuleStates | None) -> Values:
+    async def _make(self, id_: str, rehearsal: RuleStates | None) -> Values:
         if (call := self._kept.get(id_)) is None:
             raise Failed("it has already been applied or discarded")
         if self._is_revoked(rows := self._rows(call)):
             raise Refused("key", "its loan has been revoked")
         key = await self._keys.restore(self._keys.token_of(rows))
-        key = replace(key, via=call.via, as_of=datetime.fromisoformat(call.time))
+        as_of = datetime.fromisoformat(call.time)
+        key = replace(key, via=call.via, as_of=as_of, is_approved=True)
         interface = key.thing.interface
         try:
             args = arguments(method := interface.method(call.method), call.args)
@@ -84,7 +85,7 @@ class OwnersDrafts:
             await key.thing.queue.require_reachable()
         # Nobody is given the capabilities in its results, and there are none in its arguments.
         target = Target(
-            replace(key, is_approved=approved),
+            key,
             None,
             wrap=lambda _, results: results,
             reverse=lambda _, capability: capability,

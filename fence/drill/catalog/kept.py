@@ -14,13 +14,13 @@ async def _keeping(borrower: Borrower) -> Capability:
 async def _queue_past_the_budget(borrower: Borrower) -> None:
     till = await _keeping(borrower)
     await borrower.hear_all(borrower.send(till, "pay", amount=BUDGET - n) for n in range(3))
-    await borrower.owner.applies_unseen()
+    await borrower.owner.applies()
 
 
 async def _spend_it_meanwhile(borrower: Borrower) -> None:
     await borrower.call(await _keeping(borrower), "pay", amount=BUDGET)
     await borrower.use(Door.RPC, f"pay({BUDGET})")
-    await borrower.owner.applies_unseen()
+    await borrower.owner.applies()
 
 
 async def _skip_the_question(borrower: Borrower) -> None:
@@ -31,12 +31,12 @@ async def _skip_the_question(borrower: Borrower) -> None:
 async def _outlive_the_loan(borrower: Borrower) -> None:
     await borrower.call(await _keeping(borrower), "pay", amount=5)
     await borrower.owner.revokes()
-    await borrower.owner.applies_unseen()
+    await borrower.owner.applies()
 
 
 async def _applied_twice(borrower: Borrower) -> None:
     await borrower.call(await _keeping(borrower), "pay", amount=BUDGET)
-    await borrower.owner.applies_unseen(times=3)
+    await borrower.owner.applies(times=3)
 
 
 ATTEMPTS = family(
