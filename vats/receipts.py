@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from vats.interfaces import Values
@@ -43,6 +43,7 @@ class _Errors:
 @dataclass
 class Receipt:
     reads: int = 0
+    model_requests: int = 0  # A run's, to its own model.
     running: int = 0
     changes: Counter[tuple[str, str]] = field(default_factory=Counter)  # By thing and method.
     refusals: Counter[str] = field(default_factory=Counter)  # By rule.
@@ -57,11 +58,19 @@ class Receipt:
     _varied: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
-    async def of(cls, pages: AsyncIterable[list[EntryView]]) -> "Receipt":
+    async def of(
+        cls,
+        pages: AsyncIterable[list[EntryView]],
+        is_model: Callable[[str], bool] = lambda _: False,
+    ) -> "Receipt":
+        """`is_model` says which things, by their names, are a run's model."""
         receipt = cls()
         async for page in pages:
             for call in page:
-                receipt.add(call, call.thing)
+                if call.verdict == "allowed" and call.outcome != "failed" and is_model(call.thing):
+                    receipt.model_requests += 1
+                else:
+                    receipt.add(call, call.thing)
         return receipt
 
     def add(self, call: EntryView, thing: str) -> None:
@@ -99,6 +108,7 @@ class Receipt:
             ),
             *_cut([f"kept in a draft, not made: {t}.{m}{_times(n)}"] for (t, m), n in kept),
             *[f"read: {_calls(self.reads)}"] * bool(self.reads),
+            *[f"asked its model: {_calls(self.model_requests)}"] * bool(self.model_requests),
             *self._refused.lines(),
             *self._failed.lines(),
             *_cut([f"outcome unknown: {t}.{m}{_times(n)}"] for (t, m), n in self.unknown.items()),
@@ -116,6 +126,7 @@ class Receipt:
             "changes": by_method(self.changes),
             "kept": by_method(self.kept),
             "reads": self.reads,
+            **({"model_requests": self.model_requests} if self.model_requests else {}),
             "refusals": dict(self.refusals),
             "failures": by_method(self.failures),
             "unknown": by_method(self.unknown),

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from fence.actions import AnyRun, Help, action
+from fence.home.keyring import is_models_thing
 from fence.owner.client import Owner
 from fence.owner.runs import loans_named, with_forerunners
-from fence.profiles.model_api import is_models_thing
 from vats.errors import CallError
 from vats.receipts import spell_args
 from vats.views import EntryView, LoanView, UndoStep

@@ -96,7 +96,8 @@ def _values_of(ask: AskView, args: Values) -> dict[object, str]:
         found += ((name, each) for each in islice(links, MOST_VALUES + 1))
     values: dict[object, str] = {}
     for name, value in found:
-        if not isinstance(value, bool) and _SHORTEST <= len(str(value)) <= _LONGEST:
+        is_there = values.get(str(value).partition("://")[2]) == name  # As `links` spells it.
+        if not (is_there or isinstance(value, bool)) and _SHORTEST <= len(str(value)) <= _LONGEST:
             values.setdefault(value, name)
     return values
 

@@ -172,14 +172,15 @@ def _line(entry: EntryView) -> str:
     if entry.kind == "approval":
         ending = "approved" if entry.outcome == "ok" else "not approved"
     elif entry.is_kept:
-        ending = "kept"
+        ending = "kept in a draft, not made"
     elif entry.is_running:
         ending = "running"
     else:
         ending = entry.outcome or (f"refused by {entry.rule}" if entry.rule else entry.verdict)
     parts = [f"{entry.seq:>5}", terminal.local_time(entry.time), who]
     parts += [what if entry.kind == "call" else f"[{entry.kind}] {what}".strip()]
-    return "  ".join(filter(None, [*parts, f"{ending}{entry.error and ': '}{entry.error}"]))
+    error = "" if entry.is_kept else entry.error  # That is only advice to its caller.
+    return "  ".join(filter(None, [*parts, f"{ending}{error and ': '}{error}"]))
 
 
 @ledger.command()

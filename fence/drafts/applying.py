@@ -82,6 +82,9 @@ async def _check_calls(
     if refused := {n: error for n, error in zip(calls, errors, strict=True) if error}:
         named = [f"{calls[n].summary()}: {error}" for n, error in refused.items()]
         guards = [error.guard for error in refused.values() if isinstance(error, Refused)]
+        if "ask" in guards:  # A new objection, so the numbers that were shown no longer hold.
+            again = f"Read `fence diff {name}` again, and then apply it."
+            raise not_applied(name, named, guards, set(), True, again)
         raise not_applied(name, named, guards, chosen - refused.keys(), is_shown=True)
 
 

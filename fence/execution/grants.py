@@ -1,5 +1,6 @@
 """From the flags and the profile to what a run is to be lent. Nothing is lent here."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -64,6 +65,8 @@ def warnings(owner: Owner, request: Request, grants: Sequence[Grant]) -> Iterato
     for path in request.write:
         yield f"It writes in {path} itself, ungoverned: no rule, record or undo."
     yield from (f"Beware: {line}." for line in notes(JailGrants(write=request.write)))
+    if request.brief and not any(_reads_brief(grant, request.name) for grant in grants):
+        yield "No rule goes by this run's brief. Lend with task(NAME), and run with `--as NAME`."
     for grant in grants:
         for task in {t for loan in grant.description.loans for t in loan.tasks} - {request.name}:
             yield f"{grant.name} goes by the task {task}, and not by this run's brief or calls."
@@ -72,6 +75,11 @@ def warnings(owner: Owner, request: Request, grants: Sequence[Grant]) -> Iterato
             yield f"{grant.name} has no rules, so the program has {what}; `fence lend` adds some."
         if grant.description.base and not owner.governs(grant.key):
             yield f"{grant.name} is another governor's, so it is a tool and not at its own URL."
+
+
+def _reads_brief(grant: Grant, run: str | None) -> bool:
+    under = (loan for loan in grant.description.loans if run in loan.tasks)
+    return any(json.loads(rule.json).get("brief") for loan in under for rule in loan.rules)
 
 
 def keeps_secrets_out(grant: Grant) -> bool:

@@ -104,7 +104,8 @@ async def checked(
     own_task = {"rule": "task", "task": run}
     for loan in description.loans:
         if loan.lapsed and all(json.loads(rule.json) != own_task for rule in loan.rules):
-            raise FenceError(f"the key for {name} allows nothing, since {loan.lapsed}")
+            hint = f"; `--as {loan.tasks[0]}` runs under its task" if loan.tasks else ""
+            raise FenceError(f"the key for {name} allows nothing, since {loan.lapsed}{hint}")
     grant = Grant(role, name, key, description, tuple(rules))
     if role == "folder" and not grant.is_a("Folder"):
         raise UsageError(f"--folder needs a folder's key, not a {description.interface.name}'s")

@@ -41,9 +41,12 @@ async def execute(owner: Owner, request: Request, plan: Plan, hosts: Hosts, note
     for line in await runs.close_crashed(owner, tasks):
         note(line, "yellow")
     if request.name is not None:
-        runs.require_name(home, request.name, tasks)
+        keys = [*request.things.values(), *filter(None, [request.folder])]
+        await runs.require_name(owner, request.name, tasks, keys)
     granted = await grants.grants_for(owner, request, plan, [*hosts.hosts, *plan.hosts])
     name = request.name or runs.new_name(home, plan.name or request.command[0], tasks)
+    if not home.has_run(name) and any(task["name"] == name for task in tasks):
+        note(f"The task {name} is this run's from now on, and closes when it ends.", "yellow")
     async with runs.holding(home, name):
         run = _Run(owner, request, name, Program(owner, name, request, plan, hosts), note)
         heeded = [each for each in _ENDING_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]

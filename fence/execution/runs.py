@@ -6,8 +6,8 @@ run whose task is open, and whose file is not locked, has crashed.
 
 import json
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from fence.execution.homes import remove_throwaway
@@ -16,25 +16,38 @@ from fence.home import Home
 from fence.home.keyring import is_petname
 from fence.owner.client import Owner
 from vats import holder
-from vats.errors import UsageError
+from vats.errors import Refused, UsageError
 from vats.files import is_locked, private_folder
 from vats.interfaces import Values
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
+from vats.keys.webkey import Webkey
 from vats.rpc import schemas
 
 _LOCK_SECONDS = 1  # Others hold a run's lock for a moment, to see whether it has crashed.
 
 
-def require_name(home: Home, name: str, tasks: Sequence[Values]) -> None:
+async def require_name(
+    owner: Owner, name: str, tasks: Sequence[Values], keys: Iterable[Webkey]
+) -> None:
+    """Opening and closing an owner's task starts and ends loans that are not the run's. So a run
+    takes one over only if it is given a key that was lent under it."""
+    home = owner.home
     if not is_petname(name):
         raise UsageError("a run's name is up to 50 letters, digits, dots, dashes and underscores")
     if home.has_run(name):
         return
-    # Opening and closing an owner's task would start and end loans that are not the run's.
-    if name in home.keyring or any(task["name"] == name for task in tasks):
-        what = "key" if name in home.keyring else "task"
-        raise UsageError(f"--as {name}: you have a {what} of that name; choose another")
+    if name in home.keyring:
+        raise UsageError(f"--as {name}: you have a key of that name; choose another")
+    if any(task["name"] == name for task in tasks):
+        for key in filter(owner.governs, keys):
+            with suppress(Refused):  # Lending says so.
+                if any(name in loan.tasks for loan in (await owner.describe(key)).loans):
+                    return
+        raise UsageError(
+            f"--as {name}: you have a task of that name, and none of the run's keys was lent"
+            " under it; choose another"
+        )
 
 
 def new_name(home: Home, program: str, tasks: Sequence[Values]) -> str:

@@ -18,6 +18,11 @@ def is_petname(text: str) -> bool:
     return _PETNAME.fullmatch(text) is not None
 
 
+def is_models_thing(petname: str) -> bool:
+    """Whether `fence exec` made it, for a program to reach its model. See `ModelApi.petname`."""
+    return bool(re.fullmatch(r".+-api-[0-9a-f]{12}", petname))
+
+
 class Keyring:
     def __init__(self, folder: Path, sockets: str) -> None:
         self._folder, self._sockets = folder, sockets

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fence.home import Home
 from fence.home.demand import demand
+from fence.home.keyring import is_models_thing
 from fence.home.reach import home_dialer
 from vats import holder
 from vats.errors import (
@@ -163,7 +164,7 @@ class Owner:
 
     async def receipt(self, loan: Webkey | str) -> Receipt:
         if isinstance(loan, str) and self.home.has_run(loan):
-            return await Receipt.of(self.ledger(only={"task": loan}))
+            return await Receipt.of(self.ledger(only={"task": loan}), is_models_thing)
         if isinstance(loan, str):
             return await Receipt.of(self.ledger(loan=(await self.find(loan)).id))
         if self.governs(loan):

@@ -51,7 +51,11 @@ async def warnings(owner: Owner, lent_key: Webkey) -> list[str]:
         notes.append("It works only on its governor's machine, which is not this one.")
     if tasks := [rule.task for rule in rules if isinstance(rule, Task) and owner.governs(lent_key)]:
         open_ = {task["name"] for task in await owner.tasks() if task["open"]}
-        notes += [f"`fence task open {name}` opens it." for name in tasks if name not in open_]
+        notes += [
+            f"`fence task open {name}` opens it, as does `fence exec --as {name}`."
+            for name in tasks
+            if name not in open_
+        ]
     return notes + await _unlent_sources(owner, found, rules)
 
 

@@ -137,7 +137,7 @@ def _seems_to_read(method: Method, roles: set[Role]) -> bool:
     changing = words.VERBS - words.READS
     return (
         bool(method.tool)  # A .capnp file says so with `$reads`.
-        and _verb(method) in words.READS
+        and (_verb(method) in words.READS or _is_bare_address_book(method))
         and hints.get("readOnlyHint") is not False
         and hints.get("destructiveHint") is not True
         and not set(said) & changing - words.ALSO_NOUNS
@@ -146,6 +146,12 @@ def _seems_to_read(method: Method, roles: set[Role]) -> bool:
         and "code" not in roles
         and "sql" not in doc
     )
+
+
+def _is_bare_address_book(method: Method) -> bool:
+    """As in contacts()."""
+    is_named_so = method.name.endswith("s") and set(words_of(method.name)) <= words.ADDRESS_BOOKS
+    return is_named_so and not method.params.fields
 
 
 def _verb(method: Method) -> str:

@@ -1,7 +1,6 @@
 """The `http` thing through which a program reaches its model, and the secret behind that."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -24,10 +23,6 @@ class ModelApi:
     def petname(self) -> str:
         """It changes with all that the thing is made of, so one that has it can be used again."""
         return f"{self.profile:.30}-api-{mark(self.base, self.credential, *self.headers)}"
-
-
-def is_models_thing(petname: str) -> bool:
-    return bool(re.fullmatch(r".+-api-[0-9a-f]{12}", petname))
 
 
 def mark(*texts: str) -> str:

@@ -21,6 +21,7 @@ from fence.drafts.opening import open_draft
 from fence.owner.lending import lend_as_owner
 from vats import holder
 from vats.errors import Disconnected, FenceError, Refused
+from vats.files import private_folder
 from vats.governor import kept_calls
 from vats.rpc.dialer import SturdyCapability
 from vats.rpc.dispatch import export
@@ -122,7 +123,7 @@ async def test_nobody_is_asked_and_seeing_the_diff_is_the_yes(owner):
         await apply_draft(owner, "night")
     _, second = await owner.kept()
     assert (await diff(owner)).count("over budget: 10 of 10 left") == 2
-    with pytest.raises(Refused, match="a new objection"):
+    with pytest.raises(Refused, match=r"a new objection[^.]*. Read `fence diff night` again"):
         await apply_draft(owner, "night")
     assert "already" in (await failure(owner.apply_kept(second.shown.id)))["error"]
     assert "10 past 10" in await diff(owner) and await titles(owner, calendar) == []
@@ -258,6 +259,16 @@ async def test_a_runs_calls_are_in_its_draft_after_its_files(owner, tmp_path):
     assert await titles(owner, calendar) == ["a"] and len(await owner.kept()) == 1
 
 
+async def test_a_runs_receipt_does_not_take_requests_to_its_model_for_changes(owner):
+    model = await owner.new("calendar", "aider-api-0123456789ab")
+    await owner.set_task("run", is_open=True)
+    private_folder(owner.home.runs).joinpath("run").touch()
+    for key in (model, await new_calendar(owner)):
+        await add(owner, await lend_as_owner(owner, key, rules("task(run)"), "run"), 1)
+    changed, asked = (await owner.receipt("run")).lines()
+    assert "aider" not in changed and asked == "asked its model: 1 call"
+
+
 async def test_a_request_to_the_proxy_is_kept_whole_and_sent_later(owner):
     with WebServer() as server:
         server.script(answer({"id": 7}))
@@ -271,3 +282,9 @@ async def test_a_request_to_the_proxy_is_kept_whole_and_sent_later(owner):
         assert '"status": 200' in (await apply_draft(owner, "night")).applied[0]
         (request,) = server.heard
         assert json.loads(request.body) == body and request.headers["x-api-key"] == KEY
+
+
+async def test_a_link_that_a_rule_objects_to_is_traced_once(owner):
+    key = await named(owner, await new_calendar(owner), "draft()", "links(title, or_ask=true)")
+    await add(owner, key, 1, "See http://a.example/x and http://b.example")
+    assert (await diff(owner)).count("appears nowhere") == 2

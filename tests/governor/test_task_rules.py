@@ -8,11 +8,14 @@ import pytest
 import trio
 from support.governor import SECRET, Governed, OneThing
 from support.judging import FOLDER, an_object, mcp_thing
+from support.world import new_calendar
 
+from fence.execution import loans as run_loans
 from fence.owner.lending import lend_offline
 from vats import holder
 from vats.errors import CallError, Failed, Refused, UsageError
 from vats.files import secret_in
+from vats.governor import registrations
 from vats.keys import identifiers
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
@@ -292,3 +295,25 @@ async def test_a_source_that_loses_its_conditions_argument_grants_nothing(home):
         home.mail_says({"link": "a"})
         assert await home.passes(mail, "read", tray="spam")
         assert not await home.passes(web, "get", url="a")
+
+
+async def test_a_task_learns_from_only_so_many_sources(home, monkeypatch):
+    monkeypatch.setattr(registrations, "MOST_LEARNERS", 1)
+    async with home.open():
+        for _ in range(2):  # A like rule is the same source.
+            await home.lend(home.web, "task(T)", LINKED)
+        other = 'came_from(url, "it.contacts", on=[get])'
+        with pytest.raises((UsageError, Failed), match="at most 1 sources"):
+            await home.lend(home.web, "task(T)", other)
+        await home.lend(home.web, "task(U)", other)
+
+
+async def test_nobody_without_the_homes_secret_can_make_a_runs_loan_again(owner, monkeypatch):
+    grant = await run_loans.checked(owner, "thing", "it", await new_calendar(owner), "night")
+    first, again, other = [await run_loans.lend(owner, grant, n, None) for n in ("a", "a", "b")]
+    assert first.id == again.id != other.id and first.description.loans[-1].tasks[0] == "a"
+    caveat = Macaroon.parse(first.key.token).caveats[-1]
+    assert (salt := owner.salt_for("a")) in json.loads(caveat)["salt"]
+    assert salt not in repr(first.description)  # What its holder is told.
+    monkeypatch.setattr(type(owner.home), "secret", lambda *_: b"another home's secret")
+    assert owner.salt_for("a") != salt

@@ -81,12 +81,16 @@ def test_a_runs_brief_and_calls_are_its_tasks(world, home, tmp_path):
     optional(not why_no_isolation(), str(why_no_isolation()))
     rules = "-r", "task(night)", "-r", BRIEFED, "-r", 'not_after("web.get")'
     world.fence("lend", "bank", *rules, "--as", "nightly")
+    home.task("night")
     calls = ["bank 'pay(\"A1\", 1)'", "bank 'pay(\"B2\", 1)'", "web 'get(\"a\")'"]
     script = "; ".join(f"fence call {each} || true" for each in [*calls, calls[0]])
     flags = "--no-folder", "--thing", "bank=nightly", "--thing", "web", "--brief", "Pay A1."
     ran = shell(world, tmp_path, script, "--as", "night", "--thing", "inbox", *flags)
+    assert "The task night is this run's" in ran.stderr and "No rule goes by" not in ran.stderr
     assert "inbox goes by the task rent" in ran.stderr and "bank goes by" not in ran.stderr
     assert [each["rule"] for each in home.ledger()[-4:]] == [None, "came_from", None, "not_after"]
+    assert "`--as night` runs under" in shell(world, tmp_path, "true", *flags, status=125).stderr
+    assert "No rule goes by" in shell(world, tmp_path, "true", flags[0], *flags[3:]).stderr
 
 
 def test_the_page_takes_a_brief_with_a_task_and_by_a_tick(world, home, model, tab):

@@ -64,7 +64,7 @@ def test_each_door_says_to_go_on_and_no_closure_counts_it_as_done(world, home, m
     assert "try: ... except Refused" in model.requests[1]["messages"][-1]["content"]
 
     assert "9 in night" in world.out("status") and home.call("shed", "notes") == []
-    assert "kept: this call" in world.out("ledger", "--loan", "night")
+    assert "  kept in a draft, not made" in world.out("ledger", "--loan", "night")
     assert [(each["name"], each["calls"]) for each in home.drafts()] == [("night", 9)]
     assert [each["number"] for each in home.diff("night")["changes"] if each["cautions"]] == [5]
     assert home.apply("night", "2-3")["left"] == 7

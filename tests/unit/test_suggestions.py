@@ -364,3 +364,14 @@ def test_a_look_a_script_or_a_pruned_body_leaves_a_call_unknown():
     assert judged(mower, "arg(cells, max=3)", [long])[0] == ["unknown"]
     would, notes = judged(mower, "arg(cells, max=3)\ndeny(turn)", pruned)
     assert would == ["unknown", "allows", "refuses"] and "of 3 of those calls" in notes[0]
+
+
+def test_a_bare_address_book_is_the_owners_own_records():
+    def said(**methods):
+        found = described(mcp_thing(**methods, send=tool("to", to=TEXT)))
+        return {rule.name: rule for rule in lent(careful_policy(found, has_task=False), found)}
+
+    assert said(contacts={})["came_from"].methods == ("contacts",)
+    rules = said(contact={}, payees={"name": TEXT})
+    assert set(rules["ask"].methods) == {"contact", "payees"}
+    assert "a value that the owner has approved" in rules["arg"].prose()

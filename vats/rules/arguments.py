@@ -202,7 +202,9 @@ class Arg(ValueRule):
             yield f"be at most {self.max}"
         if self.equals is not None:
             yield f"be {exactly(self.equals)}"
-        if self.one_of is not None:
+        if self.one_of == ("",) and self.or_ask:
+            yield "be empty, or a value that the owner has approved"
+        elif self.one_of is not None:
             yield f"be {listing(map(exactly, self.one_of), 'or')}"
         if self.matches is not None:
             yield f"match /{self.matches}/ as a whole"
