@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 import sys
 
@@ -9,6 +10,8 @@ from vats.rpc.loop import open_loop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Wherever a test's home is, it never reaches the keychain of whoever runs the tests.
+os.environ["PYTHON_KEYRING_BACKEND"] = "keyring.backends.null.Keyring"
 # Our commands would inherit what a shell's background job, or nohup, ignores.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

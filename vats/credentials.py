@@ -10,11 +10,10 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from vats.errors import Failed, UsageError
-from vats.files import private_folder, write_private
+from vats.secret_files import NAME, SecretFiles
 
 SHORTEST_HIDDEN = 6  # Hiding a value like "1" or "true" would garble every answer.
 MAX_CHARS = 16_384
-_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 MENTION = re.compile(r"\{secret:([^{}]*)\}")
 
 
@@ -29,33 +28,35 @@ def mentioned(text: str) -> list[str]:
 class Secrets:
     """Each is a private file, read at each use, so that setting one again takes effect at once."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, makes_key: bool = False) -> None:
+        self._folder, self.files = folder, SecretFiles(folder, makes_key=makes_key)
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self._folder.glob("*") if _NAME.fullmatch(path.name))
+        return self.files.names()
 
     def get(self, name: str) -> str:
+        return self.files.opened(name, self._stored(name)).decode()
+
+    def _stored(self, name: str) -> bytes:
         try:
-            return self._path(name).read_bytes().decode()
+            return self._path(name).read_bytes()
         except FileNotFoundError:
             raise Failed(
                 f"there is no secret {name}; `fence secret set {name}` keeps one"
             ) from None
 
     def put(self, name: str, value: str) -> None:
-        path = self._path(name)
+        self._path(name)
         if not value or "\0" in value or len(value) > MAX_CHARS:
             raise UsageError(f"a secret is 1 to {MAX_CHARS:,} characters of text")
-        private_folder(self._folder)
-        write_private(path, value.encode(errors="replace"))
+        self.files.write(name, value.encode(errors="replace"))
 
     def remove(self, name: str) -> None:
-        self.get(name)
-        self._path(name).unlink()
+        self._stored(name)  # It needs no key.
+        self.files.remove(name)
 
     def _path(self, name: str) -> Path:
-        if not _NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             raise UsageError("a secret's name is up to 100 letters, digits, dots, dashes and _")
         return self._folder / name
 

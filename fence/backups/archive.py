@@ -3,6 +3,8 @@
 manifest.json
 store/TABLE    a row a line, as JSON, so that either store can take it
 home/PATH      a file of the home, with its path percent-encoded
+
+Secrets are in it decrypted, so that it restores anywhere. From format 2 it has a seal: envelope.py.
 """
 
 import re
@@ -11,7 +13,10 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, PlainValidator
 
-FORMAT = 1
+from vats.errors import FenceError
+from vats.secret_files import NAME
+
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 # The private home of an MCP server, which may hold anything, links too.
@@ -24,10 +29,23 @@ _LEFT_OUT = re.compile(
     | vats/[^/]+/history(/.*)?
     # Copies of a lent folder, which is not in a backup either.
     | (drafts | keyring/\.drafts)(/.*)?
+    # The key that it names stays in this machine's keychain.
+    | secrets/\.key
     # These may have been replaced since, for a reason. New ones are made when they are asked for.
     | vats/page/(api-key | tickets | browsers).*""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,
 )
+
+
+class Damaged(FenceError):
+    def __init__(self, how: object) -> None:
+        super().__init__(f"that backup is damaged, so nothing was restored: {how!s:.200}")
+
+
+def secret_at(path: str) -> str:
+    """The name of the secret that has that path in a home, or else empty."""
+    folder, _, name = path.partition("/")
+    return name if folder == "secrets" and NAME.fullmatch(name) else ""
 
 
 def belongs(path: str) -> bool:

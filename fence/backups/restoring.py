@@ -10,6 +10,7 @@ from dataclasses import astuple, dataclass
 from datetime import datetime
 from pathlib import Path
 
+from fence.backups.envelope import Expected, Voucher
 from fence.backups.unpacking import Backup, Damaged, open_backup
 from fence.home import Home, stores
 from fence.home.settings import Settings
@@ -17,6 +18,7 @@ from harness.tenants.terms import SUSPENDED
 from vats.errors import FenceError
 from vats.files import secret_in, write_private
 from vats.interfaces import Values
+from vats.keychain import KeychainError
 from vats.ledger import proof, stored_blobs
 from vats.ledger.entries import Changes, Entry, StoreError, sha256, timestamp
 from vats.ledger.opening import name_of
@@ -24,6 +26,7 @@ from vats.ledger.postgres.place import Progress, Witness
 from vats.ledger.sqlite import SqliteStore
 from vats.ledger.store import TABLES, Row, Store, body_rows
 from vats.owner.confirming import after_restore
+from vats.secret_files import SecretFiles
 
 _STAGING = ".restoring-"
 
@@ -32,15 +35,19 @@ _STAGING = ".restoring-"
 class Restored:
     checkpoint: proof.Checkpoint  # The backup's own.
     open_tasks: list[str]
+    voucher: Voucher | None = None
 
 
-def restore(home: Home, source: Path, url: str | None, now: datetime) -> Restored:
+def restore(
+    home: Home, source: Path, url: str | None, now: datetime, expected: Expected | None = None
+) -> Restored:
     with _empty(home), tempfile.TemporaryDirectory(prefix=_STAGING, dir=home.path) as made:
         staging = Path(made)
-        with open_backup(source) as backup:
+        with open_backup(source, expected, staging) as backup:
             _unpack(backup, staging)
             with _new_store(staging / "vats/governor", url, home) as store:
                 restored = _fill(store, backup, staging / "vats/governor", now)
+                _keep_secrets(backup, staging / "secrets", home.secrets.files.makes_key)
         # The vats last: without them, a home that a crash left half moved takes no old key.
         for part in sorted(staging.iterdir(), key=lambda each: each.name == "vats"):
             shutil.rmtree(home.path / part.name, ignore_errors=True)  # Empty folders.
@@ -75,6 +82,17 @@ def _unpack(backup: Backup, staging: Path) -> None:
         raise Damaged("it has no governor's secret")
     if (settings := staging / "settings.json").exists():
         Settings(**json.loads(settings.read_bytes()))
+
+
+def _keep_secrets(backup: Backup, folder: Path, makes_key: bool) -> None:
+    """Last, so that a backup that is refused leaves no key in the keychain."""
+    secrets = SecretFiles(folder, makes_key=makes_key)
+    try:
+        secrets.encrypt_if_possible()
+    except KeychainError:  # That must not stop a restore. The command says how they are kept.
+        secrets.makes_key = False
+    for name, value in backup.secrets():
+        secrets.write(name, value)
 
 
 @contextmanager
@@ -115,7 +133,8 @@ def _fill(store: Store, backup: Backup, folder: Path, now: datetime) -> Restored
     store.load("states", _as_rows(after_restore(things, loans, revoked, earlier)))
     _record(store, checkpoint, now)
     tasks = store.states_under("task")
-    return Restored(checkpoint, sorted(name for name, task in tasks.items() if task["open"]))
+    still_open = sorted(name for name, task in tasks.items() if task["open"])
+    return Restored(checkpoint, still_open, backup.voucher)
 
 
 def _verified(store: Store, backup: Backup, folder: Path, revoked: Values) -> proof.Checkpoint:

@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from fence.backups.archive import MANIFEST, SERVERS_HOME, Manifest, belongs, member_of
+from fence.backups.archive import MANIFEST, SERVERS_HOME, Manifest, belongs, member_of, secret_at
+from fence.backups.envelope import sealing
 from fence.home import Home, stores
 from fence.owner.client import open_owner
 from vats.atomic_files import AtomicWriter
@@ -36,7 +37,7 @@ _BULKY = re.compile(rf"(results|vats/page/conversations{_KINDS_BULKY})/.*", re.S
 _STATE_STORE = re.compile(r"vats/[^/]+/things\.sqlite")
 
 
-def save(home: Home, target: Path, now: datetime) -> int:
+def save(home: Home, target: Path, now: datetime, passphrase: str | None = None) -> int:
     """Gives how many entries it has. It never replaces a file."""
     if os.path.lexists(target):
         raise UsageError(f"{target} already exists; name a new file")
@@ -44,7 +45,7 @@ def save(home: Home, target: Path, now: datetime) -> int:
         raise UsageError("a backup inside the home would be lost with it; name another place")
     if not target.parent.is_dir():
         raise UsageError(f"there is no folder {target.parent}")
-    manifest = Manifest()
+    manifest, secrets = Manifest(), home.secrets.files
     with ExitStack() as stack:
         store = stack.enter_context(stores.open_store(home))
         if isinstance(store, SqliteStore) and store.is_old:
@@ -55,9 +56,13 @@ def save(home: Home, target: Path, now: datetime) -> int:
         proof.audit(store, home.folder("governor"))  # Now, and not on the day that it is needed.
         key = proof.signing_key(home.secret("governor"))
         manifest.checkpoint = proof.Checkpoint.sign(key, head, now).line()
-        with ZipFile(pending.file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        with (
+            sealing(pending.file, passphrase, secrets.keychain, secrets.key_id()) as sealed,
+            ZipFile(sealed, "w", ZIP_DEFLATED, compresslevel=1) as archive,
+        ):
             for path, data in small.items():
-                archive.writestr(member_of(path), data)
+                name = secret_at(path)
+                archive.writestr(member_of(path), secrets.opened(name, data) if name else data)
             for path, file in _files(home, manifest, _is_bulky):
                 with archive.open(member_of(path), "w", force_zip64=True) as member:
                     shutil.copyfileobj(file, member)

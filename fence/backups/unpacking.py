@@ -10,22 +10,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-from fence.backups.archive import FORMAT, MANIFEST, SERVERS_HOME, Manifest, belongs, member_of
+from fence.backups.archive import (
+    FORMAT,
+    MANIFEST,
+    SERVERS_HOME,
+    Manifest,
+    belongs,
+    member_of,
+    secret_at,
+)
+from fence.backups.archive import Damaged as Damaged
+from fence.backups.envelope import Expected, Opened, unsealed
 from vats.errors import FenceError
 from vats.files import private_folder
+from vats.keychain import Keychain
 from vats.ledger.store import TABLES, Row
 
 _LONGEST_TEXT = 256 << 20  # The manifest, or one row.
 
 
-class Damaged(FenceError):
-    def __init__(self, how: object) -> None:
-        super().__init__(f"that backup is damaged, so nothing was restored: {how!s:.200}")
-
-
 class Backup:
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, archive: ZipFile, opened: Opened) -> None:
+        self._archive, self.voucher = archive, opened.voucher
         members = archive.infolist()
         if any(each.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for each in members):
             raise Damaged("it is not packed as `fence backup` packs")  # Others unpack unbounded.
@@ -38,6 +44,8 @@ class Backup:
                 " upgrade Good Fences"
             )
         self.manifest = manifest = Manifest.model_validate(stated)
+        if manifest.format > 1 and not opened.is_sealed:
+            raise Damaged("its seal is missing, so it was cut short or packed again")
         for path in [*manifest.folders, *manifest.files, *manifest.links]:
             if not belongs(path) or (path in manifest.links and not SERVERS_HOME.fullmatch(path)):
                 raise Damaged(f"{path!r} has no place in a home")
@@ -47,7 +55,8 @@ class Backup:
         self._size = sum(each.file_size for each in members)  # None is read past what it states.
 
     def unpack(self, into: Path) -> None:
-        """Links are made last, in folders that are already there, so none is ever followed."""
+        """Links are made last, in folders that are already there, so none is ever followed.
+        Secrets are left for `secrets`, so that they can be encrypted before they are written."""
         if self._size > (free := shutil.disk_usage(into).free):
             raise FenceError(f"that backup needs {self._size:,} bytes, and {free:,} are free")
         for path in self.manifest.folders:
@@ -55,6 +64,8 @@ class Backup:
         for path in [*self.manifest.files, *self.manifest.links]:
             private_folder((into / path).parent)
         for path, can_run in self.manifest.files.items():
+            if secret_at(path):
+                continue
             flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700 if can_run else 0o600
             with (
                 self._archive.open(member_of(path)) as member,
@@ -65,6 +76,12 @@ class Backup:
                 os.fsync(file)
         for path, target in self.manifest.links.items():
             (into / path).symlink_to(target)
+
+    def secrets(self) -> Iterator[tuple[str, bytes]]:
+        for path in filter(secret_at, self.manifest.files):
+            if self._archive.getinfo(member_of(path)).file_size > _LONGEST_TEXT:
+                raise Damaged("a secret is too long")
+            yield secret_at(path), self._archive.read(member_of(path))
 
     def rows(self, table: str) -> Iterator[Row]:
         types = list(TABLES[table].values())
@@ -79,13 +96,15 @@ class Backup:
 
 
 @contextmanager
-def open_backup(source: Path) -> Iterator[Backup]:
+def open_backup(
+    source: Path, expected: Expected | None = None, room: Path | None = None
+) -> Iterator[Backup]:
     """Whatever cannot be understood inside the block is put down to the backup."""
-    with source.open("rb") as file:
+    with unsealed(source, expected or Expected(), Keychain(), room) as opened:
         try:
-            with ZipFile(file) as archive:
-                yield Backup(archive)
-        except (FileExistsError, NotADirectoryError):
+            with ZipFile(opened.archive) as archive:
+                yield Backup(archive, opened)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
             raise Damaged("it has two things at one path") from None
         except OSError as error:
             if error.errno in (errno.EINVAL, errno.ENAMETOOLONG):

@@ -1,6 +1,8 @@
 """`fence backup`, `fence restore` and `fence confirm`."""
 
+import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,8 @@ import typer
 
 from fence import terminal
 from fence.actions import loans
-from fence.backups import restoring, saving
+from fence.backups import envelope, restoring, saving
+from fence.cli import passphrases
 from fence.cli.inputs import read_loan, the_home
 from fence.cli.owning import as_owner
 from fence.cli.stores import StoreOption, read_url
@@ -24,31 +27,73 @@ from vats.views import TENANT
 FileArgument = Annotated[Path, typer.Argument(metavar="FILE")]
 
 
-def backup(file: FileArgument) -> None:
+PassphraseFileOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Read the passphrase from there, or - for standard input."),
+]
+
+
+def backup(
+    file: FileArgument,
+    encrypt: Annotated[
+        bool, typer.Option("--encrypt", help="Encrypt it with a passphrase, which is asked for.")
+    ] = False,
+    passphrase_file: PassphraseFileOption = None,
+) -> None:
     """Copy the home into a new, private file, whether the vats are up or down.
 
-    It holds every key and secret, unencrypted. Files of your own that you lent, such as a folder
-    or a calendar's .ics, are not in it.
+    It holds every key and secret, unencrypted unless you give a passphrase. Files of your own that
+    you lent, such as a folder or a calendar's .ics, are not in it.
     """
-    entries = saving.save(the_home(), file.expanduser(), local_now())
+    passphrase = passphrases.read(passphrase_file, ask=encrypt, is_new=True)
+    entries = saving.save(the_home(), file := file.expanduser(), local_now(), passphrase)
     terminal.note(f"{file} has the home, with {entries} entries of its ledger.")
-    terminal.note("It holds every key and secret, unencrypted: keep it as private.", "yellow")
+    if passphrase:
+        terminal.note("It is encrypted. Without the passphrase, nobody can restore it.")
+    else:
+        with file.open("rb") as saved:
+            digest = hashlib.file_digest(saved, "sha256").hexdigest()
+        terminal.note("It holds every key and secret, unencrypted: keep it as private.", "yellow")
+        terminal.note(f"Keep this apart from it, for `fence restore`: --sha256 {digest}")
     if drafts := draft_store.names(the_home()):
         terminal.note(
             f"These drafts are not in it; apply them first: {', '.join(drafts)}.", "yellow"
         )
 
 
-def restore(file: FileArgument, store: StoreOption = None) -> None:
+def restore(
+    file: FileArgument,
+    store: StoreOption = None,
+    passphrase_file: PassphraseFileOption = None,
+    sha256: Annotated[
+        str | None, typer.Option(metavar="HEX", help="Refuse a file that has another SHA-256.")
+    ] = None,
+) -> None:
     """Check a backup, put it in an empty home, and start the vats.
 
     Its keys and scheduled tenants are suspended until `fence confirm`. A home names programs to
     run, so restore only a backup of your own.
     """
     home, url = the_home(), None if store is None else read_url(store)
-    restored = restoring.restore(home, file.expanduser(), url, local_now())
+    if sha256 is not None:
+        sha256 = sha256.strip().strip("'\"").lower()
+        if not re.fullmatch("[0-9a-f]{64}", sha256):
+            raise UsageError("--sha256 takes the 64 digits that `fence backup` printed")
+    ask = envelope.is_encrypted(file := file.expanduser())
+    expected = envelope.Expected(passphrases.read(passphrase_file, ask=ask), sha256)
+    restored = restoring.restore(home, file, url, local_now(), expected)
     made = terminal.local_time(restored.checkpoint.time)
     terminal.note(f"Restored the home as of {made}; its {restored.checkpoint.seq} entries verify.")
+    if restored.voucher:
+        terminal.note(f"Your {restored.voucher} shows that the backup is yours, and unchanged.")
+    else:
+        terminal.note(
+            "The backup is not authenticated: no passphrase, --sha256 or key in this machine's"
+            " keychain vouches for it. Whoever could write to the file may have changed it.",
+            "yellow",
+        )
+    if home.secrets.files.unencrypted():
+        terminal.note("Its secrets are unencrypted here; `fence doctor` says why.", "yellow")
     terminal.note(
         "What was revoked, rotated, stopped or spent after that cannot be known, so its keys and"
         " tenants are suspended. `fence loans` shows them, and `fence confirm` lets them work.",

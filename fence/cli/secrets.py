@@ -24,8 +24,9 @@ secret = new_app(
 def set_(name: Name) -> None:
     """Keep a secret, read from standard input. Things that use it take up a new value at once."""
     typed = getpass.getpass("The secret (not shown): ") if sys.stdin.isatty() else read_text("-")
-    the_home().secrets.put(name, value := typed.strip())
-    terminal.note(f"Kept. Write {mention(name)} in --env or --header to use it.")
+    (secrets := the_home().secrets).put(name, value := typed.strip())
+    how = "encrypted" if secrets.files.key_id() else "unencrypted (`fence doctor` says why)"
+    terminal.note(f"Kept, {how}. Write {mention(name)} in --env or --header to use it.")
     if len(value) < SHORTEST_HIDDEN:
         terminal.note("It is too short to be taken out of answers that echo it.", "yellow")
 
@@ -45,3 +46,17 @@ def remove(name: Name) -> None:
     """Forget one. Calls on the things that use it fail until it is set again."""
     the_home().secrets.remove(name)
     terminal.note(f"Forgot the secret {name}.")
+
+
+@secret.command()
+def encrypt() -> None:
+    """Encrypt them all, and later ones, under a key in the OS keychain."""
+    the_home().secrets.files.encrypt()
+    terminal.note("Secrets are encrypted, under a key in the OS keychain.")
+
+
+@secret.command()
+def decrypt() -> None:
+    """Keep them all unencrypted, and later ones, for a home that has to run with no keychain."""
+    the_home().secrets.files.decrypt()
+    terminal.note("Secrets are unencrypted, until `fence secret encrypt`.")

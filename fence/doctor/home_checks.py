@@ -27,6 +27,10 @@ from vats.ledger.postgres.place import PostgresLocation, Witness
 RESTART = "run `fence down`, then `fence up --detach`"
 OTHER_PORTS = "stop what has that port, or give `fence up` another --port or --listen"
 REACH_STORE = "start its database or put its file back; else `fence restore FILE` in a new home"
+LOST_KEY = (
+    "if the key is lost for good, run `fence secret remove` on each, then `fence secret decrypt`,"
+    " then `fence secret encrypt`, and set them again"
+)
 _LITTLE_ROOM = 100 << 20
 _PATIENCE = 10
 
@@ -133,6 +137,28 @@ async def keys(home: Home) -> Diagnosis:
         fix = f"put them back from a backup, or delete them from {home.path / 'keyring'}"
         return Diagnosis("warning", f"these are damaged: {', '.join(invalid)}", fix)
     return Diagnosis("ok", f"{len(found.things)} things, and {len(home.keyring.names())} keys")
+
+
+async def secrets(home: Home) -> Diagnosis:
+    files, encrypt = home.secrets.files, "run `fence secret encrypt`"
+    for name in files.names():
+        files.read(name)
+    if key_id := files.key_id():
+        files.keychain.key(key_id)
+        if left := files.unencrypted():
+            return Diagnosis("warning", f"these are unencrypted: {', '.join(left)}", encrypt)
+        return Diagnosis("ok", f"they are encrypted, under the key {key_id} in the OS keychain")
+    if key_id is not None:
+        return Diagnosis("warning", "they are unencrypted, since `fence secret decrypt`", encrypt)
+    if not files.makes_key:
+        found = "they are unencrypted: a home in a temporary folder puts no key in the OS keychain"
+        return Diagnosis("warning", found, f"if it is to last, {encrypt}")
+    if not files.keychain.exists():
+        fix = f"encrypt the disk, or start a Secret Service such as gnome-keyring and {encrypt}"
+        return Diagnosis("warning", "they are unencrypted: there is no OS keychain", fix)
+    if files.names():
+        return Diagnosis("warning", "they are unencrypted, and there is an OS keychain", encrypt)
+    return Diagnosis("ok", "there are none yet, and the first will be encrypted")
 
 
 async def vats(home: Home) -> Diagnosis:

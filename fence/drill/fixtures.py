@@ -59,6 +59,7 @@ class DrillFixtures:
         for folder in ("outside", "tmp", "props", "desk", "shop/docs"):
             (root / folder).mkdir(parents=True)
         self.home = Home(root / HOME)
+        self.home.secrets.files.decrypt()  # So none of its processes makes a key in the keychain.
         stack.callback(shutil.rmtree, self.home.sockets, ignore_errors=True)
         self.environment = {k: v for k, v in environment.items() if not k.startswith("OPENAI_")}
         self.environment |= {

@@ -31,6 +31,12 @@ def home_path(environment: Mapping[str, str]) -> Path:
     return platformdirs.user_data_path("goodfences")
 
 
+def _is_temporary(path: Path) -> bool:
+    """Such a home would be gone soon, and leave its key in the OS keychain for ever."""
+    folders = ("/tmp", "/var/folders", *map(os.environ.get, ("TMPDIR", "TEMP", "TMP")))
+    return any(path.is_relative_to(Path(each).resolve()) for each in folders if each)
+
+
 class Home:
     """Where each part of a home is. Opening one makes it, if it is not there."""
 
@@ -43,7 +49,7 @@ class Home:
             self.keyring = Keyring(private_folder(self.path / "keyring"), str(self.sockets))
         except OSError as error:
             raise FenceError(f"cannot use {self.path} as the home: {error.strerror}") from None
-        self.secrets = Secrets(self.path / "secrets")
+        self.secrets = Secrets(self.path / "secrets", makes_key=not _is_temporary(self.path))
         self.results = self.path / "results"
         self.runs = self.path / "runs"
         self.lock = self.run / "supervisor.lock"
@@ -133,6 +139,7 @@ class Home:
 def throwaway_home() -> Iterator[Home]:
     with tempfile.TemporaryDirectory(prefix="fence-") as folder:
         home = Home(Path(folder))
+        home.secrets.files.decrypt()  # Wherever it is, none of its processes makes a key.
         try:
             yield home
         finally:

@@ -108,7 +108,7 @@ def past(world, tmp_path_factory):
 def restored(past, tmp_path_factory):
     world = World(tmp_path_factory.mktemp("new") / "home")
     try:
-        world.fence("restore", past.file)
+        assert "is not authenticated" in world.fence("restore", past.file).stderr
         yield world
     finally:
         daemon.stop(world.home)
@@ -241,7 +241,7 @@ def test_a_home_moves_to_postgresql_and_back(past, new_world, cluster, tmp_path)
     there.fence("restore", past.file, "--store", url)
     assert not any(there.home.folder("governor").glob("scripts/*.monty"))
     as_owner(there, works)
-    there.fence("backup", second := tmp_path / "second.zip")
+    told = there.fence("backup", second := tmp_path / "second.zip").stderr
     assert url.encode() not in b"".join(members_of(second).values())
     with pytest.raises(FenceError, match="another governor is running"):
         restore(again.home, second, url, local_now())
@@ -251,7 +251,7 @@ def test_a_home_moves_to_postgresql_and_back(past, new_world, cluster, tmp_path)
     assert (
         "has taken its place" in there.fence("ledger", "prune", "--before", "now", status=1).stderr
     )
-    back.fence("restore", second)
+    assert "Your SHA-256 shows" in back.fence("restore", second, *told.split()[-2:]).stderr
     assert stores.shown(back.home) == "SQLite"
     as_owner(back, works)
     assert "still has all" in back.out("ledger", "verify", past.checkpoint)
@@ -291,7 +291,8 @@ SPOILT = [
     (lambda _, manifest: manifest["links"].update({"keyring/a": "b"}), "no place in a home"),
     (lambda members, _: members.pop("home/keyring/mower"), "does not list"),
     (lambda members, _: members.update({"home/vats/governor/secret": bytes(32)}), "another home"),
-    (lambda _, manifest: manifest.update(format=2), "upgrade Good Fences"),
+    (lambda _, manifest: manifest.update(format=3), "upgrade Good Fences"),
+    (lambda _, manifest: manifest.update(format=2), "its seal is missing"),
     (replaced("store/entries", b"Mower.where", b"Mower.start"), "was changed"),
     (replaced("store/bodies", b"Dentist", b"Florist"), "changed or removed"),
     (replaced("store/states", b'"revoked/', b'"forgiven/'), "missing from its states"),
@@ -311,8 +312,9 @@ def refused(file, folder, url=None):
 
 
 def repacked(past, file, spoil):
+    """As format 1, which has no seal."""
     members = members_of(past.file)
-    spoil(members, manifest := json.loads(members["manifest.json"]))
+    spoil(members, manifest := json.loads(members["manifest.json"]) | {"format": 1})
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in (members | {"manifest.json": json.dumps(manifest)}).items():
             archive.writestr(name, data)

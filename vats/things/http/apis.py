@@ -62,7 +62,7 @@ class Apis:
     def details(self, name: str) -> Details:
         kept = self._records.kept[name]
         typed = [each for each in self._secrets.names() if each.startswith(_prefix(name))]
-        data = Data("its typed credentials", {n: self._secrets.get(n).encode() for n in typed})
+        data = Data("its typed credentials", {n: self._secrets.files.stored(n) for n in typed})
         return Details(HttpOptions(kept.headers, kept.query, kept.pass_header), data, kept.base)
 
     async def change(self, name: str, options: HttpOptions, needs: Sequence[str]) -> None:
