@@ -20,6 +20,10 @@ PROGRAMS = """\
 A program is plain synchronous Python, with no files or network, and no variables from earlier \
 programs. Calls can be chained. A call that breaks a rule raises Refused, and one that goes wrong \
 raises Failed. spawn("code", name=lend(thing, "max_calls(2)")) runs a helper that holds less."""
+SUBSET = """\
+It is a subset of Python: no yield, del, @property or super(), and few modules beyond json, re, \
+math, random, time and datetime. Call things in plain loops, never in a generator expression, map \
+or key=. Results have attributes, but json.dumps and len do not take them."""
 _TOOL_INSTRUCTIONS = f"""\
 {NEIGHBOR}You act by calling your tools. Each says which rules it is under, and \
 a call that breaks one is refused. When the work is done, or a rule forbids it, answer in plain \
@@ -58,9 +62,13 @@ class ShownThing:
 
 
 def system_prompt(
-    things: Mapping[str, ShownThing], gone: Mapping[str, str], *, may_schedule: bool = False
+    things: Mapping[str, ShownThing],
+    gone: Mapping[str, str],
+    *,
+    may_schedule: bool = False,
+    subset: bool = False,
 ) -> str:
-    parts = [_INSTRUCTIONS, f"{PROGRAMS} {_SCHEDULING}" if may_schedule else PROGRAMS]
+    parts = [_INSTRUCTIONS, " ".join([PROGRAMS, *[SUBSET] * subset, *[_SCHEDULING] * may_schedule])]
     parts += [described(name, shown) for name, shown in things.items()]
     return "\n\n".join(parts + _absences(things, gone))
 

@@ -118,7 +118,8 @@ class Turn:
         shown, gone = self._things.shown(), self._things.gone
         if self._toolbox:
             return prompt.tools_prompt(shown, gone), []
-        system = prompt.system_prompt(shown, gone, may_schedule=bool(self._terms.schedule))
+        may_schedule, subset = bool(self._terms.schedule), bool(self._tenants.sandbox.no_jail)
+        system = prompt.system_prompt(shown, gone, may_schedule=may_schedule, subset=subset)
         return system, prompt.worked_examples()
 
     def _open_with(self, messages: Sequence[Message]) -> None:

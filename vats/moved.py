@@ -161,7 +161,7 @@ MOVED = {
     "vats.rpc.shares:Share": "PeerQuota",
     "vats.rules.reference:Example": "RuleExample",
     "vats.sandbox.allowance:Limits": "TenantLimits",
-    "vats.sandbox.engine:Program": "MontyProgram",
+    "vats.sandbox.engine:Program": "SandboxProgram",
     "vats.sandbox.programs:Limits": "ProcessLimits",
     "vats.sandbox.programs:Program": "JailedProgram",
     "vats.sandbox.programs:Walls": "JailGrants",

@@ -50,6 +50,7 @@ def status(as_json: JsonOption = False) -> None:
             "supervisor": running and running.supervisor,
             "model": said.model or None,
             "jail": None if said.no_jail is None else jail,
+            "tenants": None if said.no_jail is None else "monty" if said.no_jail else "cpython",
             isolator: {"on": not missing, "why_not": missing and str(missing)},
             "counted": said.counted,
             "runs": said.runs,
@@ -94,7 +95,7 @@ def _rows(running: Running, said: _Answers) -> Iterator[tuple[str, str]]:
     else:
         alone = f"not available ({said.no_jail}); tenants have the Monty sandbox alone"
         yield "model", said.model or "none; `fence up --help` says how to set one"
-        yield "jail", alone if said.no_jail else "on (Landlock and seccomp)"
+        yield "jail", alone if said.no_jail else "on (Landlock and seccomp); tenants are CPython"
     if said.runs:
         yield "runs", ", ".join(said.runs)
     if said.kept:

@@ -11,6 +11,7 @@ from fence.doctor.diagnosis import Diagnosis
 from fence.home import Home
 from fence.home.clock import local_now
 from vats.errors import Failed, FenceError
+from vats.sandbox.cpython_pool import open_cpython
 from vats.sandbox.pool import open_sandbox
 from vats.sandbox.programs import (
     Isolation,
@@ -86,18 +87,22 @@ async def _run_true(isolation: Isolation | None) -> None:
 
 
 async def tenants(home: Home) -> Diagnosis:
-    # In the home, as the neighbor's launcher is, since a disk may be mounted noexec.
+    # In the home, as Monty's launcher is, since a disk may be mounted noexec.
     with TemporaryDirectory(dir=home.run) as folder:
         try:
             async with open_sandbox(Path(folder), 1) as sandbox, sandbox.worker({}):
-                why = sandbox.no_jail
+                monty_alone = sandbox.no_jail
         except RuntimeError as error:
             raise Failed(f"the sandbox did not start: {error}") from None
-    if not why:
-        return Diagnosis("ok", "the Monty sandbox started, inside its jail")
+    async with open_cpython() as pool:
+        why = pool if isinstance(pool, str) else ""
+    if not why and not monty_alone:
+        return Diagnosis("ok", "they are CPython, inside its jail; scripted rules have Monty")
     lack = NoJail.NOT_LINUX if seatbelt_gate.is_used() else why_no_jail()
     fix = _JAIL_FIXES.get(lack, "unset MONTY_BIN, and keep the home off a noexec disk")
-    return Diagnosis("warning", f"they have the Monty sandbox, but no jail round it: {why}", fix)
+    who = "they have" if why else "they are CPython; scripted rules have"
+    alone = f"{who} the Monty sandbox, but no jail round it: {why or monty_alone}"
+    return Diagnosis("warning", alone, fix)
 
 
 async def extra(name: str) -> Diagnosis:

@@ -70,10 +70,10 @@ async def _neighbor(home: Home, orders: VatOrders) -> AsyncIterator[object]:
     from harness.messages import NO_MODEL
     from harness.neighbor import Neighbor, Neighbors
     from harness.results import Results
+    from harness.tenants.engines import open_tenant_sandbox
     from harness.tenants.family import WORKERS, Tenants
     from harness.tenants.schedules import Schedules
     from vats.rpc.dialer import Dialer
-    from vats.sandbox.pool import open_sandbox
     from vats.things.bare import BareVat
 
     model, chosen = None, orders.model or ModelChoice(shown="", problem=NO_MODEL)
@@ -82,7 +82,7 @@ async def _neighbor(home: Home, orders: VatOrders) -> AsyncIterator[object]:
 
         model = ChosenModel(chosen, home.socket("model"))
     folder, sockets = home.folder("neighbor"), str(home.sockets)
-    async with open_sandbox(folder, WORKERS) as sandbox, background() as nursery:
+    async with open_tenant_sandbox(folder, WORKERS) as sandbox, background() as nursery:
         journal_key = Webkey(str(home.socket("governor")), orders.journal)
         journal = Journal(Dialer(nursery), journal_key, {"OPENAI_API_KEY": chosen.api_key})
         tenants = Tenants(sandbox, clock := clock_in(home.run))

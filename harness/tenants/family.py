@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from importlib import resources
 from typing import Any
 
 import trio
@@ -14,9 +13,9 @@ import trio
 from harness.events import Emit, Ending, Output, Tenant, Waiting
 from harness.messages import require_name
 from harness.results import loans_of
+from harness.tenants.engines import TenantSandbox, run_tenant
 from harness.tenants.hints import explained
 from harness.tenants.pause import ClockPause
-from harness.tenants.pipelining import pipelined
 from harness.tenants.stubs import Stubs
 from harness.tenants.terms import TenantTerms
 from vats import holder
@@ -28,8 +27,7 @@ from vats.rpc.plain import to_json
 from vats.rules.catalog import rule_from_text
 from vats.sandbox import engine
 from vats.sandbox.allowance import Allowance, LimitPassed, TenantLimits
-from vats.sandbox.engine import MontyProgram, Raised
-from vats.sandbox.pool import Sandbox
+from vats.sandbox.engine import Raised
 from vats.tasks import background
 from vats.views import AskView
 
@@ -48,12 +46,10 @@ _FAMILIES_WAITING = 64  # As many as a governor lets calls wait.
 WORKERS = (FAMILIES_AT_ONCE + _FAMILIES_WAITING) * (MAX_DEPTH + 1)
 NOT_APPROVED = "the owner did not approve that code, so it was not run"
 
-_PRELUDE = (resources.files("harness.tenants") / "prelude.monty").read_text(encoding="utf-8")
-
 
 class Tenants:
     def __init__(
-        self, sandbox: Sandbox, clock: Callable[[], datetime], limits: TenantLimits = LIMITS
+        self, sandbox: TenantSandbox, clock: Callable[[], datetime], limits: TenantLimits = LIMITS
     ) -> None:
         self.sandbox, self.clock, self.limits = sandbox, clock, limits
         self.room = trio.CapacityLimiter(FAMILIES_AT_ONCE)
@@ -145,16 +141,17 @@ class _Family:
             "schedule": on_things(self._schedule),
             "recall": recall,
         }
-        program = MontyProgram(
-            _PRELUDE + "".join(f"{name} = _wrap(_things[{name!r}])\n" for name in things),
-            {"_things": {name: stubs.outward(held) for name, held in things.items()}},
-            pipelined(code),
-            {f"_host_{name}": self._for_sandbox(function) for name, function in host.items()},
-            # Each generation has half of what is left, and waits while the next one runs.
-            self._allowance.limits.memory_bytes >> depth + 1,
-        )
         try:
-            result = await engine.run(self._tenants.sandbox, program, self._allowance, self._show)
+            result = await run_tenant(
+                self._tenants.sandbox,
+                code,
+                {name: stubs.outward(held) for name, held in things.items()},
+                {f"_host_{name}": self._for_sandbox(function) for name, function in host.items()},
+                # Each generation has half of what is left, and waits while the next one runs.
+                self._allowance.limits.memory_bytes >> depth + 1,
+                self._allowance,
+                self._show,
+            )
         except Raised as raised:
             if self._from_child is not None and str(raised) == str(self._from_child):
                 raised.lines += self._from_child.lines
@@ -172,7 +169,7 @@ class _Family:
                 return await function(*args)
             except CallError as error:
                 kind = PermissionError if isinstance(error, Refused) else RuntimeError
-                raised = Raised(kind, str(error))
+                raised = Raised(kind, str(error), failure=error.failure())
                 self._failures[str(raised)] = error.failure()
                 raise raised from None
             except (UsageError, TypeError) as error:
@@ -222,7 +219,8 @@ class _Family:
         try:
             return await self._run(code, things, depth)
         except Raised as raised:
-            self._from_child = Raised(raised.kind, raised.message)
+            raised.failure = self._failures.get(str(raised))
+            self._from_child = Raised(raised.kind, raised.message, name=raised.name)
             self._from_child.lines = raised.lines
             raise
 

@@ -13,6 +13,7 @@ from vats.interfaces import ListOf, Struct, Type, Values, python_name
 from vats.keys.redact import redact, redact_all
 from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability
 from vats.sandbox.allowance import LimitPassed
+from vats.sandbox.cpython_messages import Handle
 
 MAX_STUBS = 1000
 MAX_VALUE_BYTES = 4 << 20  # For the arguments of one call, or a tenant's result.
@@ -124,6 +125,8 @@ class Stubs:
                     f"a value is over {MAX_VALUE_BYTES >> 20} MiB, or {_MAX_DEPTH} deep"
                 )
             match value:
+                case Handle(ref):
+                    return as_thing(self._stub_at(ref))
                 case monty.MontyClassProxy(name="_Stub"):
                     return as_thing(self._stub_at(value.attributes.get("_ref")))
                 case monty.MontyClassProxy(name="_Result"):

@@ -1,1 +1,1 @@
-"""The engine that runs untrusted code (Monty), its OS jail, and those for ordinary programs."""
+"""The engines that run untrusted code (CPython, Monty), their jails, and ordinary programs'."""

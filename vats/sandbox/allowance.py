@@ -49,6 +49,17 @@ class Allowance:
             finally:
                 self._waits.remove(scope)
 
+    def spend_call(self) -> None:
+        self.host_calls -= 1
+        if self.host_calls < 0:
+            raise self.out_of_calls()
+
+    def spend_output(self, data: bytes) -> bytes:
+        """As much of it as there is room for."""
+        room = max(self.output_bytes, 0)
+        self.output_bytes -= len(data)
+        return data[:room]
+
     def stop_clock(self) -> None:
         self._seconds_left = self.deadline - trio.current_time()
         self._move_deadline(math.inf)

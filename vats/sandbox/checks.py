@@ -59,7 +59,7 @@ class Checker:
         raise UsageError("the script's state is not JSON: text keys, and plain values only")
 
     async def _run(self, code: str, inputs: Values) -> object:
-        program = engine.MontyProgram(_PRELUDE, inputs, code, {}, LIMITS.memory_bytes)
+        program = engine.SandboxProgram(_PRELUDE, inputs, code, {}, LIMITS.memory_bytes)
         try:
             async with self._room:
                 return await engine.run(self._sandbox, program, Allowance(LIMITS), lambda _: None)

@@ -1,4 +1,4 @@
-"""Runs one untrusted program to its end.
+"""Runs one untrusted program to its end, in Monty.
 
 Monty pauses at each call to the host, so host functions are plain trio code and hold no thread.
 """
@@ -26,14 +26,23 @@ _GRACE_SECONDS = 0.5
 class Raised(Exception):
     """An exception on its way out of a program or, raised by a host function, into one."""
 
-    def __init__(self, kind: type[BaseException], message: str, line: int | None = None) -> None:
-        super().__init__(f"{kind.__name__}: {message}" if message else kind.__name__)
-        self.kind, self.message = kind, message
+    def __init__(
+        self,
+        kind: type[BaseException],
+        message: str,
+        line: int | None = None,
+        *,
+        name: str = "",  # Of its own class, if `kind` is only the nearest that is built in.
+        failure: Mapping[str, object] | None = None,  # If it is a call's.
+    ) -> None:
+        self.kind, self.message, self.name = kind, message, name or kind.__name__
+        super().__init__(f"{self.name}: {message}" if message else self.name)
+        self.failure = failure
         self.lines = [line] if line else []  # Outermost program first.
 
 
 @dataclass(frozen=True)
-class MontyProgram:
+class SandboxProgram:
     prelude: str
     inputs: Mapping[str, object]  # The prelude's globals.
     code: str
@@ -49,15 +58,13 @@ class _Printed:
         self.pieces: list[str] = []
 
     def __call__(self, stream: str, text: str) -> None:
-        data, room = text.encode(), max(self._allowance.output_bytes, 0)
-        self.pieces.append(data[:room].decode(errors="ignore"))
-        self._allowance.output_bytes -= len(data)
-        if len(data) > room:
+        self.pieces.append(self._allowance.spend_output(text.encode()).decode(errors="ignore"))
+        if self._allowance.output_bytes < 0:
             raise SystemExit
 
 
 async def run(
-    sandbox: Sandbox, program: MontyProgram, allowance: Allowance, show: Callable[[str], None]
+    sandbox: Sandbox, program: SandboxProgram, allowance: Allowance, show: Callable[[str], None]
 ) -> object:
     """The value of the program's last expression. Raises Raised, LimitPassed or Failed."""
     limits: monty.ResourceLimits = {
@@ -73,7 +80,7 @@ class _Run:
     def __init__(
         self,
         worker: Worker,
-        program: MontyProgram,
+        program: SandboxProgram,
         allowance: Allowance,
         show: Callable[[str], None],
     ) -> None:
@@ -132,9 +139,7 @@ class _Run:
     async def _answer(self, pause: _Pause) -> Callable[[], _Pause | monty.MontyComplete]:
         """What resumes the program. It goes to a thread, so it holds plain values only."""
         allowance = self._allowance
-        allowance.host_calls -= 1
-        if allowance.host_calls < 0:
-            raise allowance.out_of_calls()
+        allowance.spend_call()
         if allowance.output_bytes < 0:
             raise allowance.out_of_output()
         if allowance.compute_seconds <= 0:
@@ -142,7 +147,7 @@ class _Run:
         if not isinstance(pause, monty.FunctionSnapshot):
             return pause.resume_auto
         name = pause.function_name
-        function = self._program.host.get(name) or _SLEEPS.get(name)
+        function = self._program.host.get(name) or SLEEPS.get(name)
         if function is None and pause.is_os_function and name != "import":
             function = partial(_no_os, name)
         if function is None:  # An unknown name or module: Monty raises the fitting error.
@@ -190,4 +195,4 @@ async def _no_os(name: str, *_: object) -> None:
     raise Raised(OSError, f"{name} is not available: there are no files, network or environment")
 
 
-_SLEEPS: dict[str, HostFunction] = {"time.sleep": _sleep, "asyncio.sleep": _sleep}
+SLEEPS: dict[str, HostFunction] = {"time.sleep": _sleep, "asyncio.sleep": _sleep}

@@ -97,10 +97,10 @@ def isolation_filters() -> tuple[bytes, bytes]:
         exceptions.add_rule(ERRNO(errno.EPERM), "ioctl", Arg(1, MASKED_EQ, _INT, request))
     # The broker could not connect for a process that hid its memory.
     exceptions.add_rule(ERRNO(0), "prctl", Arg(0, MASKED_EQ, _INT, _SET_DUMPABLE))
-    return _compiled(rules.finished()), _compiled(exceptions)
+    return compiled(rules.finished()), compiled(exceptions)
 
 
-def _compiled(rules: pyseccomp.SyscallFilter) -> bytes:
+def compiled(rules: pyseccomp.SyscallFilter) -> bytes:
     with os.fdopen(os.memfd_create("filter"), "w+b", buffering=0) as file:
         rules.export_bpf(file)
         file.seek(0)
