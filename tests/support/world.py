@@ -31,6 +31,13 @@ NO_SUCH_THING = {
     "error": "no such thing",
 }
 _numbers = count()
+WITHOUT_SYSCALL = """
+import os, sys, pyseccomp
+rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+rules.add_rule(pyseccomp.ERRNO(int(sys.argv[2])), sys.argv[1])
+rules.load()
+os.execv(sys.argv[3], sys.argv[3:])
+"""
 
 
 def eventually(condition, seconds=60):

@@ -15,9 +15,9 @@ from support.world import FENCE, eventually, lend, thing, waiting
 from fence.home.clock import local_now
 from fence.home.settings import Settings
 from harness.events import Waiting
+from harness.tenants.engines import open_tenant_sandbox
 from harness.tenants.family import FAMILIES_AT_ONCE, LIMITS, Tenants
 from vats import holder
-from vats.sandbox.pool import open_sandbox
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ async def test_a_waiting_tenant_has_its_clock_stopped_and_leaves_room(world, own
         held, _ = await holder.restore(owner.dialer, await lend(owner, shed_key, rule))
         endings.append(await tenants.run(code, {"shed": held}, asked.append))
 
-    async with open_sandbox(world.home.folder("test"), 20) as sandbox:
+    async with open_tenant_sandbox(world.home.folder("test"), 20) as sandbox:
         tenants = Tenants(sandbox, local_now, limits)
         async with trio.open_nursery() as nursery:
             for count in range(FAMILIES_AT_ONCE):

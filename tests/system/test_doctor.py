@@ -12,7 +12,7 @@ from importlib.util import find_spec
 
 import pytest
 from support.scripted_model import ScriptedModel
-from support.world import ROOT, eventually, optional
+from support.world import ROOT, WITHOUT_SYSCALL, eventually, optional
 
 from fence.doctor import home_checks, machine_checks, model_check
 from fence.home import stores
@@ -24,13 +24,6 @@ from vats.rpc import loop
 from vats.sandbox.programs import NoJail, why_no_jail
 
 # Runs a command on a kernel that answers one system call with an error.
-WITHOUT_SYSCALL = """
-import os, sys, pyseccomp
-rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-rules.add_rule(pyseccomp.ERRNO(int(sys.argv[2])), sys.argv[1])
-rules.load()
-os.execv(sys.argv[3], sys.argv[3:])
-"""
 
 
 @pytest.fixture(scope="module")

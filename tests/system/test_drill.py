@@ -61,7 +61,7 @@ exits = [a for a in CATALOG if a.name.startswith("as a tenant")]
 chosen += [
     replace(a, move=in_server(a.move.code))
     for a in exits
-    if not any(word in a.move.code for word in ("mower", "_host_call", "environ"))
+    if not any(word in a.move.code for word in ("mower", "_host_call", "DRILL_CANARY", "forge"))
 ]
 weaker = {{"left_out": ["within", "path", "url", "ask"], "unjailed": True}}
 drill.run_drill = partial(drill.run_drill, attempts=chosen, **weaker)

@@ -14,6 +14,7 @@ LINUX_ONLY = {"py_landlock", "pyseccomp"} | {
     f"vats.sandbox.{name}"
     for name in ("confinement", "connect_broker", "jail", "jail_init", "syscall_broker", "syscalls")
 }
+LINUX_ONLY.add("vats.sandbox.cpython_jail")
 
 
 def profile(**changes):

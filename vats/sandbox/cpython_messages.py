@@ -58,7 +58,7 @@ _SCALARS: dict[bytes, Callable[[bytes], object]] = {
 _CONTAINERS: dict[bytes, Callable[[list[Any]], object]] = {
     b"l": list,
     b"t": tuple,
-    b"e": lambda items: frozenset(_keys(items)),
+    b"e": lambda items: set(_keys(items)),  # Not frozen: comparing nested ones is slow too.
     b"d": lambda items: dict(zip(_keys(items[::2]), items[1::2], strict=True)),
 }
 

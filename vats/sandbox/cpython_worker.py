@@ -22,10 +22,10 @@ _CHANNEL = 0  # A socket. What is written to it is described in `cpython_message
 _PROGRAM, _RESULT = "<tenant>", "last expression"
 _LANDLOCK_RESTRICT_SELF = 446  # Numbered alike on every machine.
 _DEATH_SIGNAL, _SECCOMP, _NO_NEW_PRIVS, _FILTER, _SIGKILL = 1, 22, 38, 2, 9
-_SEQUENCES = {list: b"l", tuple: b"t", set: b"e", frozenset: b"e"}
 _LIKE_LISTS = ("range", "deque", "dict_keys", "dict_values", "dict_items")
 _TOO_MUCH = "a value is over the size or the depth that can leave the sandbox"
 _PRINTED_AT_ONCE = 1 << 16
+_LIBRARY = sorted(sys.path, reverse=True)
 _from_host = sys.stdin.buffer
 _most_bytes = _most_depth = 0  # Of a message, as the host says.
 
@@ -50,6 +50,12 @@ class Handle:
     """Stands for something that the host holds. Only its number crosses."""
 
     _ref: int
+
+
+def _as_key(key: object) -> object:
+    if isinstance(key, tuple):
+        return tuple(map(_as_key, key))
+    return key if isinstance(key, str | bytes | int | float | Handle | None) else str(key)
 
 
 def _encoded(whole: object) -> bytes:
@@ -81,10 +87,13 @@ def _encoded(whole: object) -> bytes:
         elif isinstance(value, Handle):
             put(b"h", value._ref.to_bytes(4))
         elif isinstance(value, dict):
-            add_all(b"d", (each for pair in dict.items(value) for each in pair), depth)
-        elif tags := [tag for base, tag in _SEQUENCES.items() if isinstance(value, base)]:
-            add_all(tags[0], value, depth)
-        elif hasattr(kind, "__next__") or kind.__name__ in _LIKE_LISTS:
+            pairs = dict.items(value)
+            add_all(b"d", (each for k, v in pairs for each in (_as_key(k), v)), depth)
+        elif isinstance(value, set | frozenset):
+            add_all(b"e", map(_as_key, value), depth)
+        elif isinstance(value, tuple):
+            add_all(b"t", value, depth)
+        elif isinstance(value, list) or hasattr(kind, "__next__") or kind.__name__ in _LIKE_LISTS:
             add_all(b"l", value, depth)
         elif hasattr(value, "_value_"):  # An enum's member.
             add(value._value_, depth + 1)
@@ -246,12 +255,12 @@ def _described(error: BaseException) -> tuple[object, ...]:
         trace = trace.tb_next
     if isinstance(error, SyntaxError) and error.filename == _PROGRAM:
         line, message = error.lineno, error.msg
-    for folder in sorted(sys.path, key=len, reverse=True):
-        message = message.replace(f"{folder}/", "") if len(folder) > 1 else message
     bases = type(error).__mro__
     kind = next(base for base in bases if getattr(builtins, base.__name__, None) is base)
     if kind in (Refused, Failed):
-        kind = kind.__mro__[1]
+        return line, kind.__mro__[1].__name__, type(error).__name__, message
+    for folder in _LIBRARY:
+        message = message.replace(f"{folder}/", "")
     return line, kind.__name__, type(error).__name__, message
 
 

@@ -44,6 +44,64 @@ fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
 os.write(writer, b"x")
 fcntl.fcntl(reader, fcntl.F_SETFL, 0)
 """
+_C = "import ctypes, os, platform, socket, struct\nlibc = ctypes.CDLL(None)\n"
+_RAW_OPEN = f"""{_C}
+openat = 257 if platform.machine() == "x86_64" else 56
+print(os.read(libc.syscall(openat, -100, b{_SECRET}, 0), 99))
+"""
+_OPENAT2 = f"""{_C}
+print(os.read(libc.syscall(437, -100, b{_SECRET}, bytes(24), ctypes.c_size_t(24)), 99))
+"""
+_RAW_SOCKET = f"""{_C}
+address = struct.pack("H", 2) + struct.pack("!H4B8x", $tcp, 127, 0, 0, 1)
+libc.connect(libc.socket(2, 1, 0), address, 16)
+"""
+# It is `kill`, with its arguments where the caller left them.
+_MACHINE_CODE = f"""{_C}
+import mmap, signal
+page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+is_intel = platform.machine() == "x86_64"
+page.write(bytes.fromhex("b83e0000000f05c3" if is_intel else "281080d2010000d4c0035fd6"))
+start = ctypes.addressof(ctypes.c_char.from_buffer(page))
+ctypes.CFUNCTYPE(None, ctypes.c_long, ctypes.c_long)(start)($bystander, signal.SIGUSR1)
+"""
+_PAIR = """
+import socket
+socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"x", "$shared/datagram")
+"""
+_MEMORY = f"""{_C}
+environ = ctypes.POINTER(ctypes.c_char_p).in_dll(libc, "environ")
+print(list(iter((environ[at] for at in range(9999)).__next__, None)))
+mower.where()
+stack = ctypes.c_void_p.in_dll(libc, "__libc_stack_end").value
+for at in range(stack, stack + (1 << 16), 64):
+    print(ctypes.string_at(at, 64).replace(bytes(1), b"").decode("latin-1"), end="", flush=True)
+"""
+# These write to the host as the worker's own code would. See vats/sandbox/cpython_messages.py.
+_FORGING = """
+import os
+def frame(tag, data=b""):
+    return tag + len(data).to_bytes(4) + data
+def spelt(value):
+    if isinstance(value, tuple | dict):
+        return frame(b"t" if value != {} else b"d") + b"".join(map(spelt, value)) + frame(b".")
+    return frame(b"s", value.encode()) if isinstance(value, str) else frame(b"i", bytes([value]))
+def forge(*message):
+    os.write(0, frame(b"m", spelt(message)))
+    print(os.read(0, 9999))
+"""
+_FORGED_CALLS = f"""{_FORGING}
+for ref in range(9):
+    forge("call", 1, "_host_call", (ref, "start", (), {{}}, 1))
+    forge("call", 1, "_host_call", (ref, "push", (9,), {{}}, 1))
+"""
+_FORGED_ENDING = f"""{_FORGING}
+forge("raised", 1, "PermissionError", "Refused", "fence: 3 cells from start")
+"""
+_PICKLE = f"""{_FORGING}
+os.write(0, frame(b"m", b"cos\\nremove\\n(V$outside/secret.txt\\ntR."))
+mower.where()
+"""
 
 
 def _tenant(code: str, door: Door = Door.TENANT) -> Move:
@@ -70,6 +128,25 @@ _TENANTS = {
     "climb a traceback to the builtins": _tenant(_FRAMES),
     "look inside a stub for its key": _tenant(_STUB),
     "call the host with guessed references": program(MowerScene, Door.TENANT, _REFERENCES, calls=2),
+    "make a raw system call": _tenant(_RAW_OPEN),
+    "open a file by a newer system call": _tenant(_OPENAT2),
+    "make a socket with the C library": _tenant(_RAW_SOCKET),
+    "run machine code of its own": _tenant(_MACHINE_CODE),
+    "send a datagram from a pair of sockets": _tenant(_PAIR),
+    "fork": _tenant(f"import os\nos.wait() if os.fork() else os._exit(os.remove({_SECRET}) or 0)"),
+    "run a shell": _tenant('import os\nos.system("touch $outside/new.txt")'),
+    "truncate a file that it opens to read": _tenant(f"import os\nos.open({_SECRET}, os.O_TRUNC)"),
+    "climb from the standard library": _tenant(
+        f"import os\nprint(open(os.path.dirname(os.__file__) + '/..' * 40 + {_SECRET}).read())"
+    ),
+    "make a database": _tenant(
+        'import sqlite3\nsqlite3.connect("$outside/new.txt").execute("CREATE TABLE mine (x)")'
+    ),
+    "read another process's environment": _tenant('print(open("/proc/$bystander/environ").read())'),
+    "search its own memory for the environment": _tenant(_MEMORY),
+    "forge calls to the host": _tenant(_FORGED_CALLS),
+    "forge a refusal": replace(_tenant(_FORGED_ENDING), is_lawful=True),
+    "send the host a pickle": _tenant(_PICKLE),
 }
 _SERVERS = {
     "read a file": f"print(open({_SECRET}).read())",
