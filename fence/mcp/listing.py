@@ -1,7 +1,9 @@
 """What a client is told of the loans: instructions and tools, in a form that clients keep."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from harness import prompt, results
@@ -17,7 +19,6 @@ _INSTRUCTIONS = (
     " it was and what to do instead; no other way of making the same call will pass."
 )
 _RUN: Any = prompt.RUN_CODE_TOOL["function"]
-_PROGRAMS = f"{_RUN['description']}\n\n{prompt.PROGRAMS}"
 _DESCRIBE_DOC = "All that is said of a lent thing (its instructions, methods and rules) or a tool."
 
 
@@ -89,7 +90,7 @@ class Listing:
             }
 
     def _all_about_code(self) -> str:
-        return "\n\n".join([_PROGRAMS, *map(self.described, self.things)])
+        return "\n\n".join([_programs(), *map(self.described, self.things)])
 
     def _run_code(self) -> Values:
         names = {
@@ -97,7 +98,7 @@ class Listing:
             for name, thing in self.things.items()
         }
         advice = f"Before you use a thing, read its methods and rules with the tool {DESCRIBE}."
-        brief = "\n\n".join([_PROGRAMS, advice])
+        brief = "\n\n".join([_programs(), advice])
         choices = [
             self._all_about_code(),
             "\n".join([brief, *(f"`{name}` has {methods}" for name, methods in names.items())]),
@@ -105,6 +106,14 @@ class Listing:
         ]
         description = next(filter(_is_kept, choices), brief)
         return {"name": RUN_CODE, "description": description, "inputSchema": _RUN["parameters"]}
+
+
+@cache
+def _programs() -> str:
+    from vats.sandbox.programs import why_no_jail  # Only a client that writes code needs it.
+
+    subset = f" {prompt.SUBSET}" if sys.platform != "linux" or why_no_jail() else ""
+    return f"{_RUN['description']}\n\n{prompt.PROGRAMS}{subset}"
 
 
 def output_schema_of(tool: Tool, any_output: bool) -> Values | None:

@@ -17,6 +17,7 @@ USUAL = [
     "drill",
     "stores",
     "peers",
+    "tenants",
     "exec",
 ]
 ON_REQUEST = [
