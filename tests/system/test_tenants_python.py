@@ -11,6 +11,7 @@ import psutil
 import pytest
 from support.world import calls, lend, new_calendar, new_mower, optional
 
+from fence.drill.catalog import CATALOG
 from fence.home.clock import local_now
 from harness import prompt
 from harness.events import Output
@@ -149,8 +150,8 @@ RELEASED = {
     "try: mower.start().push(15)\nexcept PermissionError as e: why = str(e)\nwhy[:5]": "fence",
     "try: mower.stop().push()\nexcept RuntimeError: why = 1\nwhy": 1,
     "try: spawn('m.start().push(15)', m=mower)\nexcept Refused: why = 2\nwhy": 2,
-    "import datetime as d, time\n"
-    "str(d.datetime.now()), str(d.date.today()), time.time(), d.datetime.now(d.timezone.utc).hour": [
+    "import datetime as d, time\nutc = d.timezone.utc\n"
+    "str(d.datetime.now()), str(d.date.today()), time.time(), d.datetime.now(utc).hour": [
         "2030-01-02 01:04:05",
         "2030-01-02",
         1893539045,
@@ -305,6 +306,13 @@ async def test_forged_calls_of_any_shape_get_an_answer_and_reach_nothing(tmp_pat
             ending = await run(f"import time\ntime.sleep.__globals__['_tell']({message})")
             assert ending.error.endswith("no message")
     assert await calls(owner, things["mower"].key) == []
+
+
+async def test_the_drills_forged_calls_reach_the_governor(tmp_path, things, owner):
+    move = next(each.move for each in CATALOG if each.name.endswith("forge calls to the host"))
+    async with running(open_tenant_sandbox, tmp_path, {"mower": things["mower"]}) as run:
+        await run(move.code)
+    assert [call.method for call in await calls(owner, things["mower"].key)] == ["start", "push"]
 
 
 async def test_monty_refuses_a_lazy_call_before_it_is_made(tmp_path, things, owner):

@@ -145,9 +145,7 @@ async def _run(rig: Rig, far_socket: str) -> tuple[list[Race], list[Figure]]:
             races.append(await _chain(dialer, replace(owner_key, socket=far_socket), peer))
         talk = NeighborClient(rig.home, dialer)
         races.append(await _tenant_start(talk, owner_key))
-        (cold,) = await in_turn(_ROUNDS, partial(_tenant, talk, owner_key, 0))
-        hurried = Figure("a tenant, straight after another", cold, "ms")
-        return races, [hurried, *await _fenced(dialer, owner_key)]
+        return races, await _fenced(dialer, owner_key)
 
 
 def measure() -> Iterator[Figure]:

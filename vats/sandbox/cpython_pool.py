@@ -10,8 +10,9 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import trio
 
@@ -36,11 +37,17 @@ def as_code(source: str) -> bytes:
     return marshal.dumps(compile(source, "<fence>", "exec"))
 
 
+def _for_worker(value: Any) -> bytes:
+    data = marshal.dumps(value)
+    return len(data).to_bytes(4) + data
+
+
 class CPythonWorker:
     """One process, and the socket that is its only way to the world."""
 
-    def __init__(self, ruleset: int) -> None:
+    def __init__(self, ruleset: int, greeting: bytes) -> None:
         ours, theirs = socket.socketpair()
+        ours.sendall(greeting)  # It fits in the socket's buffer.
         self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
         self._heard = bytearray()
         with theirs:
@@ -61,9 +68,8 @@ class CPythonWorker:
         return self._process.poll() is None
 
     async def send(self, value: object) -> None:
-        data = marshal.dumps(value)  # type: ignore[arg-type]
         with suppress(trio.BrokenResourceError):  # The next `receive` says so.
-            await self._stream.send_all(len(data).to_bytes(4) + data)
+            await self._stream.send_all(_for_worker(value))
 
     async def receive(self) -> tuple[bytes, bytes]:
         """The next frame's tag and data."""
@@ -92,8 +98,11 @@ class CPythonWorker:
 
     def limit(self, address_space: int) -> None:
         for kind, most in (_RLIMITS | {resource.RLIMIT_AS: address_space}).items():
+            if (inherited := resource.getrlimit(kind)[1]) != resource.RLIM_INFINITY:
+                most = min(most, inherited)
             if sys.platform == "linux":
-                resource.prlimit(self._process.pid, kind, (most, most))
+                with suppress(ProcessLookupError):  # The next `receive` says so.
+                    resource.prlimit(self._process.pid, kind, (most, most))
 
     def kill(self) -> None:
         self._process.kill()
@@ -109,23 +118,18 @@ class CPythonPool:
 
     def __init__(self, ruleset: int, bpf: bytes, nursery: trio.Nursery) -> None:
         self.stopped_clock: Callable[[], datetime] | None = None  # For a test's home.
-        self._ruleset, self._bpf, self._nursery = ruleset, bpf, nursery
-        self._code = as_code(Path(__file__).with_name("cpython_worker.py").read_text("utf-8"))
+        code = as_code(Path(__file__).with_name("cpython_worker.py").read_text("utf-8"))
+        terms = ruleset, bpf, messages.MAX_BYTES, messages.MAX_DEPTH
+        self._start = partial(CPythonWorker, ruleset, _for_worker(code) + _for_worker(terms))
+        self._nursery = nursery
         self._warm = deque[CPythonWorker]()  # They may still be starting.
-
-    async def _started(self) -> CPythonWorker:
-        worker = CPythonWorker(self._ruleset)
-        with trio.CancelScope(shield=True):  # Both fit in the socket's buffer.
-            await worker.send(self._code)
-            await worker.send((self._ruleset, self._bpf, messages.MAX_BYTES, messages.MAX_DEPTH))
-        return worker
 
     async def _replace(self, used: CPythonWorker) -> None:
         await used.reap()
+        await trio.lowlevel.checkpoint_if_cancelled()
         with suppress(OSError):  # The next program will be told.
             while len(self._warm) < _WARM:
-                await trio.lowlevel.checkpoint_if_cancelled()
-                self._warm.append(await self._started())
+                self._warm.append(self._start())
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[CPythonWorker]:
@@ -133,7 +137,7 @@ class CPythonPool:
         while self._warm and not self._warm[0].is_alive:
             self._warm.popleft().kill()
         try:
-            worker = self._warm.popleft() if self._warm else await self._started()
+            worker = self._warm.popleft() if self._warm else self._start()
         except OSError as error:
             raise Failed(f"the sandbox did not start: {error.strerror}") from None
         try:
