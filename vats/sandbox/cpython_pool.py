@@ -54,7 +54,7 @@ class CPythonWorker:
             # Not from a thread, as trio would: the worker dies with the thread that started it.
             self._process = subprocess.Popen(
                 [sys.executable, "-ISBXutf8", "-Wignore", "-c", _BOOT],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 pass_fds=[ruleset],
