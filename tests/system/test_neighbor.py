@@ -206,8 +206,10 @@ def test_what_was_done_before_the_model_failed_is_still_on_a_receipt(world, mode
 
 def test_a_revocation_in_the_middle_of_a_tenant_leaves_its_receipt_whole(world, model, key):
     model.script(writes("mower.start()\nprint('going')\nwhile True: mower.turn()"))
+    neighbor = next(each for each in world.processes() if each.pid == world.pid("neighbor"))
     with world.started("chat", f"--thing=mower={key}", "Spin.") as chat:
         assert any("going" in line for line in chat.stderr)
+        workers = neighbor.children()  # The two tenants', and any that are kept warm.
         world.fence("revoke", key)
         receipt = chat.stderr.read().partition("from the ledger:\n")[2]
     assert "changed: mower.start()" in receipt
@@ -249,13 +251,14 @@ def test_ctrl_c_stops_the_turn_and_its_tenants(world, model, key):
     model.script(
         writes("spawn('m.turn().turn()\\nprint(\"going\")\\nwhile True: m.turn()', m=mower)")
     )
+    neighbor = next(each for each in world.processes() if each.pid == world.pid("neighbor"))
     with world.started("chat", f"--thing=mower={key}", "Spin.") as chat:
         assert any("going" in line for line in chat.stderr)
+        workers = neighbor.children()  # The two tenants', and any that are kept warm.
         chat.send_signal(signal.SIGINT)
         assert chat.wait() == 130
         assert without_names(chat.stderr.read()).endswith(without_names(world.out("receipt", key)))
-    neighbor = next(each for each in world.processes() if each.pid == world.pid("neighbor"))
-    eventually(lambda: len(neighbor.children()) <= 1, 30)  # The one that is kept warm.
+    eventually(lambda: sum(not each.is_running() for each in workers) >= 2, 30)
     assert world.out("receipt", key) == world.out("receipt", key)
     assert len(model.requests) == 1
 
