@@ -88,7 +88,7 @@ def test_with_no_file_to_be_had_the_governor_starts_and_the_rest_wait_for_room(i
         idle.fence("up", "--detach")
         key = idle.out("lend", "mower")
         idle.fence("down")
-        idle.run("rm -rf logs vats/neighbor/jailed-monty")
+        idle.run("rm -r logs vats/neighbor/lock")
         assert idle.run("mkdir ballast; touch $(seq -f ballast/%g 200) 2> /dev/null") != 0
         assert "disk is full" in idle.fence("up", "--detach").stderr
         assert len(idle.json("status", "--json")["vats"]) < 4
