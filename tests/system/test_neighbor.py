@@ -206,10 +206,8 @@ def test_what_was_done_before_the_model_failed_is_still_on_a_receipt(world, mode
 
 def test_a_revocation_in_the_middle_of_a_tenant_leaves_its_receipt_whole(world, model, key):
     model.script(writes("mower.start()\nprint('going')\nwhile True: mower.turn()"))
-    neighbor = next(each for each in world.processes() if each.pid == world.pid("neighbor"))
     with world.started("chat", f"--thing=mower={key}", "Spin.") as chat:
         assert any("going" in line for line in chat.stderr)
-        workers = neighbor.children()  # The two tenants', and any that are kept warm.
         world.fence("revoke", key)
         receipt = chat.stderr.read().partition("from the ledger:\n")[2]
     assert "changed: mower.start()" in receipt
