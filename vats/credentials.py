@@ -10,10 +10,12 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from vats.errors import Failed, UsageError
+from vats.files import private_folder
 from vats.secret_files import NAME, SecretFiles
 
 SHORTEST_HIDDEN = 6  # Hiding a value like "1" or "true" would garble every answer.
 MAX_CHARS = 16_384
+SIGN_IN_START = '{"oauth": {"thing": '  # Of a secret that vats/oauth/stored.py wrote.
 MENTION = re.compile(r"\{secret:([^{}]*)\}")
 
 
@@ -55,6 +57,10 @@ class Secrets:
         self._stored(name)  # It needs no key.
         self.files.remove(name)
 
+    def lock_file(self, name: str) -> Path:
+        """For those who read a secret and then replace it."""
+        return private_folder(self._folder) / f".{self._path(name).name}.lock"
+
     def _path(self, name: str) -> Path:
         if not NAME.fullmatch(name):
             raise UsageError("a secret's name is up to 100 letters, digits, dots, dashes and _")
@@ -73,6 +79,11 @@ class Credentials:
     def fill(self, owners_text: str) -> str:
         """Never give this a borrower's text."""
         return MENTION.sub(lambda found: self._value(found[1].strip()), owners_text)
+
+    def hide(self, name: str, values: Iterable[str]) -> None:
+        """For a secret that keeps changing. Its other values are no longer looked for."""
+        self._names = {text: each for text, each in self._names.items() if each != name}
+        self._add(name, values)
 
     @property
     def longest(self) -> int:
@@ -105,11 +116,19 @@ class Credentials:
 
     def _value(self, name: str) -> str:
         value = self._secrets.get(name)
+        if value.startswith(SIGN_IN_START):  # It has the refresh token too.
+            header = f"Authorization: Bearer {mention(name)}"
+            raise Failed(f"{name} is an OAuth sign-in, which goes only in '{header}'")
         if len(value) >= SHORTEST_HIDDEN and value not in self._names:
-            self._names |= dict.fromkeys(_spellings(value), name)
-            longest_first = sorted(self._names, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+            self._add(name, [value])
         return value
+
+    def _add(self, name: str, values: Iterable[str]) -> None:
+        for value in values:
+            if len(value) >= SHORTEST_HIDDEN:
+                self._names |= dict.fromkeys(_spellings(value), name)
+        longest_first = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        self._pattern = re.compile(longest_first) if longest_first else None
 
 
 def _spellings(value: str) -> Iterable[str]:

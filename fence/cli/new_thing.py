@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fence import terminal
@@ -10,7 +11,8 @@ from fence.cli.owning import as_owner
 from fence.home import Home
 from fence.owner import making
 from fence.owner.client import Owner
-from vats.things.declaration import Made
+from fence.sign_in.prompt import TerminalSignIn
+from vats.things.declaration import Made, NewThing
 from vats.things.options import Shell
 from vats.things.registry import declaration
 
@@ -19,10 +21,15 @@ def new_behind_governor(kind: str, /, name: str, **typed: object) -> None:
     given = with_keys(home := the_home(), kind, typed)
 
     async def make(owner: Owner) -> Made:
-        thing = making.new_thing(owner, kind, name, this_shell())
-        return await making.make(owner, kind, thing, given)
+        return await making.make(owner, kind, asked_for(owner, kind, name), given)
 
     tell_made(kind, name, as_owner(home, make))
+
+
+def asked_for(owner: Owner, kind: str, name: str) -> NewThing:
+    """At this terminal, where the owner can sign it in."""
+    oauth = TerminalSignIn(owner.home.secrets, os.environ)
+    return replace(making.new_thing(owner, kind, name, this_shell()), oauth=oauth)
 
 
 def this_shell() -> Shell:

@@ -12,13 +12,14 @@ import typer
 from fence import terminal
 from fence.cli import declared
 from fence.cli.inputs import read_text, the_home
-from fence.cli.new_thing import new_behind_governor, tell_made, this_shell
+from fence.cli.new_thing import asked_for, new_behind_governor, tell_made, this_shell
 from fence.cli.owning import as_owner
-from fence.owner import loan_warnings, making
+from fence.owner import loan_warnings
 from fence.owner.client import Owner
 from vats.changes import account_in, changes_between
 from vats.errors import FenceError, UsageError
 from vats.interfaces import suggest
+from vats.oauth.options import OAuthClient
 from vats.things.host_option import chosen_hosts
 from vats.things.mcp import kind as mcp
 
@@ -37,7 +38,10 @@ def _new_mcp(
         read, write = typed["allow_read"] or [], typed["allow_write"] or []
         hosts = chosen_hosts(typed["host"] or [], this_shell())
         jail = Jail(read, write, typed["allow_net"], typed["unjailed"], hosts)
-        return _import(source, name, jail, client, project)
+        flags = OAuthClient.typed(**{k: v for k, v in typed.items() if k in vars(OAuthClient())})
+        if (flags or typed["oauth"]) and name is None:
+            raise UsageError("OAuth's flags are for one server; give its NAME")
+        return _import(source, name, jail, client, project, typed["oauth"], flags)
     if client or project:
         raise UsageError("--client and --project go with --from")
     if name is None:
@@ -65,7 +69,15 @@ new_mcp = declared.command(
 )
 
 
-def _import(source: str, only: str | None, jail: "Jail", client: str, project: Path | None) -> None:
+def _import(
+    source: str,
+    only: str | None,
+    jail: "Jail",
+    client: str,
+    project: Path | None,
+    oauth: bool,
+    flags: OAuthClient,
+) -> None:
     from fence.mcp_config import client_files, clients, servers
 
     if (client := client.strip().lower()) and client not in clients.CLIENTS:
@@ -87,7 +99,7 @@ def _import(source: str, only: str | None, jail: "Jail", client: str, project: P
             if title == clients.SERVER or servers.is_fence_mcp(entry):
                 left_out.append((title, "is this program's own"))
             elif server := servers.from_entry(name, entry, jail, file.folder, os.environ, known):
-                _make_server(server)
+                _make_server(server, oauth, servers.oauth_client(entry, known) | flags)
                 made += 1
                 for note in servers.left_out_of(entry, known):
                     terminal.note(f"Note: {note}.", "yellow")
@@ -106,10 +118,11 @@ def _import(source: str, only: str | None, jail: "Jail", client: str, project: P
     raise typer.Exit(bool(failed or not file.entries or (only and only not in file.entries)))
 
 
-def _make_server(server: "McpRecord") -> None:
+def _make_server(server: "McpRecord", oauth: bool, client: OAuthClient) -> None:
     async def make(owner: Owner) -> None:
-        thing = making.new_thing(owner, "mcp", server.title, this_shell())
-        tell_made("mcp", server.title, await mcp.make_server(thing, server, all_secret=True))
+        thing = asked_for(owner, "mcp", server.title)
+        made = await mcp.make_server(thing, server, all_secret=True, oauth=oauth, client=client)
+        tell_made("mcp", server.title, made)
 
     as_owner(the_home(), make)
 

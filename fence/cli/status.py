@@ -1,6 +1,7 @@
 """`fence status`."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from fence.owner.client import Owner
 from fence.owner.neighbor_client import NeighborClient
 from vats import holder
 from vats.errors import CallError
+from vats.oauth import stored
 from vats.sandbox.programs import seatbelt_gate, why_no_isolation
 
 _PATIENCE = 2  # A stuck vat must not keep the status from showing.
@@ -39,6 +41,8 @@ def status(as_json: JsonOption = False) -> None:
     running, store = running_in(home), stores.shown(home)
     said = as_owner(home, lambda owner: _ask_vats(owner, running)) if running else _Answers()
     missing, isolator = why_no_isolation(), "seatbelt" if seatbelt_gate.is_used() else "bubblewrap"
+    now = time.time()
+    signed_out = {each.thing: each for each in stored.ended(home.secrets, now)}
     if as_json:
         jail = {"on": not said.no_jail, "why_not": said.no_jail or None}
         report = {
@@ -47,6 +51,7 @@ def status(as_json: JsonOption = False) -> None:
             "listen": running and running.listen,
             "home": str(home.path),
             "store": store,
+            "sign_in": {name: each.why_ended(now) for name, each in signed_out.items()},
             "supervisor": running and running.supervisor,
             "model": said.model or None,
             "jail": None if said.no_jail is None else jail,
@@ -61,6 +66,8 @@ def status(as_json: JsonOption = False) -> None:
     rows = [("store", store), *_rows(running, said)] if running else [("vats", DOWN)]
     if running or missing:
         rows.append((isolator, f"not available, as {missing}" if missing else "on"))
+    for name, each in signed_out.items():
+        rows.append(("sign in", f"{name}: {each.why_ended(now)} (`{each.command}` signs in again)"))
     terminal.results(f"{name:<11}{value}" for name, value in [("home", home.path), *rows])
 
 

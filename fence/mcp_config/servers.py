@@ -9,11 +9,19 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from fence.mcp_config.client_files import read_client_file
 from fence.mcp_config.client_variables import Variables, variables_in
 from vats.errors import UsageError
+from vats.oauth.options import OAuthClient
 from vats.things.mcp.record import PROJECT_VARIABLE, Jail, McpRecord, at_url, by_command
 
 _KEEPS_SOME_TOOLS = ("includeTools", "enabled_tools")
@@ -32,6 +40,20 @@ def _as_text(value: object) -> object:
 _Text = Annotated[str, BeforeValidator(_as_text)]
 
 
+class _OAuthEntry(BaseModel, extra="allow"):
+    enabled: bool | None = None
+    clientId: str = Field(default="", validation_alias=AliasChoices("clientId", "CLIENT_ID"))
+    clientSecret: str = Field(
+        default="", validation_alias=AliasChoices("clientSecret", "CLIENT_SECRET")
+    )
+    scopes: list[str] | str = []
+    issuer: str = ""
+    authorizationUrl: str = ""
+    tokenUrl: str = ""
+    redirectUri: str = ""
+    callbackPort: int = 0
+
+
 class ServerEntry(BaseModel):
     """One server in a client's file. Each client knows some of these."""
 
@@ -48,6 +70,9 @@ class ServerEntry(BaseModel):
     http_headers: dict[str, str] = {}
     env_http_headers: dict[str, str] = {}
     bearer_token_env_var: str = ""
+    oauth: _OAuthEntry | bool = False  # Claude Code's and Gemini CLI's.
+    auth: _OAuthEntry | str = ""  # Cursor's.
+    scopes: list[str] = []  # Codex's.
     type: str = ""
     disabled: bool = False
     enabled: bool = True
@@ -60,6 +85,11 @@ class ServerEntry(BaseModel):
         if isinstance(command := given.get("command"), dict):  # As Zed used to write it.
             given = {**given, **command, "command": command.get("path")}
         return {key: value for key, value in given.items() if value is not None}
+
+    @property
+    def sign_in(self) -> _OAuthEntry:
+        given = [each for each in (self.oauth, self.auth) if isinstance(each, _OAuthEntry)]
+        return next((each for each in given if each.enabled is not False), _OAuthEntry())
 
     @property
     def passed_on(self) -> list[str]:
@@ -97,8 +127,6 @@ def from_entry(
     entry, known = _entry(given), known or Variables("", environment, cwd)
     if entry.disabled or not entry.enabled:
         return None
-    if entry.type == "sse":
-        raise UsageError("it uses the retired SSE transport; give its streamable HTTP address")
     url = entry.httpUrl or entry.serverUrl or entry.url
     if url and entry.type != "stdio":
         server = at_url(name, known.in_word(url))
@@ -119,6 +147,25 @@ def from_entry(
     return server
 
 
+def oauth_client(given: object, known: Variables) -> OAuthClient:
+    """The client's own tokens are never read: two that refresh one would end each other's."""
+    entry = _entry(given)
+    said = entry.sign_in
+    scopes = [said.scopes] if isinstance(said.scopes, str) else said.scopes
+    # A client that registers itself can do so with an address of ours.
+    at_port = f"http://localhost:{said.callbackPort}/callback" if said.callbackPort else ""
+    own = {
+        "client_id": said.clientId,
+        "client_secret": said.clientSecret,
+        "redirect_uri": said.redirectUri or at_port,
+        "authorize_url": said.authorizationUrl,
+        "token_url": said.tokenUrl,
+    }
+    found = {"issuer": said.issuer} | (own if said.clientId else {})
+    filled = {name: known.in_setting(text) for name, text in found.items()}
+    return OAuthClient.typed([*scopes, *entry.scopes], **filled)
+
+
 def left_out_of(given: object, known: Variables) -> list[str]:
     """What an entry says that its thing will not do, each as a clause."""
     entry, limits = _entry(given), tool_limits(given)
@@ -126,7 +173,8 @@ def left_out_of(given: object, known: Variables) -> list[str]:
     read = {*ServerEntry.model_fields, *_KEEPS_SOME_TOOLS, *_DROPS_SOME_TOOLS}
     read -= {"cwd"} if known.client in _NO_CWD else set()
     notes = [f"its {limits} is not imported; lend it with rules"] if limits else []
-    if others := [key for key, value in given.items() if key not in read and value]:
+    others = [key for key, value in given.items() if key not in read and value]
+    if others := [*others, *(entry.sign_in.model_extra or ())]:
         notes.append(f"these settings are not imported: {', '.join(others)}")
     wanted = [*entry.passed_on, *entry.env_http_headers.values()]
     if unset := [name for name in wanted if name not in known.environment]:

@@ -1,7 +1,7 @@
 """A lent web API, at its real URL. Each request is the `get` or `post` that it amounts to."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import h11
@@ -11,6 +11,8 @@ from vats import urls
 from vats.credentials import Credentials
 from vats.errors import Failed
 from vats.interfaces import Values
+from vats.oauth.bearer import bearer_for
+from vats.oauth.stored import without_sign_in
 from vats.proxy import bodies, wire
 from vats.proxy.admission import GovernedCalls
 from vats.proxy.answers import Answer, HeldAnswer
@@ -40,6 +42,9 @@ class Api:
         self.name, self.base, self._options = lent.name, lent.base, lent.options
         self._location, self._filtered = lent.location, lent.filtered
         self._credentials, self._tally = Credentials(lent.secrets), tally
+        self.bearer = bearer_for(
+            lent.options.header, lent.location.base, lent.secrets, self._credentials
+        )
         self.calls = GovernedCalls("Http", lent.act_for, nursery)
         self._pool, self._held = Pool(self.base, network, nursery), HeldBodies()
 
@@ -82,7 +87,9 @@ class Api:
 
     async def send(self, work: "_Exchange") -> None:
         """Only for a call that has been admitted: this is where it gets the credential."""
-        own = filled(self._options.header, self._credentials)
+        own = filled(without_sign_in(self._options.header), self._credentials)
+        if self.bearer:
+            own["authorization"] = work.token = await self.bearer.header()
         headers = {"host": work.url.authority} | _USUAL | work.headers | own
         headers.pop("content-type", None)
         has_none = {} if work.method in ("GET", "HEAD", "DELETE") else {"content-length": "0"}
@@ -123,10 +130,15 @@ class _Exchange:
     server: Peer | None = None  # Once anything may have been sent.
     counts: tuple[int, int] = (0, 0)
     broke: str = ""
+    token: str = field(default="", repr=False)  # From OAuth.
+    is_resent: bool = False
 
     async def run(self) -> None:
         try:
             await self.api.send(self)
+            if self.is_resent:
+                self.body = self.body.again()
+                await self.api.send(self)
         except Barred:
             raise
         except Failed as error:
@@ -135,8 +147,24 @@ class _Exchange:
     async def take(self, server: Peer, head: h11.Response | h11.InformationalResponse) -> None:
         if not isinstance(head, h11.Response):
             raise BrokeOff(f"{server.name} left HTTP")
+        if head.status_code == 401 and not self.is_resent and await self._should_resend(head):
+            self.is_resent, self.server = True, None
+            return
         self.answer = self.answer.suited_to(head)
         await self.answer.take(server, head)
+
+    async def _should_resend(self, head: h11.Response) -> bool:
+        """A body that was streamed is gone. Then the program gets the 401, and its own next try
+        gets the new token."""
+        if self.api.bearer is None:
+            return False
+        challenge = wire.headers_of(head).get("www-authenticate", "")
+        try:
+            is_safe = await self.api.bearer.should_resend(self.token, self.method, challenge)
+        except Failed:
+            self.server = None  # It raises only of a request that had no effect.
+            raise
+        return is_safe and self.body.whole is not None
 
     def results(self, cut: str) -> Values:
         cut, reply = cut or self.broke, self.answer.reply

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import parse_qs
 
 import jiter
@@ -31,12 +31,17 @@ class Body:
     shown: object  # The call's `body`.
     headers: Headers  # Its type, its length and its compression.
     chunks: AsyncIterator[bytes]
+    whole: bytes | None = None  # If it is at hand, and so can be sent again.
+
+    def again(self) -> "Body":
+        assert self.whole is not None
+        return replace(self, chunks=_once(self.whole))
 
 
 def streamed(client: Client, headers: Headers, own_type: str, *, any_type: bool) -> Body:
     """For a body that no rule is about. `own_type` is the thing's Content-Type, if it has one."""
     if not (length := framing(headers)):
-        return Body(None, {}, client.body())
+        return Body(None, {}, client.body(), b"")
     type_ = own_type or headers.get("content-type", "")
     if not (own_type or any_type) and _MAY_BE_FORM.search(type_):
         if "multipart" in type_.lower():
@@ -82,7 +87,7 @@ class HeldBodies:
 def judged(data: bytes, concerns: Concerns, own_type: str) -> Body:
     """It is read as the thing's own bodies are written, whatever the program calls it."""
     if not data:
-        return Body(None, {}, _once(data))
+        return Body(None, {}, _once(data), data)
     with _unreadable():
         value, data = _form(data) if own_type.lower().startswith(FORM) else (_json(data), data)
         names = [name.partition(".")[2] for name in concerns.body]
@@ -96,7 +101,7 @@ def judged(data: bytes, concerns: Concerns, own_type: str) -> Body:
     if shown is not value and isinstance(shown, dict):
         shown[LEFT_OUT] = f"{len(data)} bytes, sha256 {hashlib.sha256(data).hexdigest()}"
     headers = {"content-type": own_type or _JSON, "content-length": str(len(data))}
-    return Body(shown, headers, _once(data))
+    return Body(shown, headers, _once(data), data)
 
 
 def _json(data: bytes) -> object:

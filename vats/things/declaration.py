@@ -10,13 +10,18 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 import trio
 
 from vats.credentials import Secrets
+from vats.errors import UsageError
 from vats.interfaces import Interface
 from vats.things.bare import Kind
 from vats.things.options import Options, Param, Shell
+
+if TYPE_CHECKING:
+    from vats.oauth.stored import SignIn
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,16 @@ class VatResources:
     nursery: trio.Nursery
 
 
+class SignsIn(Protocol):
+    """OAuth, by way of the owner's browser. Only a command has one to give, and no vat."""
+
+    async def is_wanted(self, wanted: "SignIn") -> bool:
+        """Whether that MCP server asks for it."""
+
+    async def sign_in(self, wanted: "SignIn") -> "SignIn":
+        """The same, with tokens."""
+
+
 @dataclass(frozen=True)
 class NewThing:
     """A thing that the owner has asked for."""
@@ -42,6 +57,12 @@ class NewThing:
     secrets: Secrets
     closed: tuple[Path, ...]
     make: Callable[[Sequence[str]], Awaitable[Interface]]  # Takes the `needs` of `Kind.make`.
+    oauth: SignsIn | None = None
+
+    async def signed_in(self, wanted: "SignIn") -> "SignIn":
+        if self.oauth is None:
+            raise UsageError("signing in takes a terminal; use `fence new`")
+        return await self.oauth.sign_in(wanted)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 
 from vats.credentials import Credentials, Secrets, mentioned
 from vats.errors import Failed
+from vats.oauth.bearer import bearer_for
+from vats.oauth.stored import forget, without_sign_in
 from vats.rpc import schemas
 from vats.things.bare import Served
 from vats.things.http.exchange import Connections
@@ -66,8 +68,9 @@ class Apis:
         return Details(HttpOptions(kept.headers, kept.query, kept.pass_header), data, kept.base)
 
     async def change(self, name: str, options: HttpOptions, needs: Sequence[str]) -> None:
-        old, base = self._apis[name], self._records.kept[name].base
-        self._keep(name, base, HttpOptions.from_needs(options.needs(base)[1:]))
+        old, before = self._apis[name], self._records.kept[name]
+        self._keep(name, before.base, HttpOptions.from_needs(options.needs(before.base)[1:]))
+        self._forget_sign_in(before)
         await old.close()
 
     def _keep(self, name: str, base: str, options: HttpOptions) -> None:
@@ -78,7 +81,7 @@ class Apis:
         )
         if not base and (options.query or options.pass_header):
             raise Failed("--query and --pass-header are for a thing with a base URL")
-        filled(headers, credentials)  # So that a missing secret is told now.
+        filled(without_sign_in(headers), credentials)  # So that a missing secret is told now.
         credentials.fill(" ".join([base, *options.query.values()]))
         headers, query = (
             with_secrets(_prefix(name), each, self._secrets, are_headers=True)
@@ -105,17 +108,23 @@ class Apis:
         if (api := self._apis.pop(name, None)) is not None:
             api.removed = True
             self._nursery.start_soon(api.close)
+            record = self._records.kept[name]
             self._records.remove(name)
+            self._forget_sign_in(record)
             for secret in self._secrets.names():
                 if secret.startswith(_prefix(name)):
                     self._secrets.remove(secret)
+
+    def _forget_sign_in(self, old: _HttpRecord) -> None:
+        forget(self._secrets, old.headers, *(each.headers for each in self._records.kept.values()))
 
     def _open(self, name: str, record: _HttpRecord) -> None:
         location = Location(record.base, record.query)
         network = self._connector if record.base else PublicOnly(self._resolver, self._connector)
         credentials, connections = Credentials(self._secrets), Connections(network)
+        bearer = bearer_for(record.headers, location.base, self._secrets, credentials)
         self._apis[name] = Http(
-            location, record.headers, credentials, connections, self._clock, self._patience
+            location, record.headers, credentials, connections, self._clock, self._patience, bearer
         )
 
 

@@ -1,16 +1,21 @@
 """The kind `http`."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Self
 
 from vats.errors import UsageError
+from vats.oauth import options as flags
+from vats.oauth.making import kept_for_header, require_no_authorization
+from vats.oauth.options import OAuthClient
+from vats.oauth.stored import SignIn
 from vats.things import settings
 from vats.things.bare import Kind
 from vats.things.declaration import Declaration, Made, NewThing, VatResources
-from vats.things.http.locations import read_query
+from vats.things.http.locations import Location, read_query, read_template
 from vats.things.http.passing import read_name
 from vats.things.options import Options, Param
 from vats.typed_credentials import read_headers
@@ -89,13 +94,39 @@ async def new(
     headers: Annotated[list[str] | None, HEADER] = None,
     query: Annotated[list[str] | None, QUERY] = None,
     pass_header: Annotated[list[str] | None, PASS_HEADER] = None,
+    oauth: Annotated[bool, flags.OAUTH] = False,
+    client_id: Annotated[str | None, flags.CLIENT_ID] = None,
+    client_secret: Annotated[str | None, flags.CLIENT_SECRET] = None,
+    scope: Annotated[list[str] | None, flags.SCOPE] = None,
+    issuer: Annotated[str | None, flags.ISSUER] = None,
+    redirect_uri: Annotated[str | None, flags.REDIRECT_URI] = None,
+    authorize_url: Annotated[str | None, flags.AUTHORIZE_URL] = None,
+    token_url: Annotated[str | None, flags.TOKEN_URL] = None,
 ) -> Made:
     """A web API, behind a credential that no borrower sees."""
     if url is not None and not url.strip():  # An unset variable must not lend the whole web.
         raise UsageError("the URL is empty; leave it out if you mean the public web")
-    before = thing.secrets.names()
     options = HttpOptions(_in_lower_case(headers or []), read_query(query or []), pass_header or [])
-    await thing.make(options.needs(url or ""))
+    client = OAuthClient.typed(
+        scope,
+        client_id=client_id,
+        client_secret=client_secret,
+        issuer=issuer,
+        redirect_uri=redirect_uri,
+        authorize_url=authorize_url,
+        token_url=token_url,
+    )
+    with ExitStack() as undone_on_failure:
+        if oauth or client:
+            if url is None:
+                raise UsageError("OAuth is for a thing with a base URL")
+            require_no_authorization(options.header)
+            base = Location(read_template(url), {}).base
+            sign_in = await thing.signed_in(SignIn(thing.name, base, False, client))
+            value = undone_on_failure.enter_context(kept_for_header(thing.secrets, sign_in))
+            options = replace(options, header=options.header | {"authorization": value})
+        before = thing.secrets.names()
+        await thing.make(options.needs(url or ""))
     warnings = [
         f"A credential that you typed is now the secret {secret}. Your shell's history may"
         " have it too; `fence secret set` avoids that."

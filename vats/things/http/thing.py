@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from vats import urls
 from vats.credentials import Credentials
 from vats.errors import CallError, Failed
 from vats.interfaces import Values
+from vats.oauth.bearer import Bearer
+from vats.oauth.stored import without_sign_in
 from vats.rpc.capability import Capability
 from vats.things.http.download import Download
 from vats.things.http.exchange import Connections, Request, pause_before_retry
@@ -39,9 +42,10 @@ class Http:
         connections: Connections,
         clock: Callable[[], datetime],
         patience: float,
+        bearer: Bearer | None = None,
     ) -> None:
         self.base, self._location = location.base, location
-        self._headers, self._credentials = headers, credentials
+        self._headers, self._credentials, self._bearer = headers, credentials, bearer
         self._connections, self._clock, self._patience = connections, clock, patience
         self._replies = Replies(credentials)
         self._journal: Capability | None = None
@@ -103,7 +107,8 @@ class Http:
         raise request.failed("the call could not be recorded in time")
 
     def _request(self, method: str, url: urls.Url, body: object) -> Request:
-        headers = {"host": url.authority} | _USUAL | filled(self._headers, self._credentials)
+        own = filled(without_sign_in(self._headers), self._credentials)
+        headers = {"host": url.authority} | _USUAL | own
         request = partial(
             Request, method, url, headers, target=self._location.sent(url, self._credentials).target
         )
@@ -123,8 +128,12 @@ class Http:
     async def _tried(
         self, request: Request, options: BodyOptions, began: float, loan: str
     ) -> Values:
-        deadline, wanted = began + self._patience * _SERVER, self._replies.bytes_needed(options)
+        deadline, bearer, is_resent = began + self._patience * _SERVER, self._bearer, False
         for tries in itertools.count(1):
+            if bearer:
+                token = await bearer.header()
+                request = replace(request, headers=request.headers | {"authorization": token})
+            wanted = self._replies.bytes_needed(options)
             seq = await self._note_request(request, loan)
             note_answer = partial(self._note_answer, request, loan, seq)
             answer: Download | Failed
@@ -132,6 +141,16 @@ class Http:
                 answer = await self._connections.exchange(request, wanted, deadline)
             except Failed as failure:
                 answer = failure
+            if bearer and not is_resent and isinstance(answer, Download) and answer.status == 401:
+                challenge = answer.headers.get("www-authenticate", "")
+                try:
+                    is_resent = await bearer.should_resend(token, request.method, challenge)
+                except Failed:
+                    await note_answer(answer, {})
+                    raise
+                if is_resent:
+                    await note_answer(answer, {})
+                    continue
             pause = pause_before_retry(request, answer, tries, self._clock())
             if pause is None or trio.current_time() + 2 * pause > deadline:
                 break

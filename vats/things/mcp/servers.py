@@ -15,6 +15,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from vats.credentials import Credentials, Secrets
 from vats.errors import Failed, FenceError
 from vats.interfaces import Interface, Method, Values
+from vats.oauth.bearer import bearer_for
+from vats.oauth.stored import forget, without_sign_in
 from vats.proxy import Refusal
 from vats.rpc.capability import Capability
 from vats.rpc.json_schema import LAYOUT
@@ -28,8 +30,9 @@ from vats.things.mcp.notes import ServerNotes
 from vats.things.mcp.options import CommandOptions, UrlOptions
 from vats.things.mcp.record import McpRecord
 from vats.things.mcp.refetching import old_packages_kept
+from vats.things.mcp.remote import open_remote
 from vats.things.mcp.session import Session, open_session
-from vats.things.mcp.transports import http_failure, over_http, over_pipes
+from vats.things.mcp.transports import http_failure, over_pipes
 from vats.things.options import Data, Details
 from vats.things.records import Records
 
@@ -97,11 +100,16 @@ class Servers:
             raise
         old.program.close()
         self._things[name] = new
+        self._forget_sign_in(old.server)
 
     def remove(self, name: str) -> None:
         if (thing := self._things.pop(name, None)) is not None:
             self.records.remove(name)
+            self._forget_sign_in(thing.server)
             self.nursery.start_soon(thing.remove)
+
+    def _forget_sign_in(self, old: McpRecord) -> None:
+        forget(self.secrets, old.settings, *(each.settings for each in self.records.kept.values()))
 
 
 class _NotRun(Failed):
@@ -118,9 +126,9 @@ class _McpThing:
         self._initialize_first = server.initialize_first
         self.notes = ServerNotes(servers.folder / f"{name}.notes")
         self._jailed: JailedRun | None = None  # Its latest.
-        self.program = LazyProgram(
-            self._connected, server.settings, self._credentials, servers.nursery
-        )
+        self._bearer = bearer_for(server.settings, server.url, servers.secrets, self._credentials)
+        settings = without_sign_in(server.settings) if server.url else server.settings
+        self.program = LazyProgram(self._connected, settings, self._credentials, servers.nursery)
 
     def pinned(self) -> Interface:
         self._pinned = self._pinned or _interface(self.server)
@@ -269,12 +277,16 @@ class _McpThing:
     @asynccontextmanager
     async def _connected(self, filled: dict[str, str]) -> AsyncIterator[Session]:
         def transport() -> Transport:
-            if self.server.url:
-                return over_http(self.server.url, filled)
             return over_pipes(self._started(filled), self._grants, OutputTail(self._credentials))
 
+        url, opened = (
+            self.server.url,
+            partial(open_session, initialize_first=self._initialize_first),
+        )
         try:
-            async with open_session(transport, initialize_first=self._initialize_first) as session:
+            async with (
+                open_remote(url, filled, self._bearer, opened) if url else opened(transport)
+            ) as session:
                 yield session
         except ExceptionGroup as group:
             if group.subgroup(FenceError) or not (errors := group.subgroup(MCPError)):

@@ -7,6 +7,7 @@ import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
@@ -30,10 +31,12 @@ from mcp.types import (
 )
 
 from vats.errors import Failed
+from vats.oauth.bearer import Bearer
 from vats.sandbox.programs import JailGrants, hint
 from vats.tasks import background
 from vats.things.jailing import JailedRun
 from vats.things.lazy_program import OutputTail
+from vats.things.mcp.tokens import NoToken, WithToken
 
 MAX_MESSAGE_BYTES = 8 << 20
 _TOO_LONG = f"the server sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
@@ -42,6 +45,7 @@ _MOST_UNASKED = 5000  # Lines in a row that answer nothing. Each also costs it a
 _SESSION_LOST = (400, 401, 404)  # The specification says 404, and many servers say another.
 # The SDKs say so with these, or with no JSON-RPC error. Any other may come from a tool that ran.
 _SESSION_LOST_CODES = (None, -32000, -32001, INVALID_REQUEST)
+_REFUSED = "; check its --header and secret, or sign it in with OAuth"
 _TIMED_OUT = (408, 499)  # A proxy may say so of a request that it had passed on.
 # The SDK's codes for a success whose body is no answer, and proxies' for one that never came.
 _NO_ANSWER = (PARSE_ERROR, INVALID_REQUEST, CONNECTION_CLOSED, REQUEST_TIMEOUT)
@@ -140,7 +144,7 @@ class _Bounded(httpx2.AsyncByteStream):
         await self._inner.aclose()
 
 
-class _BadStatus(httpx2.RequestError):
+class BadStatus(httpx2.RequestError):
     """The SDK keeps no status. It does hand this to the one caller, as its error's cause."""
 
     def __init__(self, response: httpx2.Response, said: str, code: int | None = None) -> None:
@@ -163,15 +167,16 @@ class HttpFailure:
 def http_failure(error: BaseException, url: str) -> HttpFailure | None:
     """What became of a request over HTTP. None if the error is the server's own answer to it."""
     place, cause = urlsplit(url).netloc, error.__cause__
-    if isinstance(cause, _BadStatus):
+    if isinstance(cause, BadStatus):
         status = cause.status
         why = f"{place} answered {status} {httpx2.codes.get_reason_phrase(status)}".rstrip()
         why += f": {cause.said}" if cause.said else ""
-        why += "; check its --header and secret" if status in (401, 403) else ""
+        why += _REFUSED if status in (401, 403) else ""
         return HttpFailure(why, status >= 500 or status in _TIMED_OUT, cause.is_session_lost)
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | NoToken):
+        why = str(cause) if isinstance(cause, NoToken) else f"cannot reach {place}"
         # A GET resumes the answer to a request that did arrive.
-        return HttpFailure(f"cannot reach {place}", may_have_run=cause.request.method != "POST")
+        return HttpFailure(why, may_have_run=cause.request.method != "POST")
     if isinstance(error, ConnectionClosedError):
         return HttpFailure(f"{place} hung up", may_have_run=True)
     if isinstance(error, MCPError) and error.code in _NO_ANSWER:
@@ -179,36 +184,47 @@ def http_failure(error: BaseException, url: str) -> HttpFailure | None:
     return None
 
 
-async def _check(response: httpx2.Response) -> None:
+async def _check(response: httpx2.Response, *, has_one_stream: bool) -> None:
     if response.headers.get("Content-Encoding", "identity") != "identity":
         raise Failed(f"{response.url.host} compressed its answer, which it was asked not to")
     assert isinstance(response.stream, httpx2.AsyncByteStream)
-    response.stream = _Bounded(response.stream)
+    if not (has_one_stream and response.request.method == "GET" and response.is_success):
+        response.stream = _Bounded(response.stream)
     if response.is_error and response.request.method == "POST":
         try:
             error = JSONRPCError.model_validate_json(await response.aread()).error
         except (ValueError, httpx2.HTTPError):
-            raise _BadStatus(response, "") from None
+            raise BadStatus(response, "") from None
         if error.code not in (HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION):  # The SDK's to mend.
-            raise _BadStatus(response, error.message, error.code)
+            raise BadStatus(response, error.message, error.code)
+
+
+def client_options(
+    headers: Mapping[str, str], bearer: Bearer | None, *, has_one_stream: bool = False
+) -> dict[str, Any]:
+    """With `has_one_stream`, every answer comes in one GET, whose reader has to bound each."""
+    for name, value in headers.items():
+        if not (value.isascii() and value.isprintable()):
+            raise Failed(f"the header {name} has a line break, or a letter that is not ASCII")
+    return {
+        "headers": {**headers, "Accept-Encoding": "identity"},
+        "timeout": httpx2.Timeout(None, connect=10),
+        "event_hooks": {"response": [partial(_check, has_one_stream=has_one_stream)]},
+        "transport": bearer and WithToken(bearer),
+        "trust_env": False,
+    }
 
 
 @asynccontextmanager
-async def over_http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
+async def over_http(
+    url: str, headers: Mapping[str, str], bearer: Bearer | None = None
+) -> AsyncIterator[Any]:
     """The SDK follows a redirect only within the origin, so the headers go nowhere else.
 
     A request that fails does so alone: see `http_failure`.
     """
-    for name, value in headers.items():
-        if not (value.isascii() and value.isprintable()):
-            raise Failed(f"the header {name} has a line break, or a letter that is not ASCII")
     async with (
-        httpx2.AsyncClient(
-            headers={**headers, "Accept-Encoding": "identity"},
-            timeout=httpx2.Timeout(None, connect=10),
-            event_hooks={"response": [_check]},
-            trust_env=False,
-        ) as client,
+        httpx2.AsyncClient(**client_options(headers, bearer)) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
         ) as both,

@@ -1,0 +1,1 @@
+"""Signing in with OAuth, which takes a person at a terminal. The tokens' use is in vats/oauth/."""
