@@ -40,6 +40,6 @@ def _clean(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).strip()
     if len(text) > 1 and text[0] + text[-1] in ('""', "''", "“”"):
         text = text[1:-1].strip()
-    if len(text.splitlines()) != 1:
-        raise UsageError("a passphrase is one line of text")
+    if not text or "Cc" in map(unicodedata.category, text):  # It could not be typed again.
+        raise UsageError("a passphrase is one line of text, with no control characters")
     return text

@@ -28,8 +28,8 @@ RESTART = "run `fence down`, then `fence up --detach`"
 OTHER_PORTS = "stop what has that port, or give `fence up` another --port or --listen"
 REACH_STORE = "start its database or put its file back; else `fence restore FILE` in a new home"
 LOST_KEY = (
-    "if the key is lost for good, run `fence secret remove` on each, then `fence secret decrypt`,"
-    " then `fence secret encrypt`, and set them again"
+    "do as it says. Only if the key is lost for good: run `fence secret remove` on each, then"
+    " `fence secret decrypt`, then `fence secret encrypt`, and set them again"
 )
 _LITTLE_ROOM = 100 << 20
 _PATIENCE = 10

@@ -312,7 +312,7 @@ def test_a_passphrase_is_the_same_however_it_was_saved_and_is_asked_twice(tmp_pa
 
     for text in ("caf\xe9 noir", "\ufeffcaf\xe9 noir\r\n", '\n "cafe\u0301 noir" \n\n'):
         assert read(text) == "caf\xe9 noir"
-    for text in ("", '""\n', "one\ntwo"):
+    for text in ("", '""\n', "one\ntwo", "one\0", "\x1b[1mone"):
         with pytest.raises(UsageError, match="one line"):
             read(text)
     monkeypatch.setattr(sys, "stdin", io.StringIO())
