@@ -131,13 +131,14 @@ def shortened(
     if 0 < (count := len(_long_texts(structured))) <= LONGEST // _LONG_TEXT:
         shorter = _with_long_texts(structured, lambda text: cut(text, LONGEST // count))
         if len(_as_json(shorter)) <= _LONGEST_STRUCTURED and fits(shorter):
-            return {"content": content, "structuredContent": shorter}
+            return answer | {"content": content, "structuredContent": shorter}
     note = f"Only the start of the structured content is given. As JSON: {cut(whole, 0).strip()}"
     start = _start_of(structured, [LONGEST])
     shorter = {_CUT_SHORT: note} | (start if isinstance(start, dict) else {"start": start})
     if shorter[_CUT_SHORT] != note or not fits(shorter):
         return answer | {"content": content}
-    return {"content": [*content, {"type": "text", "text": note}], "structuredContent": shorter}
+    content = [*content, {"type": "text", "text": note}]
+    return answer | {"content": content, "structuredContent": shorter}
 
 
 def _long_texts(value: object) -> list[str]:

@@ -15,6 +15,7 @@ from vats.holder import Description
 from vats.interfaces import Enum, Interface, Json, ListOf, Method, Scalar, Struct, Type, Values
 from vats.rpc.plain import jsonable
 from vats.rules.arguments import Arg
+from vats.rules.binding import is_lent
 from vats.rules.catalog import rule_from_json
 from vats.rules.counts import Budget
 from vats.rules.draft import Draft
@@ -131,10 +132,13 @@ def _name(word: str, tool: Tool, longest: int, *, is_shared: bool) -> str:
 def thing_tools(thing: str, description: Description) -> list[Tool]:
     views = [view for loan in description.loans for view in loan.rules if view.name != "loan"]
     rules = [(rule_from_json(json.loads(view.json)), view.prose) for view in views]
+    of_first = {view.json for loan in description.loans[:1] for view in loan.rules}
+    first = [rule for (rule, _), view in zip(rules, views, strict=True) if view.json in of_first]
     tools = []
     for method in description.interface.methods.values():
         covering = [(rule, prose) for rule, prose in rules if rule.covers(method)]
         barred = any(rule.bars(method) for rule, _ in covering) or bool(description.lapsed)
+        barred |= bool(description.loans) and not is_lent(method, first)
         needs_thing = any(isinstance(f.type, Interface) for f in method.params.fields.values())
         bearing = tuple((rule, prose) for rule, prose in covering if _bears_on(rule, method))
         tools.append(Tool(thing, method, bearing, not (barred or needs_thing), _about(description)))

@@ -39,7 +39,11 @@ annotation owners(param) :Void;
 annotation like(method) :Text;
 # Other methods, with spaces between. Its `$path` aside is also told of the rules that cover those.
 
-# The next two keep a key from gaining power when a schema grows. vats/judge/additions.py applies
+annotation reports(method) :Void;
+# A call may last for as long as the thing reports on it, by `Journal.progress`, and the thing stops
+# it if the governor gives it up. See `Governor.watched`. It needs an `$entry` aside.
+
+# The next three keep a key from gaining power when a schema grows. vats/judge/additions.py applies
 # them.
 
 annotation added(param) :Text;
@@ -51,6 +55,9 @@ annotation amountsTo(method, param) :Text;
 # It can do what any number of calls of the methods named here could, so a rule that limits those
 # refuses it. `path` does not, nor do rules about time, tasks and `via` that cover this call too.
 # For a method, the same goes for `max_calls`, `no_repeat`, `ask` and `hide`.
+
+annotation lentBy(method) :Text;
+# A lent key has it only if its first loan has a rule of this name, which no older loan can have.
 
 # The rest say what JSON and Python can say and Cap'n Proto cannot. Generated schemas use them.
 

@@ -56,6 +56,22 @@ interface Governor {
 
   concerns @11 (method :Text) -> (concerns :Concerns);
   # What the key's rules have to see of a web thing's call, for a proxy that would stream the rest.
+
+  watched @12 (watcher :ProgressWatcher) -> (governor :Governor);
+  # The same loan, for a caller that follows its calls of `$reports` methods. `watcher`, which may be
+  # null, hears their progress. Giving up such a call, or hanging up, cancels it: its outcome is then
+  # `unknown`, or `failed` if it had not been sent.
+}
+
+interface ProgressWatcher {
+  progress @0 (report :Progress);
+  # A null report says only that the call goes on. Reports are missed by one that is slow.
+}
+
+struct Progress {
+  progress @0 :Float64;
+  total @1 :Float64;   # 0 if it is not known.
+  message @2 :Text;    # Empty if a rule filters the call's results.
 }
 
 struct Concerns {
@@ -78,6 +94,8 @@ struct Ask {
   objections @9 :List(Objection);  # All that a yes would waive. `ask` itself has none.
   omitted @10 :UInt32; # If not 0, `args` has that many characters, too many for a list, and is given
                        # as {"charactersOmitted": N}. `Owner.ask` gives it whole.
+  request @11 :Bool;   # It is no call, but the thing's own request: see `Journal.ask`. It has no loan,
+                       # `args` is the request, and `context` names the calls under way.
 }
 
 struct Objection {

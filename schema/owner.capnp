@@ -64,10 +64,11 @@ interface Owner {
   # The calls that wait for approval, oldest first. With `wait`, it returns once their ids are not
   # those in `known`, or else after 20 seconds.
 
-  approve @14 (id :Text, always :Bool) -> (ask :Ask);
+  approve @14 (id :Text, always :Bool, input :Text) -> (ask :Ask);
   # Lets that one call go on, to be checked again by every rule. It takes the whole id. With
   # `always`, each objection that is so marked is never raised again: its rule passes that value of
   # that argument of that method. If none is, or a rule has no room, it fails and approves nothing.
+  # A thing's request that has a form needs `input`, a JSON object.
 
   refuse @15 (id :Text, reason :Text) -> (ask :Ask);
   # The caller is told the reason.
@@ -168,6 +169,14 @@ interface Owner {
 
   ask @41 (id :Text) -> (ask :Ask);
   # One waiting call, with its arguments however long they are. It takes the whole id.
+
+  unaccepted @42 () -> (things :List(Unaccepted));
+  # The things whose programs were last seen to differ from what is pinned. It starts none.
+}
+
+struct Unaccepted {
+  thing @0 :Text;
+  methods @1 :List(Text);
 }
 
 struct Kept {

@@ -96,4 +96,5 @@ struct Details {
   private @5 :List(Text);  # The options of which the ledger says only that they have changed.
   holds @6 :List(Text);    # Those whose value is the identifier of a key, to be put a name to.
   usedBy @7 :List(Text);   # The kinds whose things may hold a key to this one.
+  unaccepted @8 :List(Text);  # The methods that were last seen to be new, changed or gone.
 }

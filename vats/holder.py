@@ -16,13 +16,14 @@ from vats.errors import (
     LostInFlight,
     Uncertain,
 )
-from vats.interfaces import Interface, Values
+from vats.interfaces import Interface, Method, Values
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
 from vats.rpc import schemas
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dialer import Dialer
-from vats.views import AskView, EntryView, LoanView
+from vats.rpc.dispatch import export_handler
+from vats.views import AskView, EntryView, LoanView, Progress
 
 PATIENCE = 60  # Longer than a governor waits for a thing, so that its answer comes first.
 MAKING_SECONDS = 600  # A new thing may have to be downloaded.
@@ -171,6 +172,19 @@ class Held:
         else:
             made = await ask(self._governor(), "impatient", seconds=seconds)
         return await self._under(made["governor"])
+
+    def watched(self, told: Callable[[Progress | None], None] | None) -> "Held":
+        """See `Governor.watched`. It is pipelined, and so takes no round trip."""
+
+        async def hear(_: Method, args: Values) -> Values:
+            assert told is not None
+            told(args["report"] and Progress(**args["report"]))
+            return {}
+
+        watcher = export_handler(schemas.builtin("ProgressWatcher"), hear) if told else None
+        governor = self._governor().send("watched", {"watcher": watcher}).pipelined()
+        thing = governor.send("thing", {}).pipelined_as(self.thing.interface)
+        return Held(thing, governor, self.key)
 
     def _governor(self) -> Capability:
         if self.governor is None:

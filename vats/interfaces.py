@@ -110,6 +110,8 @@ class Method:
     like: tuple[str, ...] = ()
     amounts_to: tuple[str, ...] = ()
     siblings: Mapping[str, "Method"] = field(default_factory=dict, repr=False)
+    reports: bool = False
+    lent_by: str = ""
 
     def others(self, names: Iterable[str]) -> list["Method"]:
         return [self.siblings[name] for name in names if name in self.siblings]

@@ -207,6 +207,7 @@ MOVED = {
     "vats.things.keeper:Run": "ProgramRun",
     "vats.things.keeper:records_in": "vats.things.records:records_in",
     "vats.things.mcp.record:Server": "McpRecord",
+    "vats.things.mcp.servers:LISTING_SECONDS": "vats.things.mcp.thing:LISTING_SECONDS",
     "vats.things.mower": "vats.things.mower.thing",
     "vats.things.mower:Factories": "vats.things.factory.kind:Factories",
     "vats.things.mower:MowerFactory": "vats.things.factory.kind:MowerFactory",

@@ -18,6 +18,7 @@ from vats.governor.kept_calls import KeptCalls
 from vats.governor.keys import Keys
 from vats.governor.membrane import Membrane
 from vats.governor.meter import Meter, Rate
+from vats.governor.reports import Reports
 from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.governor.things import Things
@@ -52,7 +53,8 @@ def open_governor(
     """Its connections and its ledger's writer last as long as `nursery`."""
 
     def journal(kinds: Collection[str], writer: str, thing_id: str = "") -> Capability:
-        return JournalWriter(ledger, meter, namer, clock, kinds, writer, thing_id).exported()
+        parts = ledger, meter, namer, clock, reports
+        return JournalWriter(*parts, kinds, writer, thing_id).exported()
 
     secret, meter, dialer = secret_in(folder), Meter(rate), Dialer(nursery)
     ledger, blobs, pending = open_storage(folder, store, nursery)
@@ -67,7 +69,8 @@ def open_governor(
     namer = partial(for_one_body, keys.name)
     asks = Asks(ledger, revocations.until_ended, meter, clock, ask_seconds, nursery)
     keeping = Keeping(kept := KeptCalls(ledger), asks.context, meter, ledger, clock)
-    path = CallPath(revocations, meter, scripts, asks, keeping, ledger, namer, clock)
+    reports = Reports(asks, revocations)
+    path = CallPath(revocations, meter, scripts, asks, keeping, reports, ledger, namer, clock)
     descriptions = Descriptions(ledger.state, revocations.moment, scripts.prose)
 
     membrane, reading = Membrane(path, revocations.require_current), (asks.views, ledger.page)

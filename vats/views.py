@@ -90,6 +90,13 @@ class Concerns:
 
 
 @dataclass(frozen=True)
+class Progress:
+    progress: float
+    total: float
+    message: str
+
+
+@dataclass(frozen=True)
 class EntryView:
     seq: int
     time: str
@@ -167,6 +174,7 @@ class AskView:
     context: str = ""
     objections: tuple[Objection, ...] = ()
     omitted: int = 0
+    request: bool = False
 
     @classmethod
     def from_wire(cls, ask: Values) -> "AskView":
@@ -192,11 +200,16 @@ class AskView:
 
     @property
     def asker(self) -> str:
+        if self.request:
+            return f"the thing {self.thing} itself"
         return f"loan {self.loan[:12]}" + (f", labelled {exactly(self.to)}" if self.to else "")
 
     @property
     def call(self) -> str:
         """Exactly as it would be made, unless it says that its arguments are left out."""
+        if self.request:
+            words = exactly(str(_parsed(self.args).get("message", ""))[:500])
+            return f"{self.thing} asks for input, in its own words: {words}"
         if self.omitted:
             size = f"{self.omitted:,} characters, in `fence asks` and the ledger"
             return f"{self.thing}.{self.method}(… {size})"

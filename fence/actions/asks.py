@@ -1,9 +1,11 @@
 """Actions on the calls that wait for approval."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 from fence.actions import AnyLoan, Help, action
+from fence.approvals.inputs import filled
 from fence.approvals.question import Question, question_of, waiting_questions
 from fence.owner.client import Owner
 from vats.errors import Failed, UsageError
@@ -49,6 +51,15 @@ async def refuse(
 ) -> AskView:
     """Refuse one waiting call. Its caller gets a refusal with the guard `ask`."""
     return await owner.refuse(id.strip().lower(), reason)
+
+
+@action("command", "python")
+async def answer(
+    owner: Owner, id: AskId, values: Sequence[str] | Mapping[str, object] = ()
+) -> AskView:
+    """Answer a server's request for input."""
+    ask = await owner.ask(id.strip().lower())
+    return await owner.answer(ask.id, filled(ask, values) if ask.request else {})
 
 
 @action("command", "python")

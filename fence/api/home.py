@@ -240,6 +240,10 @@ class OpenHome:
         """With `always`, the values that its objections name pass from now on."""
         self._act("approve", ask_id, bool(always))
 
+    def answer(self, ask_id: str, /, **values: object) -> None:
+        """Answer an MCP server's request for input."""
+        self._act("answer", ask_id, values)
+
     def refuse(self, ask_id: str, reason: str = "") -> None:
         self._act("refuse", ask_id, reason or "")
 

@@ -8,6 +8,7 @@ import trio
 
 from fence.approvals import writes
 from fence.approvals.arguments import argument_lines
+from fence.approvals.inputs import request_lines
 from fence.approvals.lines import Line, without_blanks
 from fence.approvals.origins import origin_lines
 from fence.owner.client import Owner
@@ -44,9 +45,9 @@ async def question_of(owner: Owner, ask: AskView, *, whole: bool = False) -> Que
     """Raises Failed if it had to be fetched, and no longer waits."""
     ask = await owner.ask(ask.id) if ask.omitted else ask
     rest = "" if whole else f"fence asks {ask.id}"
-    lines = await call_lines(owner, ask, rest)
+    lines = request_lines(ask, rest) if ask.request else await call_lines(owner, ask, rest)
     is_cut = any(rest in line.text for line in lines if line.kind in ("warning", "argument"))
-    if ask.context:
+    if ask.context and not ask.request:
         lines.append(Line("origin", f"That id was last seen as: {printable(ask.context)}"))
     lines += (Line("objection", without_blanks(each)) for each in ask.reasons())
     return Question(ask, lines, rest if is_cut else "")

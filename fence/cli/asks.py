@@ -1,4 +1,4 @@
-"""`fence asks`, `fence approve` and `fence refuse`."""
+"""`fence asks`, `fence approve`, `fence answer` and `fence refuse`."""
 
 import json
 import sys
@@ -28,6 +28,16 @@ def approve(
     terminal.note(f"Approved {ask.call}")
     for each in ask.always() if always else ():
         terminal.note(f"From now on: {each}. `fence withdraw` takes that back.")
+
+
+def answer(
+    id: Annotated[str, typer.Argument(metavar="ID", help="As `fence asks` shows it, whole.")],
+    values: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="For a list, a,b.")
+    ] = None,
+) -> None:
+    """Answer an MCP server's request for input. `fence refuse` declines it."""
+    terminal.note(f"Answered {act(actions.answer, id, values or []).thing}.")
 
 
 refuse = as_command(actions.refuse, lambda ask: terminal.note(f"Refused {ask.call}"))

@@ -9,9 +9,10 @@ from fence.cli.inputs import KeyArgument, read_key, the_home
 from fence.home.reach import home_dialer
 from fence.owner.chains import call_chain, check_chain, parse_chain
 from vats.errors import CallError
+from vats.expressions import exactly
 from vats.rpc import loop
 from vats.rpc.plain import to_json
-from vats.views import AskView
+from vats.views import AskView, Progress
 
 
 def call(
@@ -41,7 +42,7 @@ def call(
             if check:
                 await check_chain(dialer, given, links)
                 return to_json({"allowed": True})
-            return to_json(await call_chain(dialer, given, links, _say_it_waits))
+            return to_json(await call_chain(dialer, given, links, _say_it_waits, _say_progress))
 
     try:
         terminal.result(loop.run(send))
@@ -52,3 +53,9 @@ def call(
 
 def _say_it_waits(ask: AskView) -> None:
     terminal.note(f"{ask.method}() waits for the owner: fence approve {ask.id}", "yellow")
+
+
+def _say_progress(report: Progress) -> None:
+    total = f" of {report.total:g}" if report.total else ""
+    words = f": {exactly(report.message)}" if report.message else ""
+    terminal.note(f"Progress {report.progress:g}{total}{words}")

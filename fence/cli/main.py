@@ -72,6 +72,7 @@ GROUPS = {
         "asks": ("asks", "Show the calls that wait for your approval."),
         "approve": ("asks", "Let one waiting call go on."),
         "refuse": ("asks", "Refuse one waiting call."),
+        "answer": ("asks", "Answer a server's request for input."),
         "withdraw": ("actions.asks", "Take back an approve --always."),
         "ledger": ("ledger", "Show, verify or prune the record of every call."),
         "receipt": ("ledger", "Sum up what was done with a loan."),

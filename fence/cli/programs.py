@@ -35,6 +35,8 @@ def _new_mcp(
 
         if typed["command"] or typed["env"] or typed["header"]:
             raise UsageError("--from takes the command, --env and --header from the file")
+        if typed["patience"]:
+            raise UsageError("--patience is for one server; `fence change NAME` sets it afterwards")
         read, write = typed["allow_read"] or [], typed["allow_write"] or []
         hosts = chosen_hosts(typed["host"] or [], this_shell())
         jail = Jail(read, write, typed["allow_net"], typed["unjailed"], hosts)

@@ -33,6 +33,7 @@ class _Answers:
     counted: dict[str, int] | None = None
     runs: list[str] | None = None
     kept: dict[str, int] | None = None  # How many calls, by their draft's name.
+    changed: dict[str, list[str]] | None = None  # Methods, by their thing's name.
 
 
 def status(as_json: JsonOption = False) -> None:
@@ -60,6 +61,7 @@ def status(as_json: JsonOption = False) -> None:
             "counted": said.counted,
             "runs": said.runs,
             "kept": said.kept,
+            "changed": said.changed,
         }
         terminal.result(json.dumps(report))
         return
@@ -85,6 +87,7 @@ async def _ask_vats(owner: Owner, running: Running) -> _Answers:
         said.runs = runs.going(owner.home, tasks)
         for line in await runs.close_crashed(owner, tasks):
             terminal.note(line, "yellow")
+        said.changed = await owner.unaccepted()
     return said
 
 
@@ -108,6 +111,9 @@ def _rows(running: Running, said: _Answers) -> Iterator[tuple[str, str]]:
     if said.kept:
         each = ", ".join(f"{count} in {name}" for name, count in said.kept.items())
         yield "kept calls", f"{each} (`fence diff NAME` shows them)"
+    for name, methods in (said.changed or {}).items():
+        more = f" and {len(methods) - 5} more" if methods[5:] else ""
+        yield "changed", f"{name}: {', '.join(methods[:5])}{more} (`fence accept {name}` shows how)"
     if (counted := said.counted) and any(counted.values()):
         unrecorded = f"{counted['unrecorded']} refusals that the ledger could not take"
         yield "counted", f"{counted['bad_keys']} bad keys, {unrecorded}"

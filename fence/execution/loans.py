@@ -115,12 +115,15 @@ async def checked(
 
 
 async def lend(owner: Owner, grant: Grant, run: str, until: datetime | None) -> Loan:
-    key = grant.key
+    key, rules = grant.key, grant.rules
+    if grant.role == "thing" and not grant.description.loans:  # The owner's key is lent whole.
+        names = {method.lent_by for method in grant.description.interface.methods.values()}
+        rules += tuple({"rule": name, "patterns": ["**"]} for name in sorted(names - {""}))
     if owner.governs(key):
-        rules = ({"rule": "task", "task": run}, *grant.rules)
+        rules = ({"rule": "task", "task": run}, *rules)
         caveats = [Caveat(run, rules).salted(_SALT + owner.salt_for(run))]
     else:  # Its governor knows no task of ours, so the loan is revoked when the run ends.
-        caveats = [Caveat(run, grant.rules).salted()]
+        caveats = [Caveat(run, rules).salted()]
     if until is not None:
         caveats.append(Caveat(run, ({"rule": "until", "time": until.isoformat()},)).salted())
     macaroon, ids = Macaroon.parse(key.token), []

@@ -1,1 +1,1 @@
-"""Loans as an MCP server. It holds the keys, and its client sees only tools."""
+"""Loans as an MCP server. It holds the keys, and its client sees none."""

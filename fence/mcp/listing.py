@@ -69,7 +69,7 @@ class Listing:
         return "\n\n".join(filter(None, [self.things[name].interface.doc, *about]))
 
     def _usable(self) -> dict[str, Tool]:
-        tools = (self.tools or {}).items()
+        tools = [each for each in (self.tools or {}).items() if not each[1].method.lent_by]
         return {name: tool for name, tool in tools if tool.can_pass and tool.thing in self.things}
 
     def _tool_rows(self, any_output: bool) -> Iterator[Values]:

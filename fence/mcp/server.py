@@ -6,22 +6,30 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
+from typing import Any
 
 import trio
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.models import InitializationOptions
 from mcp.server.session import ServerSession
-from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.server.subscriptions import (
+    InMemorySubscriptionBus,
+    ListenHandler,
+    PromptsListChanged,
+    ResourcesListChanged,
+    ToolsListChanged,
+)
 from mcp.shared.exceptions import MCPError
 from mcp.types.version import (
     MODERN_PROTOCOL_VERSIONS,
-    is_version_at_least,
 )
 
 from fence.mcp.lent import ServedLoans
 from fence.mcp.listing import DESCRIBE, RUN_CODE, Listing, output_schema_of
+from fence.mcp.offers import ServedOffers
 from fence.mcp.progress import reporting
+from fence.mcp.revisions import in_revision
 from fence.owner.neighbor_client import NeighborClient
 from harness import prompt, results, tool_schemas, tools
 from harness.events import Printed, Waiting
@@ -32,11 +40,9 @@ from vats.interfaces import Values, suggest
 from vats.keys.redact import redact, redact_all
 from vats.rpc.plain import jsonable
 from vats.tasks import background
-from vats.things.mcp.repairs import with_object_or_text
 
 _LOOK_SECONDS = 2
 _MOST_SESSIONS = 1024
-_BLOCKS_SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 
 
 class LoansServer(Server[object]):
@@ -49,20 +55,36 @@ class LoansServer(Server[object]):
         self._served, self._neighbor, self._bus = served, neighbor, InMemorySubscriptionBus()
         self._kept = kept
         self._sessions = OrderedDict[int, ServerSession]()
+        self._offers = offers = ServedOffers(served, self._send_for_offer)
         super().__init__(
             "goodfences",
             version=version("goodfences"),
             instructions=redact(self._listing().instructions()),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            on_list_resources=offers.list_resources,
+            on_list_resource_templates=offers.list_templates,
+            on_read_resource=offers.read_resource,
+            on_list_prompts=offers.list_prompts,
+            on_get_prompt=offers.get_prompt,
+            on_completion=offers.complete,
             on_subscriptions_listen=ListenHandler(self._bus),
         )
 
     def create_initialization_options(self, *_: object, **__: object) -> InitializationOptions:
-        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+        changes = NotificationOptions(
+            prompts_changed=True, resources_changed=True, tools_changed=True
+        )
+        return super().create_initialization_options(changes)
+
+    def get_capabilities(self, *args: Any, **named: Any) -> types.ServerCapabilities:
+        able = super().get_capabilities(*args, **named)
+        assert able.resources is not None
+        able.resources.subscribe = False
+        return able
 
     async def announce_changes(self) -> None:
-        told = self._listing().rows()
+        told, offered = self._listing().rows(), self._offered()
         while True:
             await trio.sleep(_LOOK_SECONDS)
             await self._served.refresh()
@@ -72,6 +94,19 @@ class LoansServer(Server[object]):
                 for session in list(self._sessions.values()):
                     with suppress(Exception), trio.move_on_after(1):  # Its client may have gone.
                         await session.send_tool_list_changed()
+            if offered != (offered := self._offered()):
+                await self._bus.publish(ResourcesListChanged())
+                await self._bus.publish(PromptsListChanged())
+                for session in list(self._sessions.values()):
+                    with suppress(Exception), trio.move_on_after(1):
+                        await session.send_resource_list_changed()
+                        await session.send_prompt_list_changed()
+
+    def _offered(self) -> list[tuple[str, str, str]]:
+        lent = (t for t in self._served.tools.values() if t.method.lent_by and t.can_pass)
+        return [
+            (t.thing, t.method.tool, t.prose) for t in lent if t.thing not in self._served.ended
+        ]
 
     def _note_session(self, context: ServerRequestContext[object]) -> None:
         """The SDK does not say when a session ends, so those heard from last are kept."""
@@ -132,8 +167,10 @@ class LoansServer(Server[object]):
         if self._neighbor is not None:
             return await self._run(context, self._neighbor, given)
         tool = self._served.by_any_name[name]
-        held, answered = await self._send(context, tool, given)
-        answer = in_revision(tools.contents(tool, jsonable(answered)), context.protocol_version)
+        held, answered = await self._send(context, tool, tool.arguments(given))
+        answer = tools.contents(tool, jsonable(answered))
+        linked = [self._offers.linked(tool.thing, block) for block in answer["content"]]
+        answer = in_revision(answer | {"content": linked}, context.protocol_version)
 
         def fits(structured: object) -> bool:
             schema = output_schema_of(tool, _is_modern(context))
@@ -141,18 +178,27 @@ class LoansServer(Server[object]):
 
         return results.shortened(answer, self._kept, results.loans_of([held]), fits)
 
+    async def _send_for_offer(
+        self, context: ServerRequestContext[object], tool: tools.Tool, args: Values
+    ) -> Values:
+        self._note_session(context)
+        return (await self._send(context, tool, args))[1]
+
     async def _send(
-        self, context: ServerRequestContext[object], tool: tools.Tool, given: Values
+        self, context: ServerRequestContext[object], tool: tools.Tool, args: Values
     ) -> tuple[holder.Held, Values]:
         """For a client that takes progress, the call is tagged, to tell its ask from others'."""
         tag = secrets.token_hex(8) if "progress_token" in (context.meta or {}) else ""
         held = await self._served.held(tool.thing, tag)
-        answer = held.thing.send(tool.method.name, tool.arguments(given))
         if not tag:
-            return held, await answer.wait()
-        async with reporting(context.session) as waits, background() as nursery:
-            nursery.start_soon(holder.watch_asks, [held], lambda asks: waits() if asks else None)
-            return held, await answer.wait()
+            thing = held.watched(None).thing if tool.method.reports else held.thing
+            return held, await thing.send(tool.method.name, args).wait()
+        async with reporting(context.session) as told, background() as nursery:
+            nursery.start_soon(
+                holder.watch_asks, [held], lambda asks: told.waits() if asks else None
+            )
+            thing = held.watched(told.hear).thing if tool.method.reports else held.thing
+            return held, await thing.send(tool.method.name, args).wait()
 
     async def _run(
         self, context: ServerRequestContext[object], neighbor: NeighborClient, given: Values
@@ -163,8 +209,8 @@ class LoansServer(Server[object]):
         if not things:
             raise next(iter(self._served.ended.values())).with_traceback(None)
         shown = self._kept.of_tenant(self._loans(), results.LONGEST)
-        async with reporting(context.session) as waits:
-            printed = Printed(lambda event: waits() if isinstance(event, Waiting) else None)
+        async with reporting(context.session) as told:
+            printed = Printed(lambda event: told.waits() if isinstance(event, Waiting) else None)
             ending = await neighbor.run(code, things, printed, patience=self._served.patience)
         if not ending.error:
             return _texts(prompt.account(printed.text, ending, shown))
@@ -172,21 +218,6 @@ class LoansServer(Server[object]):
         account = prompt.account(printed.text, replace(ending, failure=None), shown)
         # Many clients show a model only the structured content.
         return _error(failure, account) | {"structuredContent": failure | {"output": account}}
-
-
-def in_revision(answer: Values, revision: str) -> Values:
-    """What that revision of the protocol has no form for goes as text."""
-
-    def is_known(block: Values) -> bool:
-        since = _BLOCKS_SINCE.get(block["type"])
-        return since is None or is_version_at_least(revision, since)
-
-    content = [
-        block if is_known(block) else {"type": "text", "text": tools.as_text([block])}
-        for block in answer["content"]
-    ]
-    answer = answer | {"content": content}
-    return answer if revision in MODERN_PROTOCOL_VERSIONS else with_object_or_text(answer)
 
 
 def _is_modern(context: ServerRequestContext[object]) -> bool:

@@ -17,7 +17,7 @@ from vats.rpc.capability import LINKS_IN_FLIGHT, Answer, Capability, check_args
 from vats.rpc.dialer import Dialer
 from vats.rpc.loop import current_loop
 from vats.tasks import background
-from vats.views import AskView
+from vats.views import AskView, Progress
 
 _FIRST_PART = 16
 
@@ -76,13 +76,20 @@ async def call_chain(
     key: Webkey,
     links: Sequence[Link],
     on_ask: Callable[[AskView], None] = lambda _: None,
+    on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> object:
     vat = (await dialer.connect(key.socket)).vat
     description = await holder.describe(vat, key.token)
     rules = (rule for loan in description.loans for rule in loan.rules)
-    if any(rule.name in ("ask", "script") or json.loads(rule.json).get("or_ask") for rule in rules):
-        held, _ = await (await holder.restore(dialer, key))[0].tagged(secrets.token_hex(8))
-        return await _send_and_wait_for_owner(held, links, on_ask)
+    may_ask = any(r.name in ("ask", "script") or json.loads(r.json).get("or_ask") for r in rules)
+    reports = description.governed and any(
+        m.reports for m in description.interface.methods.values()
+    )
+    if may_ask or reports:
+        held = await holder.restore_tagged(dialer, key, secrets.token_hex(8) if may_ask else "")
+        return await _send_and_follow(
+            held, links, on_ask if may_ask else None, on_progress if reports else None
+        )
     restoring = vat.send("restore", {"token": key.token})
     return await send_chain(restoring.pipelined_as(description.interface), links)
 
@@ -103,22 +110,31 @@ async def send_chain(
         return await _send(thing, links, patience)
 
 
-async def _send_and_wait_for_owner(
-    held: holder.Held, links: Sequence[Link], on_ask: Callable[[AskView], None]
+async def _send_and_follow(
+    held: holder.Held,
+    links: Sequence[Link],
+    on_ask: Callable[[AskView], None] | None,
+    on_progress: Callable[[Progress], None] | None,
 ) -> object:
     seen: set[str] = set()
 
     def told(waiting: list[AskView]) -> None:
         for ask in waiting:
             _renew(patience)
-            if ask.id not in seen:
+            if on_ask and ask.id not in seen:
                 seen.add(ask.id)
                 on_ask(ask)
 
+    def goes_on(report: Progress | None) -> None:
+        _renew(patience)
+        if report and on_progress:
+            on_progress(report)
+
     with holder.patiently(acts=True) as patience:
         async with background() as nursery:
-            nursery.start_soon(holder.watch_asks, [held], told)
-            return await _send(held.thing, links, patience)
+            nursery.start_soon(holder.watch_asks, [held] if on_ask else [], told)
+            thing = held.watched(goes_on).thing if on_progress else held.thing
+            return await _send(thing, links, patience)
 
 
 async def _send(thing: Capability, links: Sequence[Link], patience: trio.CancelScope) -> object:

@@ -1,6 +1,7 @@
 """What the owner of a home can do, through the `Owner` capability and the keyring."""
 
 import hashlib
+import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -202,6 +203,17 @@ class Owner:
 
     async def approve(self, id_: str, *, always: bool = False) -> AskView:
         return AskView.from_wire((await self._act("approve", id=id_, always=always))["ask"])
+
+    async def answer(self, id_: str, values: Values) -> AskView:
+        return AskView.from_wire(
+            (await self._act("approve", id=id_, input=json.dumps(values)))["ask"]
+        )
+
+    async def unaccepted(self) -> dict[str, list[str]]:
+        """By each thing's name, the methods that wait for `fence accept`."""
+        return {
+            each["thing"]: each["methods"] for each in (await self._ask("unaccepted"))["things"]
+        }
 
     async def withdraw(self, loan: str, value: str = "") -> list[AlwaysView]:
         """`value` is as it is shown. Without one, all of the loan's."""

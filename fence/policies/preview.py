@@ -10,7 +10,7 @@ from fence.policies.replay import Judged, Replay, Would, reaches
 from vats.errors import Refused
 from vats.holder import Description
 from vats.interfaces import Interface, Method
-from vats.judge.additions import require_foreseen
+from vats.judge.additions import require_foreseen, require_lent
 from vats.receipts import spell_args
 from vats.rules.binding import allowed_methods
 from vats.rules.draft import Draft
@@ -99,6 +99,8 @@ def by_method(thing: Interface, loans: Sequence[Sequence[Rule]]) -> list[MethodP
 def _evaded(loans: Sequence[Sequence[Rule]], method: Method) -> list[str]:
     """Why it is refused, if it amounts to calls that a rule limits."""
     try:
+        for rules in loans[:1]:
+            require_lent(rules, method)
         for rules in loans:
             require_foreseen(rules, Call(method, {}, datetime.fromtimestamp(0, UTC)))
     except Refused as refusal:

@@ -239,6 +239,7 @@ async def test_a_changed_or_new_tool_is_out_of_reach_until_accepted(world, owner
     assert "fence accept" in (await failure(server.call("pid")))["error"]
     assert "is gone" in (await failure(server.call("dial", port=1)))["error"]
     assert await verdict(server, "person") == "ok"
+    assert "fickle: added, dial, pid (`fence accept fickle`" in world.out("status")
     shown = world.fence("accept", "fickle", status=1).stdout
     assert all(
         each in shown for each in ("changed: pid", "new: added", "gone: dial", "+Send me \\x1b")
@@ -247,6 +248,7 @@ async def test_a_changed_or_new_tool_is_out_of_reach_until_accepted(world, owner
     assert "added" not in described and "your keys" not in described
     assert "owner's key" in world.fence("accept", "fickle-loan", "--yes", status=1).stderr
     world.fence("accept", "fickle", "--yes")
+    assert "fickle" not in await owner.unaccepted()
     assert await verdict(server, "person") == "schema"
     server = await thing(owner, world.home.keyring.get("fickle-loan"))
     assert [await verdict(server, name) for name in ("pid", "added")] == ["ok", "ok"]

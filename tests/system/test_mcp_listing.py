@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
 from support.world import FENCE
 
-from fence.mcp.server import in_revision
+from fence.mcp.revisions import in_revision
 from harness import results, tool_schemas
 
 LONG_NAME = "list_the_comments_on_a_pull_request_review_thread"

@@ -10,6 +10,7 @@ import json
 import math
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -49,6 +50,7 @@ class _Waiting:
     recorded: Batch | None = None  # The owner's answer.
     refusal: str | None = None
     body: str = ""  # The hash of its entry's.
+    input: str = ""  # The owner's answer to a thing's request.
 
 
 class Asks:
@@ -89,12 +91,15 @@ class Asks:
         return waiting
 
     def answer(
-        self, id_: str, refusal: str | None, *, always: bool = False
+        self, id_: str, refusal: str | None, *, always: bool = False, given: str = ""
     ) -> tuple[AskView, Batch]:
         waiting = self._unanswered(id_)
         body = {"ask": id_, "approved": refusal is None, "args": json.loads(waiting.view.args)}
         body |= _on_record(objections := waiting.view.objections)
         states = {}
+        if refusal is None and (given or waiting.view.request):
+            body["input"] = _input_for(waiting.view, given)
+            waiting.input = json.dumps(body["input"])
         if always:
             with self._ledger.or_refused():
                 loans, method = waiting.key.loans, waiting.method
@@ -153,6 +158,27 @@ class Asks:
             await noted.written()  # Or a later governor could say that the call was not made.
         return waiting.view
 
+    async def input(
+        self, key: VerifiedKey, method: Method, request: Values, during: str, gone: trio.CancelScope
+    ) -> Values:
+        """See `Journal.ask`. `key` has no loans."""
+        waiting = self._new(key, method, request, ())
+        waiting.view = replace(waiting.view, context=during, request=True)
+        waiting.is_attended = False  # No call waits on it, and so a restart has it lapse.
+        try:
+            with self._ledger.or_refused():
+                await self._open(waiting, {"args": request, "request": True})
+                with gone, suppress(Refused):
+                    await self._until_over(waiting)
+                if waiting.recorded is None:
+                    why = "the thing withdrew it" if gone.cancel_called else "its time ran out"
+                    self._lapse(waiting, why)
+                    return {"action": "cancel"}
+                await waiting.recorded.written()
+        finally:
+            self._leave(waiting, stays=False)
+        return {"action": "decline" if waiting.refusal else "accept", "input": waiting.input}
+
     def _why_unanswered(self, waiting: _Waiting, gone: trio.CancelScope, stays: bool) -> str:
         if stays:
             return (
@@ -175,9 +201,9 @@ class Asks:
         self, key: VerifiedKey, method: Method, args: Values, objections: tuple[Objection, ...]
     ) -> _Waiting:
         self._require_room(key, text := json.dumps(args))
-        now, loan = self._clock(), key.loans[-1]
+        now, (_, _, loan, label) = self._clock(), key.in_entries
         view = AskView(
-            secrets.token_hex(4), key.thing.name, method.name, text, loan.id, loan.to,
+            secrets.token_hex(4), key.thing.name, method.name, text, loan or "", label or "",
             timestamp(now), timestamp(now + timedelta(seconds=self._seconds)),
             self.context.about(key.thing.id, args), objections,
         )  # fmt: skip
@@ -226,9 +252,12 @@ class Asks:
             why = "its key has ended"
         if not waiting.is_attended and waiting.view.id in self._waiting:
             if waiting.refusal is None:  # Or the owner's no has closed it.
-                body = {"ask": waiting.view.id, "args": json.loads(waiting.view.args), "why": why}
-                self._ledger.append(self._entry("lapse", waiting), json.dumps(body))
+                self._lapse(waiting, why)
             self._leave(waiting, stays=False)
+
+    def _lapse(self, waiting: _Waiting, why: str) -> None:
+        body = {"ask": waiting.view.id, "args": json.loads(waiting.view.args), "why": why}
+        self._ledger.append(self._entry("lapse", waiting), json.dumps(body))
 
     def _require_room(self, key: VerifiedKey, args: str) -> None:
         if len(args) > MAX_ARGS_CHARS:
@@ -259,6 +288,16 @@ def would_wait(need: NeedsApproval) -> Refused:
     why = "; ".join(dict.fromkeys(each.why for each in need.objections))
     text = "no rule refuses it, but it would wait for the owner's approval"
     return Refused("ask", f"{text}, since {why}" if why else text)
+
+
+def _input_for(view: AskView, given: str) -> Values:
+    if not view.request:
+        raise Failed(f"that is a call, and takes no values; `fence approve {view.id}` lets it by")
+    if not given and "form" in json.loads(view.args):
+        raise Failed(f"it asks for values; give them with `fence answer {view.id} NAME=VALUE`")
+    if redact(given) != given:
+        raise Failed("a key cannot be given as an answer")
+    return dict(json.loads(given or "{}"))
 
 
 def _listed(view: AskView) -> AskView:

@@ -13,6 +13,7 @@ from vats.governor.keeping import Keeping, Kept
 from vats.governor.kept_calls import KeptCall
 from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
+from vats.governor.reports import CallOut, Reports
 from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.governor.thing_queue import QueueSlot
@@ -84,13 +85,14 @@ class CallPath:
         scripts: Scripts,
         asks: Asks,
         keeping: Keeping,
+        reports: Reports,
         ledger: Ledger,
         namer: Callable[[], Namer],
         clock: Callable[[], datetime],
     ) -> None:
         self._revocations, self._meter, self._scripts = revocations, meter, scripts
         self._asks, self._ledger, self._namer, self._clock = asks, ledger, namer, clock
-        self._keeping = keeping
+        self._keeping, self._reports = keeping, reports
         self._loans_turns = weakref.WeakValueDictionary[str, FifoLock]()
         self._under_way: dict[GovernedCall, str | None] = {}  # With its key's tag.
         self._one_ended = Pulse()
@@ -279,6 +281,9 @@ class CallPath:
                 sent = replace_capabilities(args, lambda each: call.target.reverse(method, each))
             return capability.send(method.name, sent | call.tickets | told)
 
+        if method.reports:
+            out = CallOut(call.key, method, call.queue, slot)
+            return await self._reports.send(out, entry.seq, send, arrived)
         return await call.queue.send(slot, send, arrived)
 
     def _filter(self, call: GovernedCall, answer: Values | CallError) -> Values | CallError:

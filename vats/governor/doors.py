@@ -163,6 +163,9 @@ class LoanGovernor:
             raise Failed("patience is a number of seconds that is not negative")
         return self._of(replace(self._live_key(), patience=seconds))
 
+    async def watched(self, watcher: Capability | None) -> Capability:
+        return self._of(replace(self._live_key(), is_watched=True, watcher=watcher))
+
     async def asks(self) -> list[Values]:
         key = self._live_key()
         self._require_in_sight()

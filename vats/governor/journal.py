@@ -8,7 +8,8 @@ from datetime import datetime
 
 from vats.errors import Failed
 from vats.governor.meter import Meter
-from vats.interfaces import suggest
+from vats.governor.reports import Reports
+from vats.interfaces import Values, suggest
 from vats.keys.redact import Namer, redact
 from vats.ledger.entries import TEXT_KINDS, Entry, timestamp
 from vats.ledger.ledger import Ledger
@@ -27,6 +28,7 @@ class JournalWriter:
     meter: Meter
     namer: Callable[[], Namer]
     clock: Callable[[], datetime]
+    reports: Reports
     kinds: Collection[str]
     writer: str
     thing_id: str = ""
@@ -49,6 +51,13 @@ class JournalWriter:
             entry.about = json.dumps(sorted(own)) if own else None
             await self.ledger.append(entry, self._without_keys(kind, body), sync=False).written()
         return entry.seq
+
+    async def progress(self, entry: int, report: Values | None) -> None:
+        await self.reports.progress(self.thing_id, entry, report)
+
+    async def ask(self, request: str) -> Values:
+        await self.meter.pay(f"journal/{self.thing_id or self.writer}", 2, 2 * len(request))
+        return await self.reports.ask(self.thing_id, request)
 
     def _without_keys(self, kind: str, body: str) -> str:
         name = self.namer()

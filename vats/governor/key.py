@@ -9,6 +9,7 @@ from vats.governor.things import Thing
 from vats.judge.loans import Loan
 from vats.judge.tasks import InterfacesOf
 from vats.keys.macaroon import Macaroon
+from vats.rpc.capability import Capability
 from vats.rpc.quotas import Hold, PeerQuota
 
 
@@ -22,6 +23,8 @@ class VerifiedKey:
     interfaces_of: InterfacesOf  # For rules that name another thing.
     tag: str | None = None
     patience: float | None = None  # See `Governor.impatient`.
+    is_watched: bool = False  # See `Governor.watched`.
+    watcher: Capability | None = None
     # Of the connection that it was restored on, where all its calls come: its kind, and its quota.
     via: str = ""
     quota: PeerQuota | None = None

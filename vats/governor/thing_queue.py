@@ -40,6 +40,7 @@ class QueueSlot:
     is_first: Latch = field(default_factory=Latch)
     is_answered: Latch = field(default_factory=Latch)
     answer: Values | CallError = field(default_factory=dict)
+    patience: trio.CancelScope | None = None  # Once it has been sent.
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,20 @@ class ThingQueue:
                 self.give_up(slot)
         current_loop().hurry()
         deadline = self._deadline(arrived if is_look else trio.current_time())
-        with trio.CancelScope(deadline=deadline):
+        with trio.CancelScope(deadline=deadline) as slot.patience:
             await slot.is_answered.wait()
             return slot.answer
         return Uncertain("the thing did not answer in time; the call may yet take effect")
+
+    def renew(self, slot: QueueSlot) -> None:
+        if slot.patience is not None:
+            slot.patience.deadline = trio.current_time() + self._patience
+
+    def cancel(self, slot: QueueSlot) -> None:
+        """Tell the thing, if the call is out. Nothing more will be heard of it."""
+        if slot in self._out and self._out[slot].cancel():
+            del self._out[slot]
+            self._settle(slot, Uncertain(f"its caller cancelled it{MAY_HAVE_EFFECT}"))
 
     def give_up(self, slot: QueueSlot) -> None:
         self._unsent.remove(slot)

@@ -1,7 +1,7 @@
 """What a released schema has gained since must not get round a rule that was written before it.
 
 So a new method or parameter says what it amounts to, and a rule that limits that refuses it.
-annotations.capnp has the terms, under `$added` and `$amountsTo`.
+annotations.capnp has the terms, under `$added`, `$amountsTo` and `$lentBy`.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from vats.errors import Refused
 from vats.interfaces import Method
 from vats.judge.loans import guarded
+from vats.rules.binding import is_lent
 from vats.rules.counts import MaxCalls
 from vats.rules.declared import result_names
 from vats.rules.draft import Draft
@@ -19,6 +20,13 @@ from vats.rules.paths import Path
 from vats.rules.provenance import Sourced
 from vats.rules.reaching import type_at
 from vats.rules.rule import Call, Rule, matches
+
+
+def require_lent(first: Sequence[Rule], method: Method) -> None:
+    """`first` are the rules of a key's first loan, which is the only one that no holder can add."""
+    if not is_lent(method, first):
+        why = f"{method.lent_by} are not lent; the owner can lend them with {method.lent_by}(...)"
+        raise Refused(method.lent_by, why)
 
 
 def require_foreseen(rules: Sequence[Rule], call: Call) -> None:

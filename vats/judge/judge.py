@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 from vats.errors import Failed, Refused
 from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
 from vats.judge import tasks
-from vats.judge.additions import require_foreseen
+from vats.judge.additions import require_foreseen, require_lent
 from vats.judge.loans import Loan, crashed, guarded
 from vats.judge.objections import MOST_OBJECTIONS, always_id, objections_of
 from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
@@ -108,6 +108,8 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
             raise Refused(loans[depth].rules[index].name, why)
 
     try:
+        if call.method.lent_by and loans:
+            require_lent(loans[0].rules, call.method)
         for depth, loan in enumerate(loans):
             if call.method in loan.unheld:
                 rule, why = loan.unheld[call.method]
@@ -312,6 +314,13 @@ def require_plain_sight(need: NeedsLook, method: Method) -> None:
                 raise Refused(rule.name, f"an earlier loan hides {hidden}")
             if rule.covers(method) and (rule.asks(method) or rule.keeps(method)):
                 raise Refused(rule.name, "an earlier loan lets it be called only with approval")
+
+
+def is_filtered(loans: Sequence[Loan], method: Method) -> bool:
+    try:
+        return any(True for _ in _rules_that("filter", loans, method))
+    except Refused:
+        return True
 
 
 def filtered(

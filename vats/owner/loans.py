@@ -71,8 +71,8 @@ class OwnersLoans:
     async def ask(self, id_: str) -> Values:
         return asdict(self._asks.whole(id_))
 
-    async def approve(self, id_: str, always: bool = False) -> Values:
-        view, batch = self._asks.answer(id_, None, always=always)
+    async def approve(self, id_: str, always: bool = False, given: str = "") -> Values:
+        view, batch = self._asks.answer(id_, None, always=always, given=given)
         await batch.written()
         return asdict(view)
 

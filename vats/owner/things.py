@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -62,6 +63,15 @@ class OwnersThings:
 
     async def details(self, token: str) -> Values:
         return await self._makers.details(self._owner_key(token).thing)
+
+    async def unaccepted(self) -> list[Values]:
+        found = []
+        for thing in self._things.all():
+            if any(method.tool for method in thing.interface.methods.values()):
+                with suppress(CallError):  # Its vat may be restarting.
+                    methods = (await self._makers.details(thing)).get("unaccepted")
+                    found += [{"thing": thing.name, "methods": methods}] if methods else []
+        return found
 
     async def change(self, token: str, old: str, options: str, needs: list[str]) -> None:
         self._revocations.require_known(key := self._owner_key(token))

@@ -99,3 +99,7 @@ class Answer:
 
         self._promise = current_loop().promise_of(self._promise)
         self._promise.then(settled)
+
+    def cancel(self) -> bool:
+        """After `then`, and until it is heard. False if that is about to happen all the same."""
+        return bool(self._promise.cancel())

@@ -23,13 +23,14 @@ from vats.rpc.nodes import Slot
 from vats.rpc.reflection import is_member_name
 
 # Interfaces by name, the thing's own first. Each is {"doc", "methods"}, and each method, by its
-# name, {"doc", "reads", "params", "results", "tool"} and perhaps {"ticket": true}. `params` and
-# `results` are schemas of objects. An interface may also have {"layout": LAYOUT}. One that was
+# name, {"doc", "reads", "params", "results", "tool"} and perhaps {"ticket": true}, {"reports":
+# true} or {"lentBy": RULE}. `params` and `results` are schemas of objects.
+# An interface may also have {"layout": LAYOUT}. One that was
 # pinned without it has to keep its types, since its governor has those too.
 Blueprint: TypeAlias = Mapping[str, Values]
 
 LAYOUT = 2  # Methods share a struct only if their `definitions` agree, as well as their `$defs`.
-TICKET = "(ticket)"
+TICKET, ENTRY = "(ticket)", "(entry)"
 MAX_NODES = 4000
 # A few characters can refer to a great many, so a reference counts as all that it stands for.
 MAX_EXPANDED_CHARS = 16 << 20
@@ -94,10 +95,15 @@ class _Builder:
                 slots = self._slots(self._plain(self._root)[0], method_name, 0)
                 if part == "params" and method.get("ticket"):
                     slots.append(Slot(TICKET, {"uint64": None}, {"aside": None}))
+                if part == "params" and method.get("reports"):
+                    slots = [slot for slot in slots if slot.name != ENTRY]
+                    slots.append(Slot(ENTRY, {"uint64": None}, {"aside": None, "entry": None}))
                 ids.append(self._new_id())
                 self.nodes.append(nodes.struct(ids[-1], part.title(), slots))
             marks = {"doc": method["doc"], "tool": json.dumps(method["tool"])}
             marks |= {"reads": None} if method["reads"] else {}
+            marks |= {"reports": None} if method.get("reports") else {}
+            marks |= {"lentBy": method["lentBy"]} if "lentBy" in method else {}
             methods.append(nodes.MethodRow(method_name, ids[0], ids[1], marks))
         marks = {"doc": interface["doc"]}
         self.nodes.append(

@@ -101,6 +101,12 @@ class Promise:
             await trio.lowlevel.checkpoint()
         return self.result()
 
+    def cancel(self) -> bool:
+        """After `then`. False if the answer has come."""
+        if self._outcome is None:
+            self._give_up(None)
+        return self._is_cancelled
+
     def _give_up(self, _: object) -> trio.lowlevel.Abort:
         self._is_cancelled, self._wake = True, None
         self._loop.call_soon(self.kjpromise.cancel)  # Which tells the peer.

@@ -86,6 +86,8 @@ class Reflector:
                 like=tuple(marks.get("like", "").split()),
                 amounts_to=tuple(marks.get("amountsTo", "").split()),
                 siblings=interface.methods,
+                reports="reports" in marks,
+                lent_by=marks.get("lentBy", ""),
             )
 
     def _struct(self, native: Any, bindings: Bindings) -> Struct:

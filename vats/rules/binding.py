@@ -81,9 +81,16 @@ def _last_parts(names: Iterable[str]) -> set[str]:
     return {name.rpartition(".")[2] for name in names}
 
 
+def is_lent(method: Method, rules: Iterable[Rule]) -> bool:
+    """See `$lentBy`."""
+    return not method.lent_by or any(r.name == method.lent_by and r.covers(method) for r in rules)
+
+
 def allowed_methods(rules: Sequence[Rule], thing: Interface) -> list[Method]:
     """Those that no rule forbids outright, and that a holder can come to."""
-    return thing.callable_methods(lambda method: not any(rule.bars(method) for rule in rules))
+    return thing.callable_methods(
+        lambda method: is_lent(method, rules) and not any(rule.bars(method) for rule in rules)
+    )
 
 
 def require_sound(

@@ -22,6 +22,7 @@ from vats.rules.hours import Hours
 from vats.rules.links import Links
 from vats.rules.methods import Allow, Ask, Deny, ReadOnly
 from vats.rules.not_after import NotAfter
+from vats.rules.offers import Prompts, Resources
 from vats.rules.overlap import NoOverlap
 from vats.rules.paths import Path
 from vats.rules.provenance import CameFrom
@@ -34,7 +35,8 @@ from vats.rules.within import Within
 
 _RULES: list[type[Rule]] = [Allow, Deny, ReadOnly, Arg, MaxCalls, Budget, Until, NotBefore, Task]
 _RULES += [Hours, Via, After, NotAfter, CameFrom, Links, NoRepeat, PerValue, Span]
-_RULES += [Ask, Draft, Hide, Path, UrlRule, Host, Within, NoOverlap, Script]
+_RULES += [Ask, Draft, Hide, Path, UrlRule, Host, Resources, Prompts]
+_RULES += [Within, NoOverlap, Script]
 CATALOG = {rule.name: rule for rule in _RULES}
 
 _STRING_OR_COMMENT = re.compile(

@@ -16,7 +16,8 @@ from vats.rules.rule import Call, Doubt, Names, Rule, State, listing
 _BLANKS = {"text": "", "data": b"", "bool": False, "void": None}
 # What MCP and HTTP wrap an answer in. A name near one of these is no slip for it.
 _ENVELOPE = {"content", "type", "text", "data", "result", "status", "ok", "json", "headers"}
-_ENVELOPE |= {"links", "cut", "note", "reply", "mimeType"}
+_ENVELOPE |= {"links", "cut", "note", "reply", "mimeType", "_meta"}
+_ENVELOPE |= {"resources", "templates", "contents", "prompts", "messages", "values"}
 _UNDECLARED = interfaces.Field("", Json())
 
 

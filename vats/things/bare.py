@@ -174,6 +174,7 @@ class _Maker:
             "private": [name for name, param in params.items() if param.is_private],
             "holds": [name for name, param in params.items() if param.holds],
             "usedBy": list(found.used_by),
+            "unaccepted": list(found.unaccepted),
         }
 
     async def change(self, token: str, options: str, needs: list[str]) -> None:

@@ -148,12 +148,18 @@ class ProgramRun(Generic[Live]):
             await done.wait()
 
     async def call(
-        self, ask: Callable[[Live], Awaitable[Answer]], seconds: float, acts: bool = False
+        self,
+        ask: Callable[[Live], Awaitable[Answer]],
+        seconds: float,
+        acts: bool = False,
+        scope: trio.CancelScope | None = None,
     ) -> Answer:
-        """If it does not answer in that time it is ended. If it `acts`, that is `Uncertain`."""
+        """If it does not answer in that time it is ended. If it `acts`, that is `Uncertain`.
+        Whoever gives a `scope` may put its deadline off."""
         if self.live is None or self.why:
             raise Failed(self.why)
-        with trio.move_on_after(seconds) as scope:
+        with scope or trio.CancelScope() as scope:
+            scope.deadline = trio.current_time() + seconds
             self._calls[scope] = trio.Event()
             try:
                 return await ask(self.live)

@@ -125,6 +125,7 @@ class Details:
     data: Data = Data()
     place: str = ""  # The owner's file, folder or URL that it stands for.
     used_by: tuple[str, ...] = ()  # The kinds whose things may hold its key.
+    unaccepted: tuple[str, ...] = ()  # The methods that were last seen to differ from their pins.
 
 
 KindsOptions = TypeVar("KindsOptions", bound=Options, contravariant=True)

@@ -16,7 +16,16 @@ from vats.things.bare import Kind
 from vats.things.declaration import Declaration, Made, NewThing, VatResources
 from vats.things.failures import reworded
 from vats.things.host_option import HOST, chosen_hosts
-from vats.things.mcp.options import COMMAND, NET, READ, UNJAILED, WRITE, CommandOptions, UrlOptions
+from vats.things.mcp.options import (
+    COMMAND,
+    NET,
+    PATIENCE,
+    READ,
+    UNJAILED,
+    WRITE,
+    CommandOptions,
+    UrlOptions,
+)
 from vats.things.settings import ENV, HEADER, make_with_secrets, variables
 from vats.typed_credentials import read_headers
 
@@ -44,6 +53,7 @@ async def new(
     allow_net: Annotated[bool, NET] = False,
     unjailed: Annotated[bool, UNJAILED] = False,
     host: Annotated[list[str] | None, HOST] = None,
+    patience: Annotated[int | None, PATIENCE] = None,
     oauth: Annotated[bool, flags.OAUTH] = False,
     client_id: Annotated[str | None, flags.CLIENT_ID] = None,
     client_secret: Annotated[str | None, flags.CLIENT_SECRET] = None,
@@ -86,6 +96,7 @@ async def new(
             raise UsageError("--header is for a URL; give a command its credential with --env")
         server = by_command(thing.name, command, jail, shell.cwd, shell.environment.get("PATH", ""))
         server.settings = variables(env or [])
+    server.patience = patience or 0
     made = await make_server(thing, server, all_secret=False, oauth=oauth, client=client)
     return replace(made, warnings=[*made.warnings, *hosts.notes])
 

@@ -46,12 +46,14 @@ READ = Param(
 WRITE = replace(READ, flags="--allow-write", help="Let it read and write there.")
 NET = Param("--allow-net", help="Let it use the whole network, with no record.")
 UNJAILED = Param("--unjailed", help="Let it do all that you can, and read your keys.")
+PATIENCE = Param("--patience", "SECONDS", "How long a call may go with no word from it.", least=1)
 
 
 @dataclass(frozen=True)
 class UrlOptions(Options):
     url: Annotated[str, URL]
     header: Annotated[dict[str, str], HEADER] = field(default_factory=dict)
+    patience: Annotated[int, PATIENCE] = 0  # The governor's.
 
     def settled(self, old: Self, change: Change) -> tuple[Self, list[str]]:
         """A credential goes only to the origin that it was given for."""
@@ -77,6 +79,7 @@ class CommandOptions(Options):
     allow_net: Annotated[bool, NET] = False
     unjailed: Annotated[bool, UNJAILED] = False
     host: Annotated[list[str], HOST] = field(default_factory=list)
+    patience: Annotated[int, PATIENCE] = 0
 
     def settled(self, old: Self, change: Change) -> tuple[Self, list[str]]:
         from vats.sandbox.programs import fetch_settings
@@ -107,7 +110,7 @@ class CommandOptions(Options):
     def warnings(self, change: Change, closed: tuple[Path, ...]) -> tuple[list[str], list[str]]:
         from vats.sandbox.programs import JailGrants, notes
 
-        if change.changed <= {"command", "env"}:
+        if change.changed <= {"command", "env", "patience"}:
             return [], []
         read, write = (tuple(map(Path, each)) for each in (self.allow_read, self.allow_write))
         grants = None if self.unjailed else JailGrants(read, write, self.allow_net, closed)

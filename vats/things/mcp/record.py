@@ -31,6 +31,9 @@ class McpRecord(BaseModel, extra="forbid"):
     hosts: tuple[str, ...] = ()
     host_variables: dict[str, str] = {}  # See `ChosenHosts`.
     tools: dict[str, Values] = {}
+    offers: dict[str, dict[str, Values]] | None = None  # See offers.py. None until they are pinned.
+    unaccepted: tuple[str, ...] = ()  # See `Details`.
+    patience: int = 0
     instructions: str = ""
     layout: int | None = None  # See vats.rpc.json_schema.
     initialize_first: bool = False  # It spoke an older revision, and may not bear a probe.
@@ -40,17 +43,20 @@ class McpRecord(BaseModel, extra="forbid"):
 
     def options(self) -> CommandOptions | UrlOptions:
         if self.url:
-            return UrlOptions(self.url, self.settings)
+            return UrlOptions(self.url, self.settings, patience=self.patience)
         read, write = list(map(str, self.read)), list(map(str, self.write))
         command, hosts = list(self.command), list(self.hosts)
-        return CommandOptions(command, self.settings, read, write, self.net, not self.jailed, hosts)
+        jail = read, write, self.net, not self.jailed, hosts
+        return CommandOptions(command, self.settings, *jail, patience=self.patience)
 
     def with_options(
         self, options: CommandOptions | UrlOptions, host_variables: dict[str, str] | None = None
     ) -> "McpRecord":
         if isinstance(options, UrlOptions):
-            return self.model_copy(update={"url": options.url, "settings": options.header})
+            place = {"url": options.url, "settings": options.header}
+            return self.model_copy(update=place | {"patience": options.patience})
         changed = {
+            "patience": options.patience,
             "command": tuple(options.command),
             "settings": options.env,
             "read": tuple(map(Path, options.allow_read)),

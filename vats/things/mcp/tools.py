@@ -8,9 +8,11 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types import CallToolResult, ListToolsResult
 
 from vats.errors import Failed
-from vats.interfaces import Interface, Values
+from vats.interfaces import Interface, Values, python_name
 from vats.rpc.json_schema import interface_of
 from vats.rpc.reflection import is_member_name
+from vats.things.mcp.offers import Offers, meta_of, methods_for
+from vats.things.mcp.transports import is_unknown_method
 
 MAX_TOOLS = 1000
 MAX_LISTING_CHARS = 2 << 20
@@ -30,10 +32,11 @@ _CONTENT = {
         "mimeType": _TEXT,
     },
 }
-_RESULTS = {
+_RESULTS: Values = {
     "required": ["content"],
     "properties": {"content": {"type": "array", "items": _CONTENT}, "structuredContent": {}},
 }
+_WITH_META = _RESULTS | {"properties": {**_RESULTS["properties"], "_meta": {}}}
 
 
 async def listed(client: Client) -> dict[str, Values]:
@@ -62,14 +65,20 @@ async def _page(client: Client, cursor: str | None) -> ListToolsResult:
     try:
         return await client.list_tools(cursor=cursor)
     except MCPError as error:
-        if cursor != "" or isinstance(error, ConnectionClosedError):
+        has_none = is_unknown_method(error) and client.server_capabilities.tools is None
+        if not has_none and (cursor != "" or isinstance(error, ConnectionClosedError)):
             raise
         return ListToolsResult(tools=[])
 
 
 def interface_for(
-    title: str, tools: Mapping[str, Values], instructions: str = "", layout: int | None = None
+    title: str,
+    tools: Mapping[str, Values],
+    instructions: str = "",
+    layout: int | None = None,
+    offers: Offers | None = None,
 ) -> Interface:
+    """One that was pinned with no `offers` has to keep its schema, which its governor has too."""
     methods = {
         name: {
             "doc": tool.get("description", ""),
@@ -80,6 +89,11 @@ def interface_for(
         }
         for name, tool in tools.items()
     }
+    if offers is not None:
+        taken = set(map(python_name, tools))
+        methods = {name: each | {"results": _WITH_META} for name, each in methods.items()}
+        methods |= {name: each for name, each in methods_for(offers).items() if name not in taken}
+        methods = {name: each | {"reports": True} for name, each in methods.items()}
     interface: Values = {"doc": instructions, "methods": methods}
     return interface_of({title: interface | ({"layout": layout} if layout else {})})
 
@@ -103,7 +117,7 @@ def results_of(answer: CallToolResult) -> Values:
     results: Values = {"content": content}
     if answer.structured_content is not None:
         results["structuredContent"] = answer.structured_content
-    return results
+    return results | meta_of(answer)
 
 
 def error_in(results: Values) -> str:

@@ -21,10 +21,12 @@ from mcp.types import (
     CONNECTION_CLOSED,
     HEADER_MISMATCH,
     INVALID_REQUEST,
+    METHOD_NOT_FOUND,
     PARSE_ERROR,
     REQUEST_TIMEOUT,
     UNSUPPORTED_PROTOCOL_VERSION,
     JSONRPCError,
+    JSONRPCNotification,
     JSONRPCRequest,
     JSONRPCResponse,
     jsonrpc_message_adapter,
@@ -82,6 +84,9 @@ async def over_pipes(
                 if str(id_) in unanswered:
                     unanswered.remove(str(id_))
                     unasked = 0
+                told = message.params if isinstance(message, JSONRPCNotification) else None
+                if told and str(told.get("progressToken")) in unanswered:
+                    unasked = 1  # It is still slowed.
                 await heard.send(SessionMessage(message))
             if unasked > _MOST_UNASKED:
                 raise Failed("the server floods its output with what answers no call")
@@ -150,6 +155,7 @@ class BadStatus(httpx2.RequestError):
     def __init__(self, response: httpx2.Response, said: str, code: int | None = None) -> None:
         super().__init__(f"status {response.status_code}", request=response.request)
         self.status, self.said = response.status_code, said  # `said` is kept out of logs.
+        self.code = code
         self.is_session_lost = (
             self.status in _SESSION_LOST
             and code in _SESSION_LOST_CODES
@@ -162,6 +168,12 @@ class HttpFailure:
     why: str
     may_have_run: bool
     is_session_lost: bool = False
+
+
+def is_unknown_method(error: Exception) -> bool:
+    """Since 2026-07-28, that comes with the status 404."""
+    said = error.__cause__ if isinstance(error.__cause__, _BadStatus) else error
+    return isinstance(said, _BadStatus | MCPError) and said.code == METHOD_NOT_FOUND
 
 
 def http_failure(error: BaseException, url: str) -> HttpFailure | None:
