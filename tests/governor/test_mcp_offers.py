@@ -253,6 +253,7 @@ async def test_a_request_for_input_goes_to_the_owner_alone(clock, owner, key):
     answer = it.send("book", {})
     await owner.refuse((await waiting(owner))[0].id)
     assert "decline" in str(await answer.wait())
+    assert await verdict(it, "draw") == await verdict(it, "look_around") == "failed"
     async with trio.open_nursery() as nursery:
         nursery.start_soon(it.call, "book")
         await waiting(owner)
@@ -262,6 +263,6 @@ async def test_a_request_for_input_goes_to_the_owner_alone(clock, owner, key):
     entries = (await holder.ask(await owner._own(), "ledger", allKinds=True))["entries"]
     about = [each for each in entries if "How many" in each["args"]]
     assert [each["kind"] for each in about] == ["ask", "approval"] * 2 + ["ask", "lapse"]
-    assert json.loads(about[1]["args"])["input"] == {"window": False, "count": 2}
+    assert json.loads(about[1]["answer"]) == {"window": False, "count": 2}
     assert not any(each["loan"] for each in about)
     assert "How many" not in str(await calls(owner, lent))

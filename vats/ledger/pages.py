@@ -139,6 +139,8 @@ def view_of(
         body = json.dumps(parts.get("args"))
         if verdict == "refused":
             answer = json.dumps(parts.get("failure"))
+        elif kind == "approval" and "input" in parts:
+            answer = json.dumps(parts["input"])
     if (kind, verdict, outcome) == ("call", "allowed", "") and seq not in running:
         outcome = "unknown"
     return EntryView(

@@ -41,8 +41,8 @@ class Resources(_Offered):
     A key has no resources unless its first loan has this rule. Other rules hold too, but one about
     a tool says nothing of a resource that has the same content. `*` stays within a segment, and
     `**` is anything. A URI has to fit percent-decoded, both with its query and without.
-    One with a backslash or a segment of dots is refused, and templates are not completed, unless a pattern is
-    just `**`.
+    One with a backslash or a segment of dots is refused, and templates are not completed, unless a
+    pattern is just `**`.
     """
 
     name = "resources"

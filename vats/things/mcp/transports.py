@@ -172,8 +172,8 @@ class HttpFailure:
 
 def is_unknown_method(error: Exception) -> bool:
     """Since 2026-07-28, that comes with the status 404."""
-    said = error.__cause__ if isinstance(error.__cause__, _BadStatus) else error
-    return isinstance(said, _BadStatus | MCPError) and said.code == METHOD_NOT_FOUND
+    said = error.__cause__ if isinstance(error.__cause__, BadStatus) else error
+    return isinstance(said, BadStatus | MCPError) and said.code == METHOD_NOT_FOUND
 
 
 def http_failure(error: BaseException, url: str) -> HttpFailure | None:
