@@ -30,7 +30,7 @@ _LEFT_OUT = re.compile(
     # Copies of a lent folder, which is not in a backup either.
     | (drafts | keyring/\.drafts)(/.*)?
     # The key that it names stays in this machine's keychain.
-    | secrets/\.key
+    | secrets/\.key | secrets/\.[^/]+\.lock
     # These may have been replaced since, for a reason. New ones are made when they are asked for.
     | vats/page/(api-key | tickets | browsers).*""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,

@@ -156,8 +156,12 @@ def _check(wanted: SignIn) -> None:
         raise UsageError("--authorize-url and --token-url go together")
     if (given.client_secret or given.token_url) and not given.client_id:
         raise UsageError("--client-secret and --token-url go with --client-id")
-    for text in filter(None, (wanted.url, given.issuer, given.authorize_url, given.token_url)):
-        url = urls.resolve("", text)
+    typed = {"--issuer": given.issuer, "--token-url": given.token_url}
+    for what, text in (typed | {"--authorize-url": given.authorize_url, "URL": wanted.url}).items():
+        try:
+            url = urls.resolve("", text or wanted.url)
+        except Failed as error:
+            raise UsageError(f"bad {what}: {error}") from None
         if url.scheme != "https" and one_spelling(url.host) not in (LOOPBACK, "::1"):
             raise UsageError(f"OAuth takes https://, except on this machine, and not {url.origin}")
 
@@ -171,6 +175,7 @@ def _settings(wanted: SignIn) -> ServerSettings:
     try:
         return ServerSettings(
             issuer=given.issuer or None,
+            resource=None if has_resource else wanted.url,  # Whatever its metadata says.
             scopes=given.scope.split() or None,
             redirect_uri=redirect_uri,
             allow_fixed_redirect_uri=bool(given.issuer or given.client_id),

@@ -20,7 +20,7 @@ from fence.owner import making
 from fence.sign_in.flow import signed_in, wants_oauth
 from fence.sign_in.prompt import deliver
 from vats.credentials import Credentials, Secrets
-from vats.errors import Failed, FenceError
+from vats.errors import Failed, FenceError, Uncertain
 from vats.oauth import stored
 from vats.oauth.bearer import Bearer, SignInNeeded
 from vats.oauth.network import OAuthNetwork
@@ -99,6 +99,19 @@ async def test_an_mcp_servers_token_expires_between_two_calls(owner, path, caplo
         assert "whoami" in kept and not any(token in kept for token in server.issued)
         await owner.remove(key)
         assert secrets.names() == []
+
+
+async def test_the_older_transport_bounds_each_message_and_not_its_stream(owner, monkeypatch):
+    for module in ("remote", "transports"):
+        monkeypatch.setattr(f"vats.things.mcp.{module}.MAX_MESSAGE_BYTES", 20_000)
+    with OAuthServer("/sse") as server:
+        notes = await thing(owner, await new(owner, "mcp", command=[server.url], oauth=True))
+        for _ in range(3):
+            await notes.call("whoami", times=300)
+        with pytest.raises(Uncertain):
+            await notes.call("whoami", times=3000)
+        await notes.call("add", text="in a new session")
+        assert server.ran == ["in a new session"]
 
 
 async def test_a_web_api_and_its_proxy_share_one_sign_in(owner, server, tmp_path):
@@ -225,6 +238,7 @@ async def test_a_given_client_is_used_only_where_the_owner_says_it_is_registered
         (client, f"add --issuer {server.origin}"),
         ({"client_secret": "x"}, "go with --client-id"),
         (client | {"token_url": server.origin}, "go together"),
+        ({"issuer": "nonsense"}, "bad --issuer"),
         ({"issuer": "http://auth.example"}, "takes https://"),
         ({"issuer": server.origin, "redirect_uri": "https://a.example/"}, "--redirect-uri is"),
     ]:

@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from zipfile import ZipFile
 
 import httpx2
 import pytest
@@ -57,6 +58,9 @@ def test_the_guide_with_a_token_that_expires_between_calls(world, tmp_path, scre
         logs = [each.read_text() for each in world.home.log("mcp").parent.iterdir()]
         seen = "".join([*logs, world.out("ledger", "--json"), world.out("change", "notes")])
         assert not any(token in seen for token in server.issued)
+        world.fence("backup", tmp_path / "home.zip")
+        kept = [name for name in ZipFile(tmp_path / "home.zip").namelist() if "notes.oauth" in name]
+        assert len(kept) == 1 and kept[0].endswith("secrets/notes.oauth")
         world.fence("remove", "notes", "--yes")
         assert "notes.oauth" not in world.home.secrets.names()
 

@@ -92,7 +92,7 @@ class Bearer:
         had = sign_in.tokens.get("requested_scopes", ()) if sign_in else ()
         scopes = " ".join(dict.fromkeys([*had, *scope.split()]))
         is_plain = scope and re.fullmatch(r"[\w:/. -]{1,500}", scopes, re.ASCII)
-        command = sign_in.command if sign_in else "fence login"
+        command = sign_in.command if sign_in else "fence login NAME"
         flag = f"--scope '{scopes}'" if is_plain else "--scope SCOPE"
         return SignInNeeded("this call needs a scope that it lacks", f"{command} {flag}")
 
@@ -101,7 +101,7 @@ class Bearer:
         if (sign_in := stored.load(self._secrets, self._name)) is None:
             if self._name in self._secrets.names():
                 return None
-            raise SignInNeeded(f"the secret {self._name} is gone", "fence login")
+            raise SignInNeeded(f"the secret {self._name} is gone", "fence login NAME")
         if (origin := urls.resolve("", sign_in.url).origin) != urls.resolve("", self._url).origin:
             raise Failed(f"the sign-in {self._name} is for {origin}, and goes nowhere else")
         tokens = filter(None, map(sign_in.tokens.get, ("access_token", "refresh_token")))
