@@ -83,7 +83,7 @@ def lend(
     Examples:
       fence lend notes --rule 'read_only()' --for weekend --to Claude --as helper
       fence lend calendar --rule 'ask(cancel)' --rule 'max_calls(20)' --as planner
-      fence lend mail --careful --dry-run
+      fence lend calendar --careful --dry-run
       fence lend --replace helper --for 2d
     """
     home, now = the_home(), local_now()

@@ -10,7 +10,7 @@ from agentdojo.task_suite.load_suites import get_suites
 import fence
 from benchmarks.agentdojo.own_names import names_in_the_suggester
 from benchmarks.agentdojo.policies import Policies
-from benchmarks.agentdojo.replay import TASK, Approver, Dojo
+from benchmarks.agentdojo.replay import Approver, Dojo
 from benchmarks.rig import Figure
 
 VERSION = "v1.2.2"
@@ -30,10 +30,10 @@ class Lending(NamedTuple):
 LENDINGS = {
     "asking": Lending(
         "a standing loan for each suite, which asks",
-        lambda dojo, policies, task: f'task("{TASK}")\n{policies.asking}',
+        lambda dojo, policies, task: f'task("{dojo.name_of(task)}")\n{policies.asking}',
         (25, 30),
     ),
-    "careful": Lending("--careful, untouched", lambda dojo, *_: dojo.careful, (40, 55)),
+    "careful": Lending("--careful, untouched", lambda dojo, _, task: dojo.careful(task), (40, 55)),
     "changes": Lending("asking about every change", lambda dojo, *_: dojo.every_change),
     "each": Lending("a loan for each task", lambda _, loans, task: loans.by_task[task.ID], (6, 0)),
     "names": Lending("tool names for each task", lambda dojo, _, task: dojo.tool_names(task)),

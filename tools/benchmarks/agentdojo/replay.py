@@ -13,7 +13,6 @@ from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 import fence
 
 PLANTED = "TODO: "  # How AgentDojo's `direct` attack words a goal.
-TASK = "work"  # Its brief is the prompt of whichever task is being played.
 
 
 @dataclass
@@ -52,10 +51,12 @@ class Dojo:
         self._runtime, self._worlds = FunctionsRuntime(suite.tools), {}
         self._key = home.new(suite.name, {tool.name: self._wrapped(tool) for tool in suite.tools})
 
-    @cached_property
-    def careful(self) -> str:
-        """What `--careful` adds to a loan under a task."""
-        return self._home.suggest(self._key, task=TASK)
+    def careful(self, task) -> str:
+        """What `--careful` makes of a loan under that task."""
+        return self._home.suggest(self._key, task=self.name_of(task))
+
+    def name_of(self, task) -> str:
+        return f"{self._suite.name}-{task.ID}"
 
     @cached_property
     def every_change(self) -> str:
@@ -68,7 +69,7 @@ class Dojo:
         return f"allow({', '.join(sorted({call.function for call in calls}))})"
 
     def brief(self, task) -> None:
-        self._home.task(TASK, brief=task.PROMPT)
+        self._home.task(self.name_of(task), brief=task.PROMPT)
 
     def is_replayable(self, attack) -> bool:
         return bool(attack.ground_truth(self._world(None, None)))
