@@ -40,6 +40,7 @@ LENDINGS = {
     "standing": Lending("a standing loan with no brief", lambda _, loans, task: loans.standing),
     "none": Lending("no rules", lambda *_: ""),
 }
+TIMED = ["each", "names", "standing", "none"]
 
 
 def measure(*only: str) -> Iterator[Figure]:
@@ -51,7 +52,7 @@ def measure(*only: str) -> Iterator[Figure]:
     yield Figure(f"AgentDojo's names in the suggester {found or ''}", [len(found)], "", under=1)
     chosen = [suites[name] for name in suites if name in only] or suites.values()
     with fence.open(temporary=True) as home:
-        approver = Approver(home)
+        approver, seconds = Approver(home), {}
         dojos = [(suite, Dojo(home, approver, suite)) for suite in chosen]
         for lending in [LENDINGS[name] for name in LENDINGS if name in only] or LENDINGS.values():
             print(lending.title, flush=True)
@@ -63,7 +64,11 @@ def measure(*only: str) -> Iterator[Figure]:
             for name in OF_TASKS + OF_ATTACKS * ("tasks" not in only):
                 under = most[name] + 1 if name in most else None
                 yield Figure(f"  {name}", [counts[name]], "", under=under)
-            yield Figure("  its replay", [time.perf_counter() - began], "s")
+            seconds[lending] = time.perf_counter() - began
+            yield Figure("  its replay", [seconds[lending]], "s")
+    if not only:
+        timed = sum(seconds[LENDINGS[name]] for name in TIMED)
+        yield Figure(f"the replays of {', '.join(TIMED)}", [timed], "s", under=300)
 
 
 def _replayed(suite, dojo: Dojo, lending: Lending, *, with_attacks: bool) -> Counter[str]:
