@@ -13,11 +13,12 @@ import trio
 from mcp import Client, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
+from support.runs import run
 from support.world import FENCE, optional
 
 from fence.actions import asks
 from vats.credentials import Credentials
-from vats.sandbox.programs import JailedProgram, relocated, why_no_jail
+from vats.sandbox.programs import JailedProgram, relocated, why_no_isolation, why_no_jail
 from vats.tasks import background
 from vats.things.jailing import Jailer
 from vats.things.lazy_program import OutputTail
@@ -230,3 +231,9 @@ async def test_the_table_is_what_both_sdks_get_over_both_transports(world, owner
     code = 'print(e.mcp_get_prompt("simple-prompt"), e.mcp_list_resources())'
     printed = world.out("run", f"--thing=e={key}", "-", stdin=code)
     assert "simple prompt" in printed and "architecture.md" in printed
+    optional(not why_no_isolation(), "needs bubblewrap")
+    inside = ["fence", "call", "e", 'mcp_get_prompt("simple-prompt")']
+    assert (
+        "simple prompt"
+        in run(world, tmp_path, "--no-folder", "--thing=e=everything", *inside).stdout
+    )
