@@ -39,7 +39,9 @@ def _filter_of(key: Webkey, description: Description) -> Callable[[str, Values],
         if any(isinstance(rule, Unusable) for loan in loans for rule in loan.rules):
             raise Failed("the request was made, but its loan's rules cannot be read here")
         method = interface.method(name)
-        return dict(evaluation.filtered(loans, method.results, {"reply": reply}, method)["reply"])
+        return dict(
+            evaluation.filtered_in_time(loans, method.results, {"reply": reply}, method)["reply"]
+        )
 
     return filtered
 

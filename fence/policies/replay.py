@@ -13,8 +13,9 @@ from vats.errors import Refused
 from vats.holder import Description
 from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
 from vats.judge import judge, tasks
-from vats.judge.judge import Allowed, Keep, Known, NeedsApproval, NeedsLook, Withheld
 from vats.judge.loans import Loan, Registration
+from vats.judge.results import Withheld, filtered, settled
+from vats.judge.verdicts import Allowed, Keep, Known, NeedsApproval, NeedsLook
 from vats.rules.deadlines import Task
 from vats.rules.reaching import type_at
 from vats.rules.rule import Call, Outcome, Rule, State
@@ -137,11 +138,11 @@ class Replay:
         outcome = (entry.outcome or "unknown") if entry.verdict == "allowed" else "ok"
         if entry.outcome == "ok" and (results := recorded(entry.answer, method.results)):
             with suppress(Withheld):
-                told = judge.filtered(self._loans, method.results, results, [method], bool)
+                told = filtered(self._loans, method.results, results, [method], bool)
         if told is None and outcome == "ok":
             rules = [rule for loan in self._loans for rule in loan.rules if rule.settles]
             self.gaps += any(rule.reads_answer(method) for rule in rules)
-        self._states |= judge.settled(self._loans, call, self._state, cast(Outcome, outcome), told)
+        self._states |= settled(self._loans, call, self._state, cast(Outcome, outcome), told)
 
 
 def _without(loan: Loan, state_id: str) -> Loan:

@@ -9,19 +9,11 @@ from hypothesis import strategies as st
 from support.judging import FOLDER, NOW
 
 from vats.errors import Refused
-from vats.judge.judge import (
-    Allowed,
-    Known,
-    NeedsApproval,
-    NeedsLook,
-    NeedsScript,
-    Withheld,
-    filtered,
-    judge,
-    require_plain_sight,
-    settled,
-)
+from vats.judge.judge import judge
 from vats.judge.loans import read_loan
+from vats.judge.needs import require_plain_sight
+from vats.judge.results import Withheld, filtered, settled
+from vats.judge.verdicts import Allowed, Known, NeedsApproval, NeedsLook, NeedsScript
 from vats.keys.caveat import Caveat
 from vats.rpc import schemas
 from vats.rules.catalog import CATALOG, rule_from_text

@@ -5,9 +5,10 @@ from support.judging import FOLDER, HTTP, NOW, Lent, mcp_thing
 
 from fence.agents.running import _as_prose_only
 from vats.errors import Refused, UsageError
-from vats.judge.judge import Known, judge
+from vats.judge.judge import judge
 from vats.judge.loans import concerns, read_loan
 from vats.judge.objections import MOST_OBJECTIONS
+from vats.judge.verdicts import Known
 from vats.keys.caveat import Caveat
 from vats.rpc import schemas
 from vats.rules.binding import allowed_methods

@@ -22,8 +22,8 @@ from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
 from vats.governor.open_asks import OpenAsk, close_left_open, note_open
 from vats.interfaces import Method, Values
-from vats.judge.judge import NeedsApproval
 from vats.judge.objections import with_always
+from vats.judge.verdicts import NeedsApproval
 from vats.keys.redact import redact
 from vats.ledger.entries import Entry, StoreError, sha256, timestamp
 from vats.ledger.ledger import Batch, Ledger

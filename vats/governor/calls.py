@@ -3,14 +3,13 @@
 import json
 import weakref
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from datetime import datetime
 
 from vats.errors import CallError, Failed, Refused, Stale
 from vats.governor.asks import Asks, would_wait
-from vats.governor.evaluation import Evaluation, LookFailed, RuleStates, filtered, outcome_of
+from vats.governor.evaluation import Evaluation, Judged, LookFailed, filtered_in_time, outcome_of
+from vats.governor.governed_call import GovernedCall, Target
 from vats.governor.keeping import Keeping, Kept
-from vats.governor.kept_calls import KeptCall
 from vats.governor.key import VerifiedKey
 from vats.governor.meter import Meter
 from vats.governor.reports import CallOut, Reports
@@ -18,8 +17,9 @@ from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.governor.thing_queue import QueueSlot
 from vats.interfaces import Method, Scalar, Values
-from vats.judge import judge, tasks
-from vats.judge.judge import Allowed, Keep, NeedsApproval, Withheld
+from vats.judge.needs import may_need_approval
+from vats.judge.results import Withheld
+from vats.judge.verdicts import Allowed, Keep, NeedsApproval
 from vats.keys.redact import Namer, redact_all
 from vats.ledger.entries import Entry, StoreError, timestamp
 from vats.ledger.ledger import Batch, Ledger
@@ -33,46 +33,6 @@ from vats.views import KEPT, REPEATED, Objection
 
 _TICKET = Scalar("uint64")  # See `$aside`.
 _UNTYPED = "a pointer with no type cannot cross the governor"
-
-Judged = Allowed | NeedsApproval | Refused | LookFailed
-
-
-@dataclass(frozen=True)
-class Target:
-    """What one capability in a holder's hands stands for."""
-
-    key: VerifiedKey
-    part: Capability | None  # An object that the thing gave out. Without one, the thing itself.
-    wrap: Callable[[Method, Values], Values]  # The capabilities in that method's results.
-    reverse: Callable[[Method, Capability], Capability]  # And one that is handed to it.
-    rehearsal: RuleStates | None = None  # If so, calls are judged against these, and not made.
-    in_order: FifoLock = field(default_factory=FifoLock)  # While a call is slowed, or is asking.
-    applies: KeptCall | None = None  # Its one call is this, which the owner takes from a draft.
-
-
-class GovernedCall:
-    """One call, and what its entry in the ledger will say."""
-
-    def __init__(self, target: Target, method: Method, given: Values, namer: Namer) -> None:
-        self.target, self.key, self.method = target, target.key, method
-        self.queue = self.key.server or self.key.thing.queue
-        asides = method.params.asides
-        self.tickets = {k: v for k, v in given.items() if k in asides and asides[k].type == _TICKET}
-        self.args = {k: v for k, v in given.items() if k not in asides or asides[k].is_owners}
-        if method.takes_url:
-            self.args = with_query_shown(target.key.thing.interface, self.args)
-        self.args_text = to_json({"args": self.args}, namer)
-        self.notes: Values = {}  # The rest of the entry's body: its looks, and its approval.
-        self.waived: tuple[Objection, ...] = ()  # Those that the owner last said yes to.
-        self.in_order = HeldLocks()
-        if self.key.as_of:
-            self.notes["asOf"] = timestamp(self.key.as_of)
-        if self.key.is_approved:
-            self.notes["approved"] = True
-            self.waived = target.applies.objections if target.applies else ()
-
-    def body(self) -> Values:
-        return dict(json.loads(self.args_text)) | self.notes
 
 
 class CallPath:
@@ -101,13 +61,13 @@ class CallPath:
         """A call that needs approval spends nothing, waits, and is then judged afresh."""
         key = target.key
         self._revocations.require_live(key)
-        call = GovernedCall(target, method, args, self._namer())
+        call = self._taken_up(target, method, args)
         self._under_way[call] = key.tag
         try:
             with call.in_order as in_order:
                 await in_order.take(target.in_order)
                 await self._meter.pay(key.account, 2, len(call.args_text))
-                may_wait = key.may_ask and judge.may_need_approval(key.loans, method)
+                may_wait = key.may_ask and may_need_approval(key.loans, method)
                 if not (may_wait or target.rehearsal):
                     in_order.release()
                 while isinstance(results := await self._attempt(call), NeedsApproval):
@@ -117,6 +77,26 @@ class CallPath:
             del self._under_way[call]
             if key.tag is not None:
                 self._one_ended.send()
+
+    async def caught_up(self, tag: str) -> None:
+        """Wait until each call that has come with this tag is in the ledger, with its outcome."""
+        while tag in self._under_way.values():
+            await self._one_ended.wait()
+
+    def _taken_up(self, target: Target, method: Method, given: Values) -> GovernedCall:
+        key, asides = target.key, method.params.asides
+        tickets = {k: v for k, v in given.items() if k in asides and asides[k].type == _TICKET}
+        args = {k: v for k, v in given.items() if k not in asides or asides[k].is_owners}
+        if method.takes_url:
+            args = with_query_shown(key.thing.interface, args)
+        queue, text = key.server or key.thing.queue, to_json({"args": args}, self._namer())
+        call = GovernedCall(target, key, method, queue, args, text, tickets)
+        if key.as_of:
+            call.notes["asOf"] = timestamp(key.as_of)
+        if key.is_approved:
+            call.notes["approved"] = True
+            call.waived = target.applies.objections if target.applies else ()
+        return call
 
     async def _attempt(self, call: GovernedCall) -> Values | NeedsApproval:
         key = call.key
@@ -139,7 +119,9 @@ class CallPath:
                     self._revocations.require_live(key)
                     raise verdict
                 if slot is None:  # A check stops here.
-                    return self._rehearsed(call, evaluation, verdict)
+                    assert call.target.rehearsal is not None
+                    evaluation.rehearse(call.method, call.args, verdict, call.target.rehearsal)
+                    return NO_RESULTS
                 answer = await self._forward(call, entry, verdict, slot, evaluation.arrived)  # 4.
                 answer = self._filter(call, answer)  # 5.
             await self._record_outcome(call, evaluation, entry, answer)  # 6.
@@ -152,11 +134,6 @@ class CallPath:
         oldest first, and the thing's last, so none can deadlock."""
         for loan in key.settling:
             await held.take(self._loans_turns.setdefault(loan.origin, FifoLock()))
-
-    async def caught_up(self, tag: str) -> None:
-        """Wait until each call that has come with this tag is in the ledger, with its outcome."""
-        while tag in self._under_way.values():
-            await self._one_ended.wait()
 
     async def _judge(self, call: GovernedCall, evaluation: Evaluation, turn: HeldLocks) -> Judged:
         """It leaves the thing's turn in `turn`."""
@@ -198,16 +175,12 @@ class CallPath:
         return would_wait(verdict) if is_check and isinstance(verdict, NeedsApproval) else verdict
 
     async def _wait_for_approval(self, call: GovernedCall, why: tuple[Objection, ...]) -> None:
-        args = call.args
         try:
-            if redact_all(args) != args:  # The owner would be shown something else.
+            if redact_all(call.args) != call.args:  # The owner would be shown something else.
                 raise Refused("ask", "a call with a key in its arguments cannot be approved")
-            # Capabilities have no identity, so a call with one, or on a part, is never the same.
-            is_plain = (
-                call.target.part is None and replace_capabilities(args, lambda _: None) == args
-            )
+            gone, repeatable = until_abandoned(), call.is_repeatable()
             shown = await self._asks.approval(
-                call.key, call.method, call.body(), why, until_abandoned(), repeatable=is_plain
+                call.key, call.method, call.body(), why, gone, repeatable=repeatable
             )
             call.notes["ask"], call.waived = shown.id, shown.objections
         except Refused as refusal:
@@ -258,14 +231,6 @@ class CallPath:
             await self._ledger.write_now()
         await batch.written()
 
-    def _rehearsed(self, call: GovernedCall, evaluation: Evaluation, verdict: Allowed) -> Values:
-        """The rehearsal's later calls are judged as if this one had succeeded."""
-        states, seen = call.target.rehearsal, evaluation.call(call.method, call.args)
-        assert states is not None
-        states.set_states(verdict.spends)
-        states.set_states(judge.settled(call.key.loans, seen, states.state, "ok", None))
-        return NO_RESULTS
-
     async def _forward(
         self, call: GovernedCall, entry: Entry, verdict: Allowed, slot: QueueSlot, arrived: float
     ) -> Values | CallError:
@@ -300,7 +265,7 @@ class CallPath:
         if key.may_ask or key.may_keep:
             self._asks.context.note(key.thing.id, call.args, answer)
         try:
-            return filtered(key.filtering, method.results, answer, method)
+            return filtered_in_time(key.filtering, method.results, answer, method)
         except Withheld as withheld:
             return withheld.with_traceback(None)
 
@@ -314,13 +279,8 @@ class CallPath:
         body = to_json(answer.failure() if isinstance(answer, CallError) else told, self._namer())
         self._meter.charge(key.account, size=len(body))
         try:
-            states, alone = {}, current_loop().is_quiet
-            if key.settling or key.registered:
-                seen = evaluation.call(call.method, call.args)
-                states = judge.settled(key.settling, seen, ledger.state, outcome, told)
-                if key.registered and told is not None:
-                    thing = key.thing.id, key.thing.lost
-                    states |= tasks.learnt(key.registered, *thing, seen, told, ledger.state)
+            states = evaluation.learnt(call.method, call.args, outcome, told)
+            alone = current_loop().is_quiet
             await self._written(ledger.conclude(entry, body, states, alone=alone), alone)
         except StoreError:
             raise Failed("the call was made, but its outcome could not be recorded") from None

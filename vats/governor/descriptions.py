@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from vats.errors import Refused
-from vats.judge.judge import StateOf
 from vats.judge.loans import Loan, guarded
 from vats.judge.objections import always_id, passed_always
+from vats.judge.verdicts import StateOf
 from vats.keys.redact import redact, redact_all
 from vats.rules.rule import Moment, Rule
 from vats.rules.script import Script

@@ -11,9 +11,19 @@ from vats.governor.key import VerifiedKey
 from vats.governor.revocations import Revocations
 from vats.governor.scripts import Scripts
 from vats.interfaces import Method, Struct, Values
-from vats.judge import judge
-from vats.judge.judge import Allowed, Keep, Known, NeedsApproval, NeedsLook, NeedsScript, NewStates
+from vats.judge import judge, tasks
 from vats.judge.loans import Loan
+from vats.judge.needs import require_plain_sight, trials
+from vats.judge.results import Withheld, filtered, settled
+from vats.judge.verdicts import (
+    Allowed,
+    Keep,
+    Known,
+    NeedsApproval,
+    NeedsLook,
+    NeedsScript,
+    NewStates,
+)
 from vats.rules.rule import Call, Outcome, State
 
 RULES_SECONDS = 1  # Of the governor's processor, for all of one call's checks; and for its filters.
@@ -35,6 +45,9 @@ class LookFailed(Failed):
         self.guard = guard
 
 
+Judged = Allowed | NeedsApproval | Refused | LookFailed
+
+
 class Stopwatch:
     """Counts the processor's time inside its `with` blocks."""
 
@@ -51,18 +64,20 @@ class Stopwatch:
         return time.thread_time() - self._zero > RULES_SECONDS
 
 
-def filtered(loans: Sequence[Loan], shape: Struct, values: Values, *methods: Method) -> Values:
-    """`judge.filtered`, within the time that rules get."""
+def filtered_in_time(
+    loans: Sequence[Loan], shape: Struct, values: Values, *methods: Method
+) -> Values:
+    """`filtered`, within the time that rules get."""
     if not loans:
         return values
     with Stopwatch() as stopwatch:
-        return judge.filtered(loans, shape, values, methods, stopwatch.has_run_out)
+        return filtered(loans, shape, values, methods, stopwatch.has_run_out)
 
 
 def outcome_of(answer: Values | CallError) -> Outcome:
     if isinstance(answer, Uncertain):
         return "unknown"
-    is_failure = isinstance(answer, CallError) and not isinstance(answer, judge.Withheld)
+    is_failure = isinstance(answer, CallError) and not isinstance(answer, Withheld)
     return "failed" if is_failure else "ok"
 
 
@@ -86,8 +101,8 @@ class Evaluation:
     async def run_scripts(self, method: Method, args: Values, states: RuleStates) -> Known:
         """Before the call takes its turn, so that a slow one delays no other key. Their states hold
         still, since their loans take one call at a time."""
-        known = Known()
-        for trial in judge.trials(self._key.settling, method, states.state):
+        known, loans = Known(), self._key.settling
+        for trial in trials(loans, method, states.state) if loans else ():
             known.scripts[trial] = await self._scripts.verdict(trial, method, args)
             if "state" not in known.scripts[trial]:
                 break
@@ -113,6 +128,25 @@ class Evaluation:
             else:
                 return verdict
 
+    def rehearse(self, method: Method, args: Values, verdict: Allowed, states: RuleStates) -> None:
+        """A rehearsal's later calls are judged as if this one had succeeded."""
+        states.set_states(verdict.spends)
+        seen = self.call(method, args)
+        states.set_states(settled(self._key.loans, seen, states.state, "ok", None))
+
+    def learnt(
+        self, method: Method, args: Values, outcome: Outcome, told: Values | None
+    ) -> NewStates:
+        """The states that its outcome changes: its own rules', and those of its task's."""
+        key, state_of = self._key, self._ledger.state
+        if not (key.settling or key.registered):
+            return {}
+        states = settled(key.settling, seen := self.call(method, args), state_of, outcome, told)
+        if key.registered and told is not None:
+            thing = key.thing.id, key.thing.lost
+            states |= tasks.learnt(key.registered, *thing, seen, told, state_of)
+        return states
+
     async def _look(self, need: NeedsLook) -> Values:
         name, look = need.rule.name, need.look
         method = self._key.thing.interface.methods.get(look.method)
@@ -120,7 +154,7 @@ class Evaluation:
             raise Refused(name, f"{name} cannot look at this thing")
         self.looks.append(noted := {"rule": name, "method": look.method, "args": look.args})
         try:
-            judge.require_plain_sight(need, method)
+            require_plain_sight(need, method)
             results = noted["results"] = await self._call_under(need.earlier, method, look.args)
         except CallError as error:
             noted["failure"] = error.failure()
@@ -138,7 +172,7 @@ class Evaluation:
         ledger.set_states(verdict.spends)
         answer = await self._key.thing.queue.look(method, args, self.arrived)
         outcome, call = outcome_of(answer), self.call(method, args)
-        ledger.set_states(judge.settled(loans, call, ledger.state, outcome, None))
+        ledger.set_states(settled(loans, call, ledger.state, outcome, None))
         if isinstance(answer, CallError):
             raise answer
-        return filtered(loans, method.results, answer, method)
+        return filtered_in_time(loans, method.results, answer, method)

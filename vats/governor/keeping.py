@@ -4,20 +4,18 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from vats.errors import Refused
-from vats.governor.evaluation import LookFailed
+from vats.governor.evaluation import Judged, LookFailed
+from vats.governor.governed_call import GovernedCall
 from vats.governor.id_context import IdContext
 from vats.governor.kept_calls import KeptCall, KeptCalls, unkept
 from vats.governor.meter import Meter
 from vats.interfaces import Method
-from vats.judge.judge import Allowed, Keep, NeedsApproval, NewStates, keeper
+from vats.judge.judge import keeper
+from vats.judge.verdicts import Allowed, Keep, NeedsApproval, NewStates
 from vats.ledger.ledger import Ledger
 from vats.views import KEPT
-
-if TYPE_CHECKING:
-    from vats.governor.calls import GovernedCall, Judged
 
 _GO_ON = (
     " kept in a draft for the owner to review, and has not been made. Do not try it again: go on"
@@ -45,7 +43,7 @@ class Keeping:
     _ledger: Ledger
     _clock: Callable[[], datetime]
 
-    def is_repeat(self, call: "GovernedCall") -> bool:
+    def is_repeat(self, call: GovernedCall) -> bool:
         """Asked before judging, since the first may have used up a count."""
         key, target = call.key, call.target
         if target.rehearsal or target.part or key.is_approved:
@@ -53,7 +51,7 @@ class Keeping:
         is_kept = keeper(key.loans, call.method) is not None
         return is_kept and self._kept.has(key, call.method, _args_text(call))
 
-    def verdict(self, call: "GovernedCall", verdict: "Judged | Keep") -> "Judged":
+    def verdict(self, call: GovernedCall, verdict: Judged | Keep) -> Judged:
         if isinstance(verdict, Refused) and verdict.guard == KEPT:  # It would pass for kept.
             return unkept(str(verdict))
         if not isinstance(verdict, Keep):
@@ -63,7 +61,7 @@ class Keeping:
         except Refused as refusal:
             return refusal.with_traceback(None)
 
-    def _keep(self, call: "GovernedCall", keep: Keep) -> Refused:
+    def _keep(self, call: GovernedCall, keep: Keep) -> Refused:
         key, method = call.key, call.method
         if call.target.rehearsal is not None:
             return Refused(KEPT, "no rule refuses it, but it would be kept in the draft")
@@ -76,7 +74,7 @@ class Keeping:
         self._meter.charge(key.account, rows=2, size=len(json.dumps(states)))
         return Kept(method, keep.spends | states)
 
-    def _applied(self, kept: KeptCall, verdict: "Judged") -> Allowed | Refused | LookFailed:
+    def _applied(self, kept: KeptCall, verdict: Judged) -> Allowed | Refused | LookFailed:
         if self._kept.get(kept.id) is None:  # Another apply came first.
             return Refused("unkept", "it has already been applied or discarded")
         if isinstance(verdict, Allowed):
@@ -87,5 +85,5 @@ class Keeping:
         return Refused("ask", "a rule has a new objection to it, which `fence diff` now shows")
 
 
-def _args_text(call: "GovernedCall") -> str:
+def _args_text(call: GovernedCall) -> str:
     return json.dumps(call.body()["args"])

@@ -16,7 +16,7 @@ from vats.errors import Refused
 from vats.governor.key import VerifiedKey
 from vats.governor.suspensions import LAST_RESTORE
 from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
-from vats.judge.judge import Keep, NewStates
+from vats.judge.verdicts import Keep, NewStates
 from vats.keys.redact import redact_all
 from vats.ledger.entries import sha256
 from vats.ledger.ledger import Ledger

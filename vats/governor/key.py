@@ -7,7 +7,7 @@ from functools import cached_property
 from vats.governor.thing_queue import ThingQueue
 from vats.governor.things import Thing
 from vats.judge.loans import Loan
-from vats.judge.tasks import InterfacesOf
+from vats.judge.verdicts import InterfacesOf
 from vats.keys.macaroon import Macaroon
 from vats.rpc.capability import Capability
 from vats.rpc.quotas import Hold, PeerQuota

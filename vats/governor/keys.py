@@ -13,7 +13,7 @@ from vats.governor.meter import Meter
 from vats.governor.revocations import Revocations, revocation
 from vats.governor.things import Thing, Things
 from vats.judge.loans import Loan, bound_rules, guarded
-from vats.judge.tasks import StateOf
+from vats.judge.verdicts import StateOf
 from vats.keys import identifiers
 from vats.keys.caveat import Caveat, append_loan
 from vats.keys.macaroon import Macaroon, MalformedToken

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from vats.errors import CallError, Failed
-from vats.governor.calls import CallPath, Target
-from vats.governor.evaluation import filtered
+from vats.governor.calls import CallPath
+from vats.governor.evaluation import filtered_in_time
+from vats.governor.governed_call import Target
 from vats.governor.key import VerifiedKey
 from vats.interfaces import Interface, Method, Values
-from vats.judge.judge import NewStates, StateOf
+from vats.judge.verdicts import NewStates, StateOf
 from vats.rpc.capability import Capability
 from vats.rpc.dispatch import export_handler, until_abandoned
 from vats.rpc.plain import replace_capabilities
@@ -57,7 +58,7 @@ class Membrane:
 
         async def call_back(method: Method, args: Values) -> Values:
             self._require_current(key)
-            args = filtered(key.filtering, method.params, args, given_to, method)
+            args = filtered_in_time(key.filtering, method.params, args, given_to, method)
             args = replace_capabilities(args, partial(self.govern, key))
             with until_abandoned():
                 try:

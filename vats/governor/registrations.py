@@ -10,7 +10,8 @@ from vats.errors import UsageError
 from vats.governor.things import Thing, Things
 from vats.interfaces import suggest
 from vats.judge.loans import Loan, Registration, Source, unusable
-from vats.judge.tasks import StateOf, given_id, learners_id
+from vats.judge.tasks import given_id, learners_id
+from vats.judge.verdicts import StateOf
 from vats.keys.redact import redact_all
 from vats.ledger.entries import States
 from vats.rules.deadlines import Task

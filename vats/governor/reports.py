@@ -10,12 +10,12 @@ import trio
 from vats.errors import CallError, Failed
 from vats.expressions import exactly
 from vats.governor.asks import Asks
-from vats.governor.evaluation import filtered
+from vats.governor.evaluation import filtered_in_time
 from vats.governor.key import VerifiedKey
 from vats.governor.revocations import Revocations
 from vats.governor.thing_queue import QueueSlot, Send, ThingQueue
 from vats.interfaces import Method, Struct, Values
-from vats.judge.judge import is_filtered
+from vats.judge.results import is_filtered
 from vats.keys.redact import redact, redact_all
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dispatch import until_abandoned
@@ -75,7 +75,9 @@ class Reports:
                 # No rule can find a field in prose, and one that blanks the text would miss this.
                 shape = watcher.interface.methods["progress"].params.fields["report"].type
                 assert isinstance(shape, Struct)
-                report = filtered(call.key.filtering, shape, report | {"message": ""}, call.method)
+                report = filtered_in_time(
+                    call.key.filtering, shape, report | {"message": ""}, call.method
+                )
             elif report is not None:
                 report |= {"message": redact(report["message"])[:_LONGEST_MESSAGE]}
             await watcher.call("progress", report=report)

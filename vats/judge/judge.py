@@ -7,90 +7,31 @@ and the states that it spends are one step, however many calls race.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
-from vats.errors import Failed, Refused
-from vats.interfaces import ListOf, Method, Scalar, Struct, Type, Values
+from vats.errors import Refused
+from vats.interfaces import ListOf, Method, Scalar, Type, Values
 from vats.judge import tasks
 from vats.judge.additions import require_foreseen, require_lent
 from vats.judge.loans import Loan, crashed, guarded
 from vats.judge.objections import MOST_OBJECTIONS, always_id, objections_of
-from vats.rules.rule import Call, Look, Outcome, Rule, State, Trial
+from vats.judge.verdicts import (
+    Allowed,
+    Keep,
+    Known,
+    NeedsApproval,
+    NeedsLook,
+    NeedsScript,
+    NewStates,
+    StateOf,
+    Verdict,
+)
+from vats.rules.rule import Call, Look, Rule, State, Trial
 from vats.views import Objection
-
-StateOf: TypeAlias = Callable[[str], State]  # By its id. It is never changed in place.
-NewStates: TypeAlias = dict[str, State]
-
-
-@dataclass(frozen=True)
-class Allowed:
-    """No rule refuses the call."""
-
-    spends: NewStates  # To be kept in the same step as the call's entry.
-    asides: Values  # What the rules tell the thing. See `$aside`.
-
-
-@dataclass(frozen=True)
-class NeedsLook:
-    """The answer goes in `Known.looks`, under `state_id`."""
-
-    rule: Rule
-    state_id: str
-    look: Look
-    earlier: Sequence[Loan]  # It is made under these, so that adding a rule reveals nothing new.
-
-
-@dataclass(frozen=True)
-class NeedsScript:
-    """The answer goes in `Known.scripts`."""
-
-    trial: Trial
-
-
-@dataclass(frozen=True)
-class NeedsApproval:
-    """No rule would refuse the call, were it approved."""
-
-    objections: tuple[Objection, ...] = ()  # All of them, waived or not. With `ask` alone, none.
-
-
-@dataclass(frozen=True)
-class Keep:
-    """No rule refuses the call, and one has it kept for the owner instead of made."""
-
-    loan: str  # The oldest that has such a rule.
-    spends: NewStates
-    paid: list[str]  # For `Known.paid`.
-    asks: bool  # It needs the owner's approval, which seeing it in the draft will give.
-    objections: tuple[Objection, ...]
-
-
-Verdict: TypeAlias = Allowed | Refused | Keep | NeedsLook | NeedsScript | NeedsApproval
-
-
-@dataclass
-class Known:
-    """What has been found out for one call so far."""
-
-    looks: dict[str, Values] = field(default_factory=dict)
-    scripts: dict[Trial, Values] = field(default_factory=dict)
-    is_approved: bool = False  # That answers `ask` and `draft`, and waives no objection.
-    # For a kept call that is being applied: the states' ids of the rules that are done with it.
-    paid: Collection[str] = ()
-    waived: Collection[Objection] = ()
-    peaks: Mapping[str, datetime | None] = field(default_factory=dict)  # `Call.peak`, by loan.
-    is_out_of_time: Callable[[], bool] = bool
-    interfaces_of: tasks.InterfacesOf = lambda _: ()
-
-
-class Withheld(Failed):
-    """The call succeeded, and its result cannot be given to the caller."""
 
 
 def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) -> Verdict:
@@ -139,7 +80,7 @@ def judge(loans: Sequence[Loan], call: Call, state_of: StateOf, known: Known) ->
             return _keep(keeping, loans, call.method, spends, objections, known)
         asides = told_aside(loans, call.method)
         if any(each not in known.waived for each in objections) or (
-            not known.is_approved and _needs_approval(loans, call.method)
+            not known.is_approved and needs_approval(loans, call.method)
         ):
             return NeedsApproval(tuple(objections))
     except Refused as refusal:
@@ -158,7 +99,7 @@ def _apply(
 ) -> Look | Trial | None:
     """Raises the rule's refusal, or gives what it needs first, or adds to `spends`. A rule that may
     object gives its corrections to `objects` instead."""
-    if not (ids := _state_ids(rule, state_id, call)):
+    if not (ids := state_ids_for(rule, state_id, call)):
         return None
     before = next(filter(None, map(state_of, ids)), {})
     try:
@@ -167,13 +108,13 @@ def _apply(
             call = replace(call, seen=answer)
         elif need := trial or rule.look(call):
             return need
-        after = _copy(before)
+        after = copy_of(before)
         if objects is not None:
             objects(rule.corrections(call, after))
         elif (correction := rule.check(call, after)) is not None:
             raise Refused(rule.name, str(correction))
         if after != before:
-            spends[ids[0]] = _storable(after)
+            spends[ids[0]] = storable(after)
     except Refused:
         raise
     except Exception:
@@ -181,7 +122,7 @@ def _apply(
     return None
 
 
-def _state_ids(rule: Rule, state_id: str, call: Call) -> list[str]:
+def state_ids_for(rule: Rule, state_id: str, call: Call) -> list[str]:
     """Where the state that this call concerns may be kept. Empty if the rule does not cover it."""
     try:
         slots = (rule.slots(call) or ("",)) if rule.covers(call.method) else ()
@@ -194,19 +135,19 @@ def _as_seen_by(loan: Loan, call: Call, known: Known) -> Call:
     return replace(call, peak=peak) if (peak := known.peaks.get(loan.id)) else call
 
 
-def _copy(state: Any) -> Any:
+def copy_of(state: Any) -> Any:
     if isinstance(state, dict):
-        return {name: _copy(item) for name, item in state.items()}
-    return list(map(_copy, state)) if isinstance(state, list) else state
+        return {name: copy_of(item) for name, item in state.items()}
+    return list(map(copy_of, state)) if isinstance(state, list) else state
 
 
-def _storable(state: State) -> State:
+def storable(state: State) -> State:
     """Raises here what would otherwise fail the commit of everyone's calls."""
     json.dumps(state)
     return state
 
 
-def _rules_that(hook: str, loans: Sequence[Loan], *methods: Method) -> Iterator[Rule]:
+def rules_that(hook: str, loans: Sequence[Loan], *methods: Method) -> Iterator[Rule]:
     """Those that cover one of the methods, and have that hook of their own."""
     for loan in loans:
         for rule in loan.rules_with[hook]:
@@ -231,7 +172,7 @@ def told_aside(loans: Sequence[Loan], method: Method) -> Values:
         for name, aside in method.params.asides.items()
         if aside.is_loan and loans
     }
-    for rule in _rules_that("asides", loans, method, *method.others(method.like)):
+    for rule in rules_that("asides", loans, method, *method.others(method.like)):
         with guarded(rule):
             for name, item in rule.asides(method).items():
                 told.setdefault(name, []).append(item)
@@ -245,19 +186,8 @@ def _of_loans(loans: Sequence[Loan], type_: Type) -> object:
     return loans[0].is_offline if type_ == Scalar("bool") else loans[-1].id
 
 
-def may_need_approval(loans: Sequence[Loan], method: Method) -> bool:
-    try:
-        for rule in (each for loan in loans for each in loan.rules if each.may_object):
-            with guarded(rule):
-                if rule.covers(method):
-                    return True
-        return _needs_approval(loans, method)
-    except Refused:  # Judging meets the same crash, and refuses.
-        return False
-
-
-def _needs_approval(loans: Sequence[Loan], method: Method) -> bool:
-    for rule in _rules_that("asks", loans, method):
+def needs_approval(loans: Sequence[Loan], method: Method) -> bool:
+    for rule in rules_that("asks", loans, method):
         with guarded(rule):
             if rule.asks(method):
                 return True
@@ -293,75 +223,4 @@ def _keep(
             if not is_left and (own or rule in loan.task_rules):
                 spent |= own
                 paid.append(id_)
-    return Keep(by.id, spent, paid, _needs_approval(loans, method), tuple(objections))
-
-
-def trials(loans: Sequence[Loan], method: Method, state_of: StateOf) -> Iterator[Trial]:
-    """The scripts that judging will need, for those who would run them beforehand."""
-    for rule, state_id in (each for loan in loans for each in loan.stateful_rules):
-        state, trial = state_of(state_id), None
-        with suppress(Refused), guarded(rule):  # Judging meets the same crash, and refuses.
-            trial = rule.trial(state) if rule.covers(method) else None
-        if trial is not None:
-            yield trial
-
-
-def require_plain_sight(need: NeedsLook, method: Method) -> None:
-    """A look has to be a call that the earlier loans would let their holder make, and read."""
-    for rule in (each for loan in need.earlier for each in loan.rules):
-        with guarded(rule):
-            if rule.covers(method) and (hidden := next(filter(rule.hides, need.look.needs), None)):
-                raise Refused(rule.name, f"an earlier loan hides {hidden}")
-            if rule.covers(method) and (rule.asks(method) or rule.keeps(method)):
-                raise Refused(rule.name, "an earlier loan lets it be called only with approval")
-
-
-def is_filtered(loans: Sequence[Loan], method: Method) -> bool:
-    try:
-        return any(True for _ in _rules_that("filter", loans, method))
-    except Refused:
-        return True
-
-
-def filtered(
-    loans: Sequence[Loan],
-    shape: Struct,
-    values: Values,
-    methods: Sequence[Method],
-    is_out_of_time: Callable[[], bool],
-) -> Values:
-    """What is left of `values` by every rule that covers one of the methods."""
-    try:
-        for rule in _rules_that("filter", loans, *methods):
-            if is_out_of_time():
-                raise Withheld("the call was made, but the rules took too long over its result")
-            try:
-                values = dict(rule.filter(shape, values))
-            except Failed as failure:
-                raise Withheld(failure) from None
-            except Exception:
-                raise crashed(rule) from None
-    except Refused as crash:
-        raise Withheld(f"the call was made, but {crash.guard} could not check its result") from None
-    return values
-
-
-def settled(
-    loans: Sequence[Loan], call: Call, state_of: StateOf, outcome: Outcome, told: Values | None
-) -> NewStates:
-    """The states that the outcome of an admitted call changes. `told` is what its caller gets.
-
-    A rule that crashes is left as it would be by an outcome that is unknown.
-    """
-    changed = {}
-    for rule, state_id in (each for loan in loans for each in loan.stateful_rules):
-        with suppress(Refused):
-            if rule.settles and (ids := _state_ids(rule, state_id, call)):
-                before = next(filter(None, map(state_of, ids)), {})
-                with guarded(rule):
-                    rule.settle(call.method, state := _copy(before), outcome)
-                    if told is not None:
-                        rule.learn(call.method, call.args, told, state)
-                    if state != before:
-                        changed[ids[0]] = _storable(state)
-    return changed
+    return Keep(by.id, spent, paid, needs_approval(loans, method), tuple(objections))

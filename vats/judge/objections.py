@@ -11,6 +11,7 @@ from vats.errors import Failed, Refused
 from vats.expressions import exactly
 from vats.interfaces import Method
 from vats.judge.loans import Loan
+from vats.judge.verdicts import StateOf
 from vats.keys.redact import redact
 from vats.rules.rule import Against, Asking, State, Unwaivable
 from vats.views import AlwaysView, Objection
@@ -64,7 +65,7 @@ def with_always(
     loans: Sequence[Loan],
     method: Method,
     objections: Iterable[Objection],
-    state_of: Callable[[str], State],
+    state_of: StateOf,
 ) -> dict[str, State]:
     """The new states, if the owner says "always" to these. Raises Failed if that cannot be."""
     states, by_id = dict[str, State](), {loan.id: loan for loan in loans}

@@ -7,21 +7,19 @@ registered belongs to a task here, with all that is lent from it.
 import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from vats.errors import Refused
-from vats.interfaces import Interface, Method, Values
+from vats.interfaces import Method, Values
 from vats.judge.loans import Loan, Registration, Source, guarded
+from vats.judge.verdicts import InterfacesOf, StateOf
 from vats.rules.binding import Lost, has_lost
 from vats.rules.catalog import rule_from_json
 from vats.rules.provenance import Sourced
 from vats.rules.rule import Call, Rule, State, TaskFacts, matches
-
-StateOf: TypeAlias = Callable[[str], State]
-InterfacesOf: TypeAlias = Callable[[str], Sequence[Interface]]  # Of the things with that name.
 
 
 class _Called(NamedTuple):

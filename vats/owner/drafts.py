@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 
 from vats.errors import CallError, Failed, Refused, UsageError
-from vats.governor.calls import CallPath, Target
+from vats.governor.calls import CallPath
 from vats.governor.evaluation import RuleStates
+from vats.governor.governed_call import Target
 from vats.governor.kept_calls import KeptCall, KeptCalls, arguments
 from vats.governor.keys import Keys
 from vats.governor.membrane import Scratch
