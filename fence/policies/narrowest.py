@@ -50,6 +50,8 @@ def narrowest(
     allowed = lendable(found, "allow", methods=names(needed, thing))
     if allowed is None or not fits_a_key(items := [Suggested(allowed, "No others were needed.")]):
         raise FenceError("that loan has called more methods than one rule can name")
+    lending = list(_lending(found, calls))
+    items += (Suggested(rule, "These cover what it asked for.") for rule in lending)
     wanted = [Suggested(r, "The loan had this.") for r in filters if is_lendable(found, r)]
     for method, made in calls.items():
         given = [args for each in made if (args := recorded(each.args, method.params)) is not None]
@@ -57,7 +59,7 @@ def narrowest(
             given = []
             notes.append(f"The ledger lacks some arguments of {method.name}, so it takes any.")
         wanted += _limits(found, method, len(made), given)
-    for item in (each for each in wanted if _admits(found, each.rule, calls)):
+    for item in (each for each in wanted if _admits(found, each.rule, calls, lending)):
         if fits_a_key([*items, item]):
             items.append(item)
         else:
@@ -72,9 +74,26 @@ def _amounts_to(method: Method, made: Sequence[EntryView]) -> list[Method]:
     return method.others([*method.amounts_to, *(name for each in used for name in each.amounts_to)])
 
 
-def _admits(found: Description, rule: Rule, calls: dict[Method, list[EntryView]]) -> bool:
+def _lending(found: Description, calls: dict[Method, list[EntryView]]) -> Iterator[Rule]:
+    """The rules without which a loan has no resources or prompts. See `$lentBy`."""
+    for name in sorted({method.lent_by for method in calls} - {""}):
+        own = {method: made for method, made in calls.items() if method.lent_by == name}
+        given = [recorded(each.args, m.params) or {} for m, made in own.items() for each in made]
+        used = {args[arg] for args in given for arg in ("uri", "prompt") if arg in args}
+        for patterns in (sorted(used) or ["(none)"], ["**"]):
+            if (rule := lendable(found, name, patterns=patterns)) and _admits(found, rule, own):
+                yield rule
+                break
+
+
+def _admits(
+    found: Description,
+    rule: Rule,
+    calls: dict[Method, list[EntryView]],
+    beside: Sequence[Rule] = (),
+) -> bool:
     """The judge has the last word on each rule, since it reads values in more ways than we do."""
-    replay = Replay(found, [[rule]])
+    replay = Replay(found, [[*beside, rule]])
     concerned = (m for m in calls if rule.covers(m) or m.amounts_to or m.additions)
     return all(replay.judge(each).would != "refuses" for m in concerned for each in calls[m])
 

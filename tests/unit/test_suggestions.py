@@ -25,6 +25,8 @@ from vats.keys.macaroon import MAX_TOKEN_CHARS
 from vats.rpc.plain import to_json
 from vats.rpc.schemas import builtin
 from vats.rules.binding import Lost, bind, require_sound
+from vats.rules.hide import Hide
+from vats.things.mcp.tools import interface_for
 from vats.views import PRUNED, EntryView
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
@@ -307,6 +309,14 @@ def test_the_narrowest_policy_admits_every_call_that_it_was_made_from(thing, dat
     found = described(thing)
     replay = Replay(found, [lent(narrowest(found, record), found)])
     assert {replay.judge(each).would for each in record} == {"allows"}
+
+
+def test_a_record_of_resources_gives_their_uris_and_keeps_hide():
+    thing = interface_for("Server", {}, offers={"templates": {}, "prompts": {}})
+    made = [entry(thing, "mcp_read_resource", uri="db://a"), entry(thing, "mcp_list_prompts")]
+    found = narrowest(described(thing), made, [Hide(fields=("email",))])
+    rules = {each.rule.text() for each in found.items}
+    assert {'resources("db://a")', 'prompts("(none)")', "hide(email)"} <= rules
 
 
 def test_a_tunnels_record_gives_its_hosts():
