@@ -18,6 +18,7 @@ from fence.owner import changing
 from harness.results import Results
 from vats import holder
 from vats.errors import Failed, UsageError
+from vats.rules.offers import Resources
 from vats.things.mcp import thing as mcp_thing
 from vats.things.mcp.record import McpRecord
 
@@ -94,6 +95,21 @@ async def test_a_key_lent_before_gains_no_resource_or_prompt(owner, server, monk
     for uri, wanted in {"a.md": "ok", "a#.md": 0, "a?.md": 0, "a/b.md": 0, "a%2Fb.md": 0}.items():
         found = await verdict(it, "mcp_read_resource", uri=f"file:///notes/{uri}")
         assert found == (wanted or "resources"), uri
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fits", "strays"),
+    [
+        ("db://ours/**", ["db://ours/a%2Fb", "db://%6Furs/a?b"], ["db://ours%2F@theirs/a"]),
+        ("db://a%2Fb/*", ["db://a%2fb/c"], ["db://a/b/c"]),
+        ("db://*.ours/a?q=*", ["db://x.ours/a?q=1"], ["db://theirs?.ours/a?q=1", "db://x.ours/a"]),
+        ("db://ours?q=*", ["db://ours?q=1"], ["db://ours%3Fq=@theirs"]),
+    ],
+)
+def test_a_uri_has_to_fit_as_a_urls_parser_reads_it(pattern, fits, strays):
+    listed = {"resources": [{"uri": uri} for uri in fits + strays]}
+    shown = Resources(patterns=(pattern,)).filter(None, listed)["resources"]
+    assert [row["uri"] for row in shown] == fits
 
 
 async def test_a_server_may_have_only_resources_and_no_list_of_templates(owner, server):

@@ -40,9 +40,9 @@ class Resources(_Offered):
 
     A key has no resources unless its first loan has this rule. Other rules hold too, but one about
     a tool says nothing of a resource that has the same content. `*` stays within a segment, and
-    `**` is anything. A URI has to fit percent-decoded, both with its query and without.
-    One with a backslash or a segment of dots is refused, and templates are not completed, unless a
-    pattern is just `**`.
+    `**` is anything. A URI has to fit percent-decoded, both with its query and without, and
+    whether or not `%2F` is read as a slash. One with a backslash or a segment of dots is refused,
+    and templates are not completed, unless a pattern is just `**`.
     """
 
     name = "resources"
@@ -76,11 +76,14 @@ class Resources(_Offered):
         return values if self.or_ask else _only(values, "contents", "uri", self._has)
 
     def _has(self, uri: str) -> bool:
-        if _UNCLEAR.search(decoded := unquote(uri)):
-            return False
-        bare = unquote(re.split("[?#]", uri)[0])
-        plain, with_query = _by_query(self.patterns)
-        return (_fits(plain, decoded) and _fits(plain, bare)) or _fits(with_query, decoded)
+        return not _UNCLEAR.search(unquote(uri)) and any(
+            all(
+                _fits(_expression(patterns, read), read(text))
+                for patterns, text in ((whole, uri), (bare, _without_query(uri)))
+                for read in (unquote, _as_parsed)
+            )
+            for whole, bare in _by_query(self.patterns)
+        )
 
     def _may_have(self, template: str) -> bool:
         start = template.partition("{")[0]
@@ -118,12 +121,21 @@ class Prompts(_Offered):
         return _fits(_expression(self.patterns, star=".*"), name)
 
 
+def _as_parsed(text: str) -> str:
+    """To a URL's parser `//ours%2F@theirs/` is at theirs, since an escape ends no part."""
+    return unquote(re.sub("(?i)%(2f|3f|23)", lambda found: f"%25{found[1].upper()}", text))
+
+
+def _without_query(text: str) -> str:
+    return re.split("[?#]", text)[0]
+
+
 @functools.lru_cache(maxsize=128)
-def _by_query(patterns: tuple[str, ...]) -> tuple[str, str]:
-    """Expressions for decoded URIs: of the patterns that have no query, and of those that do."""
-    plain = [each for each in patterns if not re.search("[?#]", each)]
-    others = [each for each in patterns if each not in plain]
-    return _expression(tuple(plain), unquote), _expression(tuple(others), unquote)
+def _by_query(patterns: tuple[str, ...]) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
+    """Those that have no query, and those that do: each as they are, and without it."""
+    plain = tuple(each for each in patterns if each == _without_query(each))
+    others = tuple(each for each in patterns if each not in plain)
+    return [(plain, plain), (others, tuple(map(_without_query, others)))]
 
 
 @functools.lru_cache(maxsize=128)
