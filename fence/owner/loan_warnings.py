@@ -14,7 +14,7 @@ from vats.expressions import exactly
 from vats.interfaces import Interface, Method
 from vats.keys.macaroon import Macaroon
 from vats.keys.webkey import Webkey
-from vats.rules.binding import Lost, allowed_methods, bind, unheld
+from vats.rules.binding import Lost, allowed_methods, bind, is_lent, unheld
 from vats.rules.catalog import rule_from_json
 from vats.rules.deadlines import NotBefore, Task, Until
 from vats.rules.history import After
@@ -85,7 +85,13 @@ def about(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
     whole_key = [*(rule for loan in found.loans for rule in rules_of(loan)), *rules]
     if not (allowed := allowed_methods(whole_key, thing)) and whole_key:
         yield f"It allows nothing, since {_why_nothing(whole_key, thing)}."
+    first = rules_of(found.loans[0]) if found.loans else rules
     for rule in rules:
+        if offered := [m for m in rule.covered(thing) if m.lent_by == rule.name]:
+            if not any(is_lent(method, first) for method in offered):
+                yield f"{rule.text()} lends none, since the key's first loan has no such rule."
+            elif not any(method in allowed for method in offered):
+                yield f'{rule.text()} lends none, since other rules bar the methods "mcp_*".'
         for doubt in dict.fromkeys(rule.doubts(thing, found.base)):
             yield f"{rule.text()}: {doubt.text}."
         if not any(map(rule.arguments, thing.reachable_methods())) or isinstance(rule, After):

@@ -71,7 +71,7 @@ async def signed_in(wanted: SignIn, secrets: Secrets, network: OAuthNetwork, sho
     except OAuthError as error:
         if isinstance(error.__cause__, FenceError):  # From one of our own steps.
             raise error.__cause__ from None
-        raise Failed(f"not signed in: {_explained(error)}") from None
+        raise Failed(f"not signed in: {_explained(error, wanted.client.issuer)}") from None
     tokens = await auth.get_tokens()
     assert tokens is not None
     return with_tokens(wanted, tokens)
@@ -197,8 +197,12 @@ def _start(wanted: SignIn) -> Challenge | None:
     return Challenge(server_url=wanted.url, params={"resource_metadata": metadata})
 
 
-def _explained(error: OAuthError) -> str:
+def _explained(error: OAuthError, issuer: str) -> str:
     """Some of the SDK's messages advise a programmer."""
+    if issuer and error.reason == "metadata_not_found":
+        return (
+            f"no OAuth metadata was found for {issuer}; --issuer is the `issuer` in that metadata"
+        )
     said = {
         "access_denied": "access was denied",
         "expired": f"no answer came within {WAIT_SECONDS // 60} minutes",

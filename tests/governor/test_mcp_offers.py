@@ -14,7 +14,7 @@ from support.world import calls, failure, lend, thing, verdict, waiting
 from fence.actions import asks
 from fence.mcp.lent import ServedLoans
 from fence.mcp.server import LoansServer
-from fence.owner import changing
+from fence.owner import changing, loan_warnings
 from harness.results import Results
 from vats import holder
 from vats.errors import Failed, UsageError
@@ -124,6 +124,17 @@ async def test_a_server_may_have_only_resources_and_no_list_of_templates(owner, 
 async def test_they_are_served_again_under_each_loans_rules(owner, key, tmp_path):
     narrow = await lend(owner, key, NOTES, "prompts(review)", "hide(email)")
     plain = await lend(owner, key, "read_only()")
+    for parent, rules, said in [
+        (key, ['resources("file:///notes/{name}")'], "{name} is taken as it is written"),
+        (key, ['resources("fence://a/file:///**")'], "no fence://NAME/"),
+        (key, ['resources("file:///notes/")'], "file:///notes/** would"),
+        (key, ['prompts("a.review")'], "did you mean review?"),
+        (key, ["allow(read_file)", NOTES], "other rules bar"),
+        (plain, [NOTES], "first loan has no such rule"),
+    ]:
+        [warning] = await loan_warnings.warnings(owner, await lend(owner, parent, *rules))
+        assert said in warning
+    assert not await loan_warnings.warnings(owner, await lend(owner, narrow, "prompts(review)"))
     async with client_of(owner, tmp_path, a=narrow, b=key, c=plain) as client:
         assert [each.uri for each in (await client.list_resources()).resources] == [
             "fence://a/file:///notes/person",

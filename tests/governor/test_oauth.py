@@ -239,6 +239,7 @@ async def test_a_given_client_is_used_only_where_the_owner_says_it_is_registered
         ({"client_secret": "x"}, "go with --client-id"),
         (client | {"token_url": server.origin}, "go together"),
         ({"issuer": "nonsense"}, "bad --issuer"),
+        ({"issuer": f"{server.origin}/.well-known/x"}, "no OAuth metadata was found for"),
         ({"issuer": "http://auth.example"}, "takes https://"),
         ({"issuer": server.origin, "redirect_uri": "https://a.example/"}, "--redirect-uri is"),
     ]:

@@ -49,10 +49,10 @@ class OAuthNetwork:
                 raise Failed(f"{to.host} could not be reached: its name was not found") from None
             if found and all(map(is_public, found)):
                 return found
-        raise Failed(
-            f"signing in leads to {to.origin}, which is not HTTPS at a public address;"
-            " if that is your own authorization server, name it with --issuer"
-        )
+        why = f"signing in leads to {to.origin}, which is not HTTPS at a public address"
+        if client.issuer:
+            raise Failed(f"{why}, nor spelt as the URL or the --issuer that you gave")
+        raise Failed(f"{why}; if that is your own authorization server, name it with --issuer")
 
 
 class _Checked(httpx2.AsyncBaseTransport):

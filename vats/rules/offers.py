@@ -1,6 +1,7 @@
 """The rules that lend an MCP server's resources and prompts. See `$lentBy`."""
 
 import functools
+import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,9 +10,10 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from vats.errors import UsageError
-from vats.interfaces import Interface, Method, Struct, Values
+from vats.expressions import printable
+from vats.interfaces import Interface, Method, Struct, Values, suggest
 from vats.rules.patterns import whole_match
-from vats.rules.rule import Against, Call, State, Unwaivable, ValueRule, listing
+from vats.rules.rule import Against, Call, Doubt, State, Unwaivable, ValueRule, listing
 from vats.rules.url import Patterns
 
 _ALL = "**"
@@ -54,6 +56,15 @@ class Resources(_Offered):
         if _ALL in self.patterns:
             return "You may read any resource."
         return f"You may read only resources whose URI fits {listing(self.patterns, 'or')}."
+
+    def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
+        for text in self.patterns:
+            if found := re.search(r"\{[^{}]*\}", text):
+                yield Doubt(f"{found[0]} is taken as it is written; * is any name")
+            if text.startswith("fence://"):
+                yield Doubt("rules go by the server's own URIs, with no fence://NAME/ in front")
+            if text.endswith("/"):
+                yield Doubt(f"{text} fits nothing below it; {text}** would")
 
     def corrections(self, call: Call, state: State) -> Iterator[str]:
         if _ALL in self.patterns:
@@ -108,6 +119,15 @@ class Prompts(_Offered):
 
     def prose(self) -> str:
         return f"You may get only prompts whose name fits {listing(self.patterns, 'or')}."
+
+    def doubts(self, thing: Interface, base: str) -> Iterator[Doubt]:
+        pinned = [json.loads(m.tool or "{}") for m in thing.methods.values() if m.lent_by]
+        names = [row["name"] for each in pinned for row in each.get("prompts", ())]
+        for text in self.patterns:
+            if "*" not in text and text not in names:
+                yield Doubt(
+                    f"it has no prompt {text!r:.60}; {printable(suggest(text, names)):.300}"
+                )
 
     def corrections(self, call: Call, state: State) -> Iterator[str]:
         if "prompt" in call.args and not self._has(name := call.args["prompt"]):
