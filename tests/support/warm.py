@@ -32,6 +32,7 @@ COLD = {"STARTS_COLD": "1"}  # Like any variable that is not named below.
 _READ_LATE = ("FENCE_", "OPENAI_", "PYTEST_", "TZ", "TMPDIR", "HOME", "PATH")
 _READ_LATE += ("PWD", "OLDPWD", "SHLVL", "_")  # A shell's own.
 _READ_LATE += ("DRILL_CANARY", "no_proxy", "DBUS_", "PYTHON_KEYRING_")
+_READ_LATE += ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "NOTES_URL", "API_URL", "ISSUER")
 _NOT_IMPORTED = ("fence.__main__", "harness.models.embedded", "harness.models.convert")
 _LAZY_LIBRARIES = ["openai.resources.chat", "rich.console", "tzlocal", "jsonschema"]
 # Those of `Popen._execute_child`, which are the same from Python 3.11 to 3.13.
