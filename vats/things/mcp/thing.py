@@ -299,7 +299,8 @@ class McpThing:
                 raise
             what = "URL" if self.server.url else "command"
             why = f"it does not answer as an MCP server ({self._cause(errors)}); check its {what}"
-            raise Failed(why) from None
+            # Some servers answer a token that they have forgotten with a 500.
+            raise Failed(why + ", or try `fence login`" * bool(self._bearer)) from None
 
 
 def _interface(server: McpRecord) -> Interface:

@@ -47,7 +47,7 @@ _MOST_UNASKED = 5000  # Lines in a row that answer nothing. Each also costs it a
 _SESSION_LOST = (400, 401, 404)  # The specification says 404, and many servers say another.
 # The SDKs say so with these, or with no JSON-RPC error. Any other may come from a tool that ran.
 _SESSION_LOST_CODES = (None, -32000, -32001, INVALID_REQUEST)
-_REFUSED = "; check its --header and secret, or sign it in with OAuth"
+_REFUSED = "; check its --header and secret, or sign it in with `fence login`"
 _TIMED_OUT = (408, 499)  # A proxy may say so of a request that it had passed on.
 # The SDK's codes for a success whose body is no answer, and proxies' for one that never came.
 _NO_ANSWER = (PARSE_ERROR, INVALID_REQUEST, CONNECTION_CLOSED, REQUEST_TIMEOUT)
