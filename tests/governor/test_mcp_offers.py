@@ -14,7 +14,7 @@ from support.world import calls, failure, lend, thing, verdict, waiting
 from fence.actions import asks
 from fence.mcp.lent import ServedLoans
 from fence.mcp.server import LoansServer
-from fence.owner import changing, loan_warnings
+from fence.owner import changing, lending, loan_warnings
 from harness.results import Results
 from vats import holder
 from vats.errors import Failed, UsageError
@@ -246,6 +246,19 @@ async def test_a_clients_cancelling_reaches_the_server(owner, server, key, tmp_p
         while (entry := (await calls(owner, lent))[0]).is_running:
             pass
     assert entry.outcome == "unknown" and "cancelled" in entry.error
+    assert await verdict(await thing(owner, lent), "read_file", path="a") == "ok"
+
+
+async def test_cancelling_does_not_make_a_script_lose_track(owner, server, key):
+    script = await lending.scripted(owner, key, "def check(call, state):\n    return None\n")
+    lent = await lending.lend(owner.dialer, key, [script], "test")
+    it, _ = await watched(owner, await lend(owner, lent, "max_calls(9)"))
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(it.call, "work")
+        await server.started.wait()
+        nursery.cancel_scope.cancel()
+    assert (await calls(owner, lent))[0].is_running
+    server.step.send_nowait("")
     assert await verdict(await thing(owner, lent), "read_file", path="a") == "ok"
 
 

@@ -19,6 +19,7 @@ from vats.judge.results import is_filtered
 from vats.keys.redact import redact, redact_all
 from vats.rpc.capability import Answer, Capability
 from vats.rpc.dispatch import until_abandoned
+from vats.rules.script import Script
 
 _WATCHER_SECONDS = 5
 _LONGEST_MESSAGE = 1000
@@ -32,6 +33,12 @@ class CallOut:
     queue: ThingQueue
     slot: QueueSlot
 
+    @property
+    def can_be_cancelled(self) -> bool:
+        """Not under a script, whose loan would be of no more use after an unknown outcome."""
+        scripts = (r for loan in self.key.loans for r in loan.rules if isinstance(r, Script))
+        return self.key.is_watched and not any(each.covers(self.method) for each in scripts)
+
 
 class Reports:
     def __init__(self, asks: Asks, revocations: Revocations) -> None:
@@ -42,7 +49,7 @@ class Reports:
         self, call: CallOut, entry: int, send: Send, arrived: float
     ) -> Values | CallError:
         """`ThingQueue.send`, for a call that can be reported on and cancelled."""
-        gone, is_sent = until_abandoned() if call.key.is_watched else trio.CancelScope(), False
+        gone, is_sent = until_abandoned() if call.can_be_cancelled else trio.CancelScope(), False
 
         def send_unless_gone(thing: Capability) -> Answer:
             nonlocal is_sent
