@@ -167,15 +167,12 @@ def _check(wanted: SignIn) -> None:
 
 
 def _settings(wanted: SignIn) -> ServerSettings:
-    given = wanted.client
-    # Some services that know nothing of MCP refuse a `resource`.
-    has_resource = wanted.is_mcp or not (given.issuer or given.token_url)
-    extra: dict[str, str | None] = {} if has_resource else {"resource": None}
+    given, extra = wanted.client, wanted.extra_params
     redirect_uri = given.redirect_uri or (_GIVEN_CLIENTS_REDIRECT if given.client_id else None)
     try:
         return ServerSettings(
             issuer=given.issuer or None,
-            resource=None if has_resource else wanted.url,  # Whatever its metadata says.
+            resource=wanted.url if "resource" in extra else None,  # Whatever its metadata says.
             scopes=given.scope.split() or None,
             redirect_uri=redirect_uri,
             allow_fixed_redirect_uri=bool(given.issuer or given.client_id),
@@ -203,6 +200,8 @@ def _explained(error: OAuthError, issuer: str) -> str:
         return (
             f"no OAuth metadata was found for {issuer}; --issuer is the `issuer` in that metadata"
         )
+    if error.error_code == "invalid_client":
+        return "its server refused the client (invalid_client); check --client-id and its secret"
     said = {
         "access_denied": "access was denied",
         "expired": f"no answer came within {WAIT_SECONDS // 60} minutes",

@@ -39,7 +39,14 @@ class TerminalSignIn:
         from vats.oauth.network import OAuthNetwork
 
         show = partial(self._show, wanted.thing)
-        return await signed_in(wanted, self._secrets, OAuthNetwork(wanted), show)
+        made = await signed_in(wanted, self._secrets, OAuthNetwork(wanted), show)
+        if made.tokens.get("expires_at") and not made.tokens.get("refresh_token"):
+            terminal.note(
+                f"It gave no refresh token, so this token's expiry takes `{made.command}`."
+                " Some servers give one only for the scope offline_access.",
+                "yellow",
+            )
+        return made
 
     async def _show(self, thing: str, visit: "Visit") -> None:
         pending = visit.pending

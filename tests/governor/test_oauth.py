@@ -246,6 +246,9 @@ async def test_a_given_client_is_used_only_where_the_owner_says_it_is_registered
         with pytest.raises(FenceError, match=why):
             await owner.sign_in(wanted(server.url, **given))
     assert not owner.visits
+    with pytest.raises(Failed, match="check --client-id and its secret"):
+        wrong = client | {"client_secret": "wrong"}
+        await owner.sign_in(wanted(server.url, **wrong, issuer=server.origin))
     given = wanted(server.url, **client, issuer=server.origin, scope="notes admin")
     assert (await owner.sign_in(given)).tokens["scopes"] == ["notes", "admin"]
     assert list(server.clients) == ["mine"]

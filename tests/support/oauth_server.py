@@ -8,6 +8,8 @@ import secrets
 import socket
 import threading
 import time
+from functools import partial
+from urllib.parse import parse_qsl
 
 import httpx2
 import trio
@@ -25,6 +27,7 @@ from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route, request_response
 
@@ -42,7 +45,7 @@ class OAuthServer:
         self.url, self.api = self.origin + path, f"{self.origin}/api"
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
         self.issued, self.ran, self.refreshes = [], [], 0
-        self.denies = self.expires_after_a_call = self.is_down = False
+        self.denies = self.gives_no_refresh = self.expires_after_a_call = self.is_down = False
         self.while_refreshing = None  # Awaited once the old refresh token is spent.
         self.gate = RequireAuthMiddleware(request_response(self._api), ["notes"])
 
@@ -112,6 +115,7 @@ class OAuthServer:
         self.access[access] = AccessToken(token=access, expires_at=int(time.time()) + 3600, **about)
         self.refresh[refresh] = RefreshToken(token=refresh, **about)
         self.issued += [access, refresh]
+        refresh = None if self.gives_no_refresh else refresh
         return OAuthToken(access_token=access, refresh_token=refresh, expires_in=3600)
 
     async def _api(self, request):
@@ -146,7 +150,21 @@ class OAuthServer:
 
         app = server.sse_app() if self.url.endswith("/sse") else server.streamable_http_app()
         app.router.routes.append(Route("/api/{rest:path}", self.gate))
+        token = next(route for route in app.router.routes if route.path == "/token")
+        token.app = partial(self._for_its_resource, token.app)
         return app
+
+    async def _for_its_resource(self, app, scope, receive, send):
+        """RFC 8707 has a refresh name only what was granted. The SDK does not check that."""
+        form = dict(parse_qsl((body := await Request(scope, receive).body()).decode()))
+        grant = self.refresh.get(form.get("refresh_token"))
+        if grant and form.get("resource") != grant.resource:
+            app = JSONResponse({"error": "invalid_target"}, 400)
+
+        async def again():
+            return {"type": "http.request", "body": body}
+
+        await app(scope, again, send)
 
     def __enter__(self):
         config, ready = Config(), threading.Event()

@@ -69,7 +69,8 @@ def test_a_server_on_the_older_transport_is_imported_and_signed_in_to(world, tmp
     with OAuthServer("/sse") as server:
         entry = {"type": "sse", "url": server.url, "headers": {"X-Team": "blue"}}
         (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"old": entry}}))
-        world.fence("new", "mcp", "--from", file, env=screen)
+        server.gives_no_refresh = True
+        assert "no refresh token" in world.fence("new", "mcp", "--from", file, env=screen).stderr
         assert "added one" in world.out("call", "old", 'add(text="one")')
 
 

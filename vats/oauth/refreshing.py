@@ -33,7 +33,7 @@ async def refreshed(sign_in: SignIn, secrets: Secrets) -> SignIn:
         tokens = tokens.model_copy(update={"client": client})
     context = StepContext(
         server_url=sign_in.url,
-        settings=ServerSettings(token_timeout=_TOKEN_SECONDS),
+        settings=ServerSettings(token_timeout=_TOKEN_SECONDS, token_params=sign_in.extra_params),
         http_client_factory=OAuthNetwork(sign_in).client,
     )
     try:

@@ -42,6 +42,13 @@ class SignIn:
         return self.problem or ("" if can_go_on else "its token has expired")
 
     @property
+    def extra_params(self) -> dict[str, str | None]:
+        """For each request to its authorization server. One that knows nothing of MCP may refuse
+        a `resource`, so that is left out where the owner had to say where to sign in."""
+        has_resource = self.is_mcp or not (self.client.issuer or self.client.token_url)
+        return {} if has_resource else {"resource": None}
+
+    @property
     def command(self) -> str:
         return f"fence login {shlex.quote(self.thing)}"
 
