@@ -93,7 +93,7 @@ def about(rules: Sequence[Rule], found: holder.Description) -> Iterator[str]:
             elif not any(method in allowed for method in offered):
                 yield f'{rule.text()} lends none, since other rules bar the methods "mcp_*".'
         for doubt in dict.fromkeys(rule.doubts(thing, found.base)):
-            yield f"{rule.text()}: {doubt.text}."
+            yield f"{rule.text()}: {doubt.text}" + ("" if doubt.text.endswith("?") else ".")
         if not any(map(rule.arguments, thing.reachable_methods())) or isinstance(rule, After):
             continue
         if (rule.on or getattr(rule, "args", None)) and any(

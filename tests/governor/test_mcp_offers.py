@@ -133,7 +133,7 @@ async def test_they_are_served_again_under_each_loans_rules(owner, key, tmp_path
         (plain, [NOTES], "first loan has no such rule"),
     ]:
         [warning] = await loan_warnings.warnings(owner, await lend(owner, parent, *rules))
-        assert said in warning
+        assert said in warning and "?." not in warning
     assert not await loan_warnings.warnings(owner, await lend(owner, narrow, "prompts(review)"))
     async with client_of(owner, tmp_path, a=narrow, b=key, c=plain) as client:
         assert [each.uri for each in (await client.list_resources()).resources] == [
