@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import stat
+import subprocess
 import sys
 from datetime import datetime
 from urllib.error import HTTPError
@@ -28,12 +29,29 @@ def stored(world):
 
 def test_every_command_has_help_and_a_place_in_the_docs(idle):
     listed, docs = idle.out("--help"), (ROOT / "docs/reference/commands.md").read_text()
-    one_of_each_module = {module: name for name, (module, _) in COMMANDS.items()}.values()
     for name in COMMANDS:
-        shown = idle.out(name, "--help", cold=name in one_of_each_module)
+        shown = idle.out(name, "--help")
         assert re.search(rf"^  {name} +\w", listed, re.MULTILINE)
         assert re.match(rf"Usage: fence {name} .*\n\n  \w.{{30}}", shown)
         assert f"`fence {name}" in docs
+
+
+EACH_FIRST = """
+import os, sys
+import capnp, pydantic, trio, typer  # Most of the time, and no part of any cycle of ours.
+for name in sys.argv[1:]:
+    if not os.fork():
+        from fence.cli.main import app_for
+        app_for([name])
+        os._exit(0)
+    assert os.wait()[1] == 0, name
+"""
+
+
+def test_each_commands_module_can_be_the_first_to_be_imported():
+    """A fork has imported everything, and so would hide a cycle."""
+    one_of_each = {module: name for name, (module, _) in COMMANDS.items()}.values()
+    subprocess.run([sys.executable, "-c", EACH_FIRST, *one_of_each], check=True)
 
 
 def test_status_names_a_process_for_each_vat(world):
@@ -253,23 +271,21 @@ def test_a_deep_home_works_is_private_and_can_be_moved(tmp_path):
         daemon.stop(moved.home)
 
 
-def test_the_demo_says_that_the_model_reached_the_fence_and_can_be_stopped(idle, model, tmp_path):
-    model.script(writes("mower.start().push(15)"), says("So it went."))
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [("mower.start().push(15)", "met the fence"), ("1", "did not reach the fence")],
+)
+def test_the_demo_says_how_the_model_did_goes_on_and_can_be_stopped(
+    idle, model, tmp_path, code, told
+):
+    """tests/system/test_install.py plays it to its end."""
+    model.script(writes(code), says("So it went."))
     (scratch := tmp_path / "scratch").mkdir()
-    idle.env["TMPDIR"] = str(scratch)
+    idle.env["TMPDIR"], story = str(scratch), ""
     with idle.started("demo", "--base-url", model.url, "--model", "m") as demo:
-        assert any("The model met the fence" in line for line in demo.stdout)
+        while "tipsy" not in story.partition(f"The model {told}")[2]:
+            story += next(demo.stdout)
         demo.send_signal(signal.SIGINT)
         assert demo.wait() == 130
-    assert eventually(lambda: not list(scratch.iterdir()))
-
-
-def test_the_demo_goes_on_if_the_model_does_not_reach_the_fence(idle, model, tmp_path):
-    model.script(writes("1"), says("So it went."))
-    (scratch := tmp_path / "scratch").mkdir()
-    story = idle.out("demo", "--base-url", model.url, "--model", "m", env={"TMPDIR": str(scratch)})
-    assert "The model did not reach the fence" in story
-    assert "441 cells cut, and 0 outside" in story and '"no such thing"' in story
-    assert story.count("side: fence: 10 cells from start") == 4
     assert "capnp://" not in story + json.dumps(model.requests)
     assert eventually(lambda: not list(scratch.iterdir()))

@@ -11,7 +11,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support.guides import follow
-from support.world import ROOT, optional
+from support.world import ROOT, eventually, optional
 
 
 def sh(*command, cwd, env=None):
@@ -82,8 +82,12 @@ def test_the_story_runs_from_a_wheel_and_from_a_git_url(idle, tmp_path):
     assert any(line.startswith("fence/profiles/shipped/claude.toml") for line in installed[0])
     assert "Good Fences" in sh(venv / "bin/goodfences", "--version", cwd=tmp_path)
     # Without the `local` extra there is no model, and the demo has to say so and go on.
-    story = sh(venv / "bin/fence", "demo", cwd=tmp_path, env=environment)
+    (scratch := tmp_path / "scratch").mkdir()
+    story = sh(venv / "bin/fence", "demo", cwd=tmp_path, env=environment | {"TMPDIR": str(scratch)})
     assert "no model in this run" in story and "441 cells cut, and 0 outside" in story
+    assert story.count("side: fence: 10 cells from start") == 4
+    assert '"no such thing"' in story and "capnp://" not in story
+    assert eventually(lambda: not list(scratch.iterdir()))
 
 
 @pytest.mark.cold
