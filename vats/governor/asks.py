@@ -265,10 +265,10 @@ class Asks:
                 f"the arguments are too long to be approved: over {MAX_ARGS_CHARS:,} characters"
             )
             raise Refused("ask", too_long)
-        accounts = [each.key.account for each in self._waiting.values() if each.recorded is None]
-        is_full = (
-            accounts.count(key.account) >= MOST_WAITING_AN_ACCOUNT or len(accounts) >= MOST_WAITING
-        )
+        keys = [each.key for each in self._waiting.values() if each.recorded is None]
+        # A thing's own requests have no account, and must not crowd out another thing's.
+        same = sum((each.account, each.thing.id) == (key.account, key.thing.id) for each in keys)
+        is_full = same >= MOST_WAITING_AN_ACCOUNT or len(keys) >= MOST_WAITING
         if len(args) > MAX_LISTED_CHARS:
             sizes = [(each.key.account, len(each.view.args)) for each in self._waiting.values()]
             own = sum(size for account, size in sizes if account == key.account)
