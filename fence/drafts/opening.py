@@ -1,9 +1,10 @@
 """Making a draft for a run, or taking one up again."""
 
+import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import trio
 from fence.drafts import git, ignore_rules
 from fence.drafts.base import Base
 from fence.drafts.copying import Copier
-from fence.drafts.disk import remove_tree
+from fence.drafts.disk import folder_at, remove_tree, status_at
 from fence.drafts.history import MAX_COMMITS, NewRepository, Withheld, refs_digest
 from fence.drafts.store import History, Record, StoredDraft
 from fence.drafts.survey import Listing, Sight, Survey, is_small, some_of, survey
@@ -76,6 +77,25 @@ async def open_draft(
                 yield OpenDraft(folder, (Mount(draft.files, draft.files, "write"),), notes, is_new)
         finally:
             draft.save(replace(record, ended=time.time()))
+
+
+@contextmanager
+def mounted_over(draft: OpenDraft, paths: Iterable[Path]) -> Iterator[None]:
+    """A jail makes an empty file to mount one on. That is no change of the program's."""
+    files, new = draft.mounts[0].source, []
+    for path in (each for each in paths if draft.folder in each.parents):
+        try:
+            status_at(files, inner := str(path.relative_to(draft.folder)))
+        except OSError:
+            new.append(inner)
+    try:
+        yield
+    finally:
+        for inner in new:
+            parent, _, name = inner.rpartition("/")
+            with suppress(OSError), folder_at(files, parent) as folder:
+                if not status_at(files, inner).st_size:
+                    os.unlink(name, dir_fd=folder)
 
 
 async def _require_same_terms(

@@ -65,6 +65,8 @@ def warnings(owner: Owner, request: Request, grants: Sequence[Grant]) -> Iterato
     for path in request.write:
         yield f"It writes in {path} itself, ungoverned: no rule, record or undo."
     yield from (f"Beware: {line}." for line in notes(JailGrants(write=request.write)))
+    for host in {"localhost", "127.0.0.1"}.intersection(request.hosts):
+        yield f"--host {host} opens none of your ports in the jail; name one, like {host}:5432."
     if request.brief and not any(_reads_brief(grant, request.name) for grant in grants):
         yield "No rule goes by this run's brief. Lend with task(NAME), and run with `--as NAME`."
     for grant in grants:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 import trio
 
 from fence.drafts.commands import apply_draft, discard_files, finish
-from fence.drafts.opening import OpenDraft, open_draft
+from fence.drafts.opening import OpenDraft, mounted_over, open_draft
 from fence.execution import grants, runs, summary
 from fence.execution.loans import Grant, Loan, lend
 from fence.execution.program import Ending, Program
@@ -169,6 +169,7 @@ class _Run:
                 draft = await stack.enter_async_context(opening)
             self.has_new_draft = draft.is_new
             require_outside(self.request.write, draft.folder)
+            stack.enter_context(mounted_over(draft, self.request.read))
             less = ", less .env and other secret files" * grants.keeps_secrets_out(folder.grant)
             for line in (f"Run {self.name}, in a draft of {draft.folder}{less}.", *draft.notes):
                 self.note(line, "dim")

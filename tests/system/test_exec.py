@@ -90,7 +90,8 @@ def test_a_run_works_in_a_draft_and_can_be_taken_up_again(world, project):
     assert (project / "a.txt").read_text() == "two\n"
     assert re.search(r"changed: project\S+\.write", world.out("receipt", "fix"))
 
-    assert "Run true-1," in run(world, project, "true").stderr
+    shown = run(world, project, "--allow-read", ".env", "cat", ".env")
+    assert "Run cat-1," in shown.stderr and shown.stdout == (project / ".env").read_text()
     assert world.json("drafts", "--json") == [] and world.home.keyring.names() == keys
     assert list((world.home.path / "homes").glob(".*")) == []
 
