@@ -129,7 +129,7 @@ class ProgramRun(Generic[Live]):
                     self.ready.set()
                     await trio.sleep_forever()
             self.why = self.why or f"it did not start within {START_SECONDS} seconds"
-        except Exception as error:  # Whatever it did, the vat's other things go on.
+        except* Exception as error:  # Whatever it did, the vat's other things go on.
             cause = credentials.scrub(cause_of(error))  # Before the cut, which may halve a secret.
             self.why = self.why or " ".join(cause.split())[: 2 * _LONGEST_CAUSE]
             log.warning("%s", self.why)
