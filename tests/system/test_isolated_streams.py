@@ -12,7 +12,7 @@ import time
 import psutil
 import pytest
 from support.jailed import write
-from support.world import is_gone, optional
+from support.world import eventually, is_gone, optional
 
 from vats.sandbox.programs import why_no_isolation
 
@@ -121,9 +121,11 @@ def test_a_shell_inside_has_colours_a_size_and_job_control(shell):
 
 def test_ctrl_z_suspends_the_whole_run_and_ctrl_c_ends_it(shell):
     shell.type("jailed 'setsid sleep 99 & printf \"\\033[?25l$((6*7))\"; exec tr a b'\n", "42")
+    [sleep] = eventually(
+        lambda: [each for each in shell.process.children(recursive=True) if each.name() == "sleep"]
+    )
     shell.type("\x1a", "outer> ")
     assert shell.status() == 128 + signal.SIGTSTP
-    [sleep] = [each for each in shell.process.children(recursive=True) if each.name() == "sleep"]
     while sleep.status() != psutil.STATUS_STOPPED:
         time.sleep(0.01)
     shell.type("fg\naaa\n", "bbb")

@@ -71,9 +71,9 @@ def test_a_form_takes_lists_of_mixed_values_and_a_switch(world, tab):
     tab.button("Remove within").click()
     tab.button("+ came_from").click()
     tab.page.keyboard.type("cells")
-    for text in ("where", "x, y"):
-        tab.page.keyboard.press("Tab")
-        tab.page.keyboard.type(text)
+    tab.page.keyboard.press("Tab")
+    tab.page.keyboard.type("where")
+    tab.page.get_by_label("fields (optional)").fill("x, y")
     tab.page.get_by_label("words (optional)").fill("true")
     tab.page.get_by_label("or_ (optional)").fill("1, 2")
     tab.sees("where has given you as x or y, or a word of one, or else 1 or 2.", "#rule-forms")
