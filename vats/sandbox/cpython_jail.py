@@ -6,6 +6,8 @@ are made once, here, and each worker applies them to itself before it is given a
 
 import errno
 import fcntl
+import mimetypes
+import mmap
 import os
 import socket
 import sys
@@ -27,7 +29,7 @@ from vats.sandbox.syscalls import SOCKET_KIND, compiled
 # Another architecture's calls end the process, as libseccomp has it.
 _SYSCALLS = """
     read write pread64 lseek close stat lstat fstat newfstatat getdents64 getcwd
-    brk mmap mremap munmap mprotect futex
+    brk mremap munmap mprotect futex
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall
     clock_gettime clock_getres gettimeofday clock_nanosleep getrandom getpid gettid exit exit_group
     poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait getsockname recvfrom
@@ -42,6 +44,8 @@ def system_call_filter() -> bytes:
     for name in _SYSCALLS.split():
         rules.add_rule(ALLOW, name)
     rules.add_rule(ALLOW, "openat", Arg(2, MASKED_EQ, _NOT_JUST_READING, os.O_RDONLY))
+    # Shared memory stays held while one page of it is mapped, so it would escape the cap.
+    rules.add_rule(ALLOW, "mmap", Arg(3, MASKED_EQ, mmap.MAP_SHARED, 0))
     for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL):
         rules.add_rule(ALLOW, "fcntl", Arg(1, EQ, command))
     for request in (termios.FIONBIO, termios.FIOCLEX):
@@ -74,7 +78,10 @@ def _readable() -> Iterator[tuple[Path, AccessFs]]:
     for folder in (standard, *extensions):
         yield folder, AccessFs.READ_DIR
     files = [path for path in standard.iterdir() if path.name not in _NOT_STANDARD]
-    files += [*extensions, *map(Path, (*zoneinfo.TZPATH, "/etc/ld.so.cache"))]
+    files += [
+        *extensions,
+        *map(Path, (*zoneinfo.TZPATH, *mimetypes.knownfiles, "/etc/ld.so.cache")),
+    ]
     # Extension modules, such as zlib, load libraries from beside the C library or Python's own.
     mapped = (Path(line.split()[-1]) for line in Path("/proc/self/maps").read_text().splitlines())
     libc = next(path for path in mapped if path.name.startswith(("libc.so", "libc-", "ld-musl")))
