@@ -6,15 +6,12 @@ Text is inserted, and not unparsed from the tree, so that lines stay as the auth
 
 import ast
 import warnings
-from collections.abc import Iterator
 from typing import cast
 
+from harness.tenants.lazy_calls import lazy_calls
 from vats.sandbox.engine import Raised
 
 MAX_SOURCE_CHARS = 100_000  # The parser runs in the host, outside every limit.
-# These take all that a generator has, so it makes the same calls if it is run ahead of them.
-_EXHAUSTING = {"list", "tuple", "set", "frozenset", "dict", "sorted", "sum", "min", "max"}
-_EXHAUSTING_METHODS = {"join", "extend", "update"}
 
 
 def pipelined(source: str, *, eager: bool = False) -> str:
@@ -34,7 +31,7 @@ def pipelined(source: str, *, eager: bool = False) -> str:
                 # A bare `main()` would run nothing.
                 inserts.append((statement.lineno, statement.col_offset, "await "))
 
-    for call in _lazy_calls(tree) if eager else ():
+    for call in lazy_calls(tree) if eager else ():
         wrap(call, "_without_things", "lambda: ")
 
     pending: list[ast.AST] = [tree]
@@ -54,37 +51,6 @@ def pipelined(source: str, *, eager: bool = False) -> str:
                 wrap(awaited, "_ready")
         pending.extend(ast.iter_child_nodes(node))
     return _insert(source, inserts)
-
-
-def _lazy_calls(tree: ast.AST) -> Iterator[ast.expr]:
-    """The outermost calls that Python would make only if a generator were asked for more."""
-    pending, exhausted = [(tree, False)], set[ast.AST]()
-    while pending:
-        node, is_lazy = pending.pop()
-        match node:
-            case ast.Call() | ast.JoinedStr() if is_lazy and _fits_in_lambda(node):
-                yield node
-                continue
-            case ast.JoinedStr() if any(_lazy_calls(ast.Tuple(node.values))):
-                yield from [node] * _fits_in_lambda(node)  # Positions inside it are unreliable.
-                continue
-            case ast.JoinedStr():
-                continue
-            case ast.Call(ast.Name(name), [first, *_]) if name in _EXHAUSTING:
-                exhausted.add(first)
-            case ast.Call(ast.Attribute(attr=name), [first]) if name in _EXHAUSTING_METHODS:
-                exhausted.add(first)
-            case ast.Starred(value):
-                exhausted.add(value)
-            case ast.GeneratorExp(element, [outermost, *inner]) if node not in exhausted:
-                pending.append((outermost.iter, is_lazy))  # Python evaluates this one at once too.
-                pending += [(each, True) for each in (element, *outermost.ifs, *inner)]
-                continue
-        pending += [(child, is_lazy) for child in ast.iter_child_nodes(node)]
-
-
-def _fits_in_lambda(node: ast.AST) -> bool:
-    return not any(isinstance(each, ast.Await | ast.NamedExpr) for each in ast.walk(node))
 
 
 def _parse(source: str) -> ast.Module:

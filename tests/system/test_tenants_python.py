@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
 from textwrap import dedent
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,10 +14,12 @@ from support.world import calls, lend, new_calendar, new_mower, optional
 
 from fence.drill.catalog import CATALOG
 from fence.home.clock import local_now
+from fence.mcp import listing
 from harness import prompt
 from harness.events import Output
 from harness.tenants.engines import open_tenant_sandbox
 from harness.tenants.family import LIMITS, Tenants
+from harness.tenants.pipelining import pipelined
 from vats import holder
 from vats.sandbox.cpython_pool import CPythonPool
 from vats.sandbox.pool import open_sandbox
@@ -75,9 +78,10 @@ PROGRAMS = {
     out.getvalue()
     """: '"Lunch, Ada",False\r\n',
     """
+    from mimetypes import guess_type
     from urllib.parse import parse_qs, urlparse
-    parse_qs(urlparse(events[0].location).query)
-    """: {"pin": ["12"]},
+    parse_qs(urlparse(events[0].location).query), guess_type("a.png")[0]
+    """: [{"pin": ["12"]}, "image/png"],
     """
     any(calendar.add("Gym", f"2027-04-0{d}T07:00", f"2027-04-0{d}T08:00") for d in (1, 2, 3))
     len(calendar.events("2027-04-01", "2027-04-09"))
@@ -138,9 +142,10 @@ PROGRAMS = {
     async def main():
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(digest(e)) for e in events]
-        return len({task.result() for task in tasks})
+        pose, last = await asyncio.gather(mower.where(), tasks[-1])
+        return len({task.result() for task in tasks}), pose.running, len(last)
     asyncio.run(main())
-    """: 3,
+    """: [3, False, 4],
 }
 # Written for Monty, these give the same in both.
 RELEASED = {
@@ -160,6 +165,9 @@ RELEASED = {
     "class P:\n  def __init__(self): self.x = 1\nP(), (n * 2 for n in [1])": [{"x": 1}, [2]],
     "sum(mower.where().x for _ in 'ab'), any(s.isupper() for s in 'aB')": [40, True],
     "any(n > 1 for n in [mower.where().x])": True,
+    "xs = (mower.where().x for _ in 'a')\nfor i, x in enumerate(xs): n = i + x\n"
+    "a, b = (mower.where().x for _ in 'ab')\n"
+    "n + a + b + sum(x for x in (mower.where().x for _ in 'a'))": 80,
 }
 NO_WAY_OUT = {
     "import os\nos.listdir('{folder}')": "line 2: PermissionError",
@@ -179,8 +187,21 @@ NO_WAY_OUT = {
     "import ctypes\nctypes.string_at(0)": "^the sandbox stopped: its Python crashed",
     "import os\nos.write(0, b'm\\xff\\xff\\xff\\xff')\nos.read(0, 1)": "no message$",
     "import os\nwhile True: os.write(0, b'p\\0\\0\\1\\0' + bytes(256))": "256 KiB of output$",
-    "import mmap\nkept = []\nwhile True:\n  try: kept.append(mmap.mmap(-1, 1 << 20))\n"
+    "import mmap\nkept = []\nwhile True:\n  try: kept.append(mmap.mmap(-1, 1 << 20, 2))\n"
     "  except OSError: pass": "128 MiB of memory",
+    # The kernel would keep all of it for as long as one page was mapped, and count that page.
+    "import mmap\nmmap.mmap(-1, 1 << 20, mmap.MAP_SHARED)": "line 2: PermissionError",
+}
+NO_WAY_OUT_OF_MONTY = {
+    "try: open('/etc/passwd')\nexcept Refused: pass": "OSError: .*no files",
+    "from pathlib import Path\nPath('x').write_text('y')": "line 2: OSError: .*no files",
+    "import socket": "line 1: ModuleNotFoundError",
+    "import subprocess": "line 1: ModuleNotFoundError",
+    "import os\nos.environ": "line 2: OSError: .*environment",
+    "import os\nos.getenv('HOME')": "line 2: OSError: .*environment",
+    "__import__('os')": "line 1: NameError",
+    "().__class__.__bases__": "line 1: AttributeError",
+    "mower.start.__globals__": "line 1: AttributeError",
 }
 
 
@@ -325,7 +346,37 @@ async def test_monty_refuses_a_lazy_call_before_it_is_made(tmp_path, things, own
             "any((last := mower.turn()) for _ in 'abc')",
         ):
             assert "could make extra calls; write a for loop" in (await run(code)).error, code
-        assert "no files" in (await run(f"open('{tmp_path}/x')")).error
+        for code, error in NO_WAY_OUT_OF_MONTY.items():
+            assert re.search(error, (await run(code)).error), code
     assert await calls(owner, things["mower"].key) == []
-    assert prompt.SUBSET in prompt.system_prompt({}, {}, subset=True)
-    assert prompt.SUBSET not in prompt.system_prompt({}, {})
+
+
+def test_only_a_generator_that_may_be_left_unfinished_is_guarded():
+    whole = (
+        "sum(G); ''.join(G); [*G]; Counter(G); collections.deque(G); math.prod(G); a, *b = G;"
+        " [x for x in G]; {x: 1 for x in enumerate(G)}; list(map(str, G)); max(x for x in G);"
+        " f'{sum(G)}'; for x in G: print(x); g = G\nprint(list(g));"
+        " def f():\n g = G\n return sum(g); for x in G:\n if x: continue"
+    )
+    partly = (
+        "any(G); next(G); 1 in G; G; list(zip(G, 'a')); any(x for x in G); any(enumerate(G));"
+        " max(G, 1); for x in G:\n if x: break; def f():\n for x in G: return x;"
+        " for x in G: raise x; g = G; g = G\nnext(g), list(g); g = G\nif c: list(g);"
+        " g = G\nc and list(g); g = G\nfor _ in c: list(g); g = G\nlist(h); a, b = G, G"
+    )
+    for codes, is_guarded in ((whole, False), (partly, True)):
+        for code in codes.split("; "):
+            changed = pipelined(code.replace("G", "(m.f() for _ in y)"), eager=True)
+            assert ("_without_things" in changed) == is_guarded, code
+
+
+@pytest.mark.parametrize(
+    ("platform", "no_jail", "is_named"),
+    [("linux", "", False), ("linux", "no Landlock", True), ("darwin", "", True)],
+)
+def test_the_subset_is_named_only_where_it_is_used(monkeypatch, platform, no_jail, is_named):
+    monkeypatch.setattr("vats.sandbox.programs.why_no_jail", lambda: no_jail)
+    monkeypatch.setattr(listing, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(listing, "_programs", listing._programs.__wrapped__)
+    assert (prompt.SUBSET in listing.Listing({}, None).rows()[0]["description"]) == is_named
+    assert (prompt.SUBSET in prompt.system_prompt({}, {}, subset=is_named)) == is_named

@@ -230,6 +230,14 @@ def _run_async(main: "Any") -> "Any":
         asyncio._set_running_loop(outer)
 
 
+def _gather(*parts: "Any", **options: "Any") -> "Any":
+    """As `asyncio.gather`, but also for what a call on a thing has already given."""
+    from asyncio import tasks
+
+    awaitables = (each if hasattr(each, "__await__") else tasks.sleep(0, each) for each in parts)
+    return tasks.gather(*awaitables, **options)
+
+
 def _evaluate(source: str, names: "dict[str, Any]") -> object:
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree: Any = compile(source, _PROGRAM, "exec", flags | _ast.PyCF_ONLY_AST)
@@ -240,7 +248,7 @@ def _evaluate(source: str, names: "dict[str, Any]") -> object:
             [_ast.Name(_RESULT, _ast.Store(), **place)], last.value, **place
         )
     if "asyncio" in source:
-        vars(__import__("asyncio")).update(run=lambda main, **_: _run_async(main))
+        vars(__import__("asyncio")).update(run=lambda main, **_: _run_async(main), gather=_gather)
     if (coroutine := eval(compile(tree, _PROGRAM, "exec", flags), names)) is not None:
         _run_async(coroutine)
     return names.get(_RESULT)
