@@ -39,6 +39,14 @@ class Secrets:
     def get(self, name: str) -> str:
         return self.files.opened(name, self._stored(name)).decode()
 
+    def first_in(self, text: str) -> str:
+        """The name of a secret that is in the text, or empty. One too long to be needs no key."""
+        room = len(text.encode(errors="replace"))
+        for name in self.names():
+            if SHORTEST_HIDDEN <= self.files.size(name) <= room and self.get(name) in text:
+                return name
+        return ""
+
     def _stored(self, name: str) -> bytes:
         try:
             return self._path(name).read_bytes()

@@ -20,6 +20,7 @@ NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 KEY_FILE = ".key"
 _NO_KEY = "none"  # In KEY_FILE: the owner wants them unencrypted.
 _MARK = b"\0fence1\0"  # No secret has a NUL.
+_TAG_BYTES = 16
 _ENCRYPTED = re.compile(b"(%b([0-9a-f]{32}))(.{12})(.{16,})" % _MARK, re.DOTALL)
 
 
@@ -49,6 +50,11 @@ class SecretFiles:
 
     def stored(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()
+
+    def size(self, name: str) -> int:
+        """Of its value, in bytes."""
+        parts = _ENCRYPTED.fullmatch(stored := self.stored(name))
+        return len(parts[4]) - _TAG_BYTES if parts else len(stored)
 
     def read(self, name: str) -> bytes:
         return self.opened(name, self.stored(name))

@@ -76,7 +76,7 @@ def restore(
     """
     home, url = the_home(), None if store is None else read_url(store)
     if sha256 is not None:
-        sha256 = sha256.strip().strip("'\"").lower()
+        sha256 = sha256.strip("'\" \t\r\n").lower().partition(" ")[0]  # `sha256sum` adds a name.
         if not re.fullmatch("[0-9a-f]{64}", sha256):
             raise UsageError("--sha256 takes the 64 digits that `fence backup` printed")
     ask = envelope.is_encrypted(file := file.expanduser())

@@ -126,7 +126,7 @@ def exec(
     plan = plan_for(
         command, home, environment, profile=profile, allow_server_tools=allow_server_tools
     )
-    require_no_secret(request, home.secrets)
+    require_no_secret(request, home.secrets, lambda line: _note(line, "yellow"))
     if not home.is_up():
         from fence.supervisor import daemon
 

@@ -3,13 +3,14 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from vats.credentials import SHORTEST_HIDDEN, Secrets
+from vats.credentials import Secrets
 from vats.errors import UsageError
+from vats.keychain import KeychainError
 from vats.keys.redact import redact
 from vats.keys.webkey import Webkey
 
@@ -78,19 +79,24 @@ def require_program(request: Request) -> None:
         raise UsageError(f"there is no program {name!r:.80} on your PATH")
 
 
-def require_no_secret(request: Request, secrets: Secrets) -> None:
+def require_no_secret(request: Request, secrets: Secrets, warn: Callable[[str], None]) -> None:
     """Of all that the owner typed, these are what goes into the jail."""
-    kept = {name: secrets.get(name) for name in secrets.names()}
     typed = {f"--env {name}": value for name, value in request.variables.items()}
     for where, text in (typed | {"the command": " ".join(request.command)}).items():
         if redact(text) != text:
             raise UsageError(f"{where} has a key in it; lend that with --thing NAME=KEY")
-        for name, value in kept.items():
-            if len(value) >= SHORTEST_HIDDEN and value in text:
-                raise UsageError(
-                    f"{where} has the secret {name} in it, which no program sees;"
-                    " the proxy adds it to the requests of an http thing that is lent"
-                )
+        try:
+            name = secrets.first_in(text)
+        except KeychainError as error:
+            if where in typed:  # Its value may be one that the owner never saw.
+                raise KeychainError(f"{where} may have a secret in it; {error}") from None
+            warn("The command was not checked for your secrets, as the OS keychain gave no key.")
+            return
+        if name:
+            raise UsageError(
+                f"{where} has the secret {name} in it, which no program sees;"
+                " the proxy adds it to the requests of an http thing that is lent"
+            )
 
 
 def require_project(folder: Path, environment: Mapping[str, str]) -> None:

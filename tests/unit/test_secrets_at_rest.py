@@ -25,6 +25,7 @@ from fence.backups.restoring import restore
 from fence.backups.saving import save
 from fence.cli import passphrases
 from fence.doctor import home_checks
+from fence.execution.request import Request, require_no_secret
 from fence.home import Home, throwaway_home
 from fence.home.clock import local_now
 from vats import keychain
@@ -91,6 +92,25 @@ def test_a_new_secret_encrypts_the_older_ones_and_each_is_bound_to_its_name(chai
         (tmp_path / "secrets/new").write_bytes(spoilt)
         with pytest.raises(Failed, match="damaged or renamed"):
             vat.get("new")
+
+
+def test_a_run_needs_the_key_only_for_a_variable_that_could_hold_a_secret(chain, tmp_path):
+    Home(tmp_path).secrets.put("token", VALUE)
+    warned = []
+
+    def check(*command, **variables):
+        request = Request(command, tmp_path, {}, variables=variables)
+        require_no_secret(request, Home(tmp_path).secrets, warned.append)
+
+    with pytest.raises(UsageError, match="the command has the secret token"):
+        check(VALUE)
+    chain.before, chain.trips = locked, 0
+    check("pytest", "-q", MODE=VALUE[1:])
+    assert not chain.trips and not warned
+    with pytest.raises(KeychainError, match=r"--env TOKEN may have a secret.*unlock it"):
+        check("true", TOKEN=VALUE)
+    check("pytest", "tests/unit/test_a_long_name.py")
+    assert "not checked for your secrets" in warned[0]
 
 
 @pytest.mark.parametrize("why", ["unlock it", "lacks the key", "no OS keychain"])
