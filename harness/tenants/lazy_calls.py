@@ -7,24 +7,24 @@ from itertools import pairwise
 # These take all that a generator has, so it makes the same calls if it is run ahead of them.
 _EXHAUSTING = {"list", "tuple", "set", "frozenset", "dict", "sorted", "sum", "min", "max"}
 _EXHAUSTING |= {"join", "extend", "update", "Counter", "deque", "fsum", "prod"}
-_LEAVING = ast.Break | ast.Return | ast.Raise
 _MAYBE_SKIPPING = ast.BoolOp | ast.IfExp | ast.Lambda
 
 
 def lazy_calls(tree: ast.AST) -> Iterator[ast.expr]:
     """The outermost calls that Python would make only if a generator were asked for more."""
-    return _lazy_calls(tree, _exhausted(tree))
+    return _lazy_calls(tree, _exhausted(tree), _containing(tree, (ast.Await, ast.NamedExpr)))
 
 
-def _lazy_calls(tree: ast.AST, exhausted: set[ast.AST]) -> Iterator[ast.expr]:
+def _lazy_calls(tree: ast.AST, exhausted: set[ast.AST], unfit: set[ast.AST]) -> Iterator[ast.expr]:
+    """What is `unfit` cannot be put in a lambda."""
     pending = [(tree, False)]
     while pending:
         node, is_lazy = pending.pop()
         match node:
-            case ast.Call() | ast.JoinedStr() if is_lazy and _fits_in_lambda(node):
+            case ast.Call() | ast.JoinedStr() if is_lazy and node not in unfit:
                 yield node
             case ast.JoinedStr():  # Positions inside it are unreliable.
-                if any(_lazy_calls(ast.Tuple(node.values), exhausted)) and _fits_in_lambda(node):
+                if node not in unfit and any(_lazy_calls(ast.Tuple(node.values), exhausted, unfit)):
                     yield node
             case ast.GeneratorExp(element, [outermost, *inner]) if node not in exhausted:
                 pending.append((outermost.iter, is_lazy))  # Python evaluates this one at once too.
@@ -33,8 +33,13 @@ def _lazy_calls(tree: ast.AST, exhausted: set[ast.AST]) -> Iterator[ast.expr]:
                 pending += [(child, is_lazy) for child in ast.iter_child_nodes(node)]
 
 
-def _fits_in_lambda(node: ast.AST) -> bool:
-    return not any(isinstance(each, ast.Await | ast.NamedExpr) for each in ast.walk(node))
+def _containing(tree: ast.AST, kinds: tuple[type, ...]) -> set[ast.AST]:
+    """In one pass, children first, since this runs outside the tenant's limits."""
+    found = set[ast.AST]()
+    for node in reversed(list(ast.walk(tree))):
+        if isinstance(node, kinds) or not found.isdisjoint(ast.iter_child_nodes(node)):
+            found.add(node)
+    return found
 
 
 def _exhausted(tree: ast.AST) -> set[ast.AST]:
@@ -43,7 +48,8 @@ def _exhausted(tree: ast.AST) -> set[ast.AST]:
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             named.update(use for pair in pairwise(body) for use in _named_generator(*pair))
-    pending = [each for node in ast.walk(tree) for each in _exhausts(node)]
+    leaving = _containing(tree, (ast.Break, ast.Return, ast.Raise))
+    pending = [each for node in ast.walk(tree) for each in _exhausts(node, node in leaving)]
     while pending:
         found.add(node := pending.pop())
         match node:  # These pass on all of another.
@@ -58,7 +64,7 @@ def _exhausted(tree: ast.AST) -> set[ast.AST]:
     return found
 
 
-def _exhausts(node: ast.AST) -> list[ast.AST]:
+def _exhausts(node: ast.AST, may_leave: bool) -> list[ast.AST]:
     match node:
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [source]) if name in _EXHAUSTING:
             return [source]
@@ -68,7 +74,7 @@ def _exhausts(node: ast.AST) -> list[ast.AST]:
             return [source]
         case ast.ListComp() | ast.SetComp() | ast.DictComp():
             return [loop.iter for loop in node.generators]
-        case ast.For() if not any(isinstance(each, _LEAVING) for each in ast.walk(node)):
+        case ast.For() if not may_leave:
             return [node.iter]
     return []
 
