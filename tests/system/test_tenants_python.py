@@ -155,6 +155,8 @@ RELEASED = {
     "try: mower.start().push(15)\nexcept PermissionError as e: why = str(e)\nwhy[:5]": "fence",
     "try: mower.stop().push()\nexcept RuntimeError: why = 1\nwhy": 1,
     "try: spawn('m.start().push(15)', m=mower)\nexcept Refused: why = 2\nwhy": 2,
+    "try: spawn('raise Refused(str(1))')\nexcept Refused as e: why = str(e)\nwhy": "1",
+    "try: spawn('raise Failed(str(2))')\nexcept Failed as e: why = str(e)\nwhy": "2",
     "import datetime as d, time\nutc = d.timezone.utc\n"
     "str(d.datetime.now()), str(d.date.today()), time.time(), d.datetime.now(utc).hour": [
         "2030-01-02 01:04:05",

@@ -149,13 +149,13 @@ _output = io.TextIOWrapper(_Output(), "utf-8", "replace", line_buffering=True)  
 class Refused(PermissionError):
     """A rule said no. `guard` names the rule, and `correction` says what it wants."""
 
-    success, source, guard, correction, error = False, "governance", "", "", ""
+    success, source, guard, correction, error, failure = False, "governance", "", "", "", None
 
 
 class Failed(RuntimeError):
     """The thing said no, or could not be reached."""
 
-    success, source, error = False, "world", ""
+    success, source, error, failure = False, "world", "", None
 
 
 def _exception(kind: str, name: str, message: str, failure: "Any") -> BaseException:
@@ -163,8 +163,10 @@ def _exception(kind: str, name: str, message: str, failure: "Any") -> BaseExcept
         error = (Refused if "guard" in failure else Failed)(message)
         vars(error).update(failure, failure=failure)
         return error
+    # A spawned tenant's own `raise Refused` comes under the built-in name, with no failure.
+    base = {"PermissionError": Refused, "RuntimeError": Failed}.get(name, getattr(builtins, kind))
     # Not the class itself, which may want other arguments, or put the message in quotes.
-    like: Any = type(name, (getattr(builtins, kind),), {"__str__": lambda _: message})
+    like: Any = type(name, (base,), {"__str__": lambda _: message})
     made: BaseException = like.__new__(like)
     made.args = (message,)
     return made
