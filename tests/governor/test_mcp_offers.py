@@ -263,6 +263,19 @@ async def test_cancelling_does_not_make_a_script_lose_track(owner, server, key):
 
 
 @both_revisions
+async def test_one_things_requests_for_input_leave_room_for_anothers(
+    owner, server, key, monkeypatch
+):
+    monkeypatch.setattr("vats.governor.asks.MOST_WAITING_AN_ACCOUNT", 1)
+    record = McpRecord(title="other", url=server.url)
+    other = await owner.new("mcp", "other", needs=[record.model_dump_json(), "{}"])
+    answers = [(await thing(owner, each)).send("book", {}) for each in (key, other)]
+    for ask in await waiting(owner, 2):
+        await owner.refuse(ask.id)
+    for answer in answers:
+        assert "decline" in str(await answer.wait())
+
+
 async def test_a_request_for_input_goes_to_the_owner_alone(clock, owner, key):
     lent = await lend(owner, key, "max_calls(9)", to="agent")
     held = (await holder.restore(owner.dialer, lent))[0]
