@@ -18,6 +18,8 @@ from vats.errors import FenceError
 from vats.sandbox.programs import Admits
 
 PATH = "/mcp"
+# Hypercorn hangs up if a body is still to come, so a client must not send its next request there.
+_UNREAD = {"Connection": "close"}
 
 
 async def on_stdio(server: LoansServer, lines: Any = None) -> None:
@@ -51,14 +53,16 @@ async def on_http(
             await app(scope, receive, send)
         else:
             why = {"error": "send the header that `fence mcp --http` printed"}
-            await JSONResponse(why, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+            headers = {"WWW-Authenticate": "Bearer"} | _UNREAD
+            await JSONResponse(why, 401, headers)(scope, receive, send)
 
     async def for_the_jail(scope: Scope, receive: Receive, send: Send) -> None:
         is_open = not admits or scope["type"] == "lifespan"
         if is_open or (admits and await admits(tuple(scope["client"]), tuple(scope["server"]))):
             await app(scope, receive, send)
         else:
-            await JSONResponse({"error": "this is not your server"}, 403)(scope, receive, send)
+            why = {"error": "this is not your server"}
+            await JSONResponse(why, 403, _UNREAD)(scope, receive, send)
 
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]

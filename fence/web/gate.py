@@ -49,7 +49,9 @@ class Gate:
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})  # Before the handshake, that is a 403.
         else:
-            await refusal.response()(scope, receive, send_with_headers)
+            response = refusal.response()
+            response.headers["connection"] = "close"  # Its body is unread, so Hypercorn may.
+            await response(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> Problem | None:
         headers, path = HTTPConnection(scope).headers, scope["path"]

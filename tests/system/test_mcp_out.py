@@ -166,8 +166,10 @@ async def test_over_http_it_takes_its_token_and_no_foreign_origin(world):
     with world.started("mcp", "--http", "--patience=0.1", f"--thing=m={key}") as server:
         url, headers = json.loads(server.stdout.readline()).values()
         async with httpx2.AsyncClient(trust_env=False) as http:
-            assert (await http.post(url, json={})).status_code == 401
-            foreign = headers | {"Origin": "http://example.com"}
+            refused = await http.post(url, json={})
+            assert (refused.status_code, refused.headers["connection"]) == (401, "close")
+            # The SDK refuses it unread, and its server may then hang up without a word.
+            foreign = headers | {"Origin": "http://example.com", "Connection": "close"}
             assert (await http.post(url, json={}, headers=foreign)).status_code == 403
             http.headers.update(headers)
             async with Client(streamable_http_client(url, http_client=http), mode="legacy") as old:
